@@ -1,0 +1,44 @@
+// Package redact removes tokens, keys and URL signatures from text that is
+// about to be stored or shown.
+package redact
+
+import (
+	"os"
+	"regexp"
+	"strings"
+)
+
+// Mask stands in for each secret.
+const Mask = "[redacted]"
+
+// Shorter values of secret variables are flags such as "1" or "true".
+const minSecretLength = 8
+
+var secretName = regexp.MustCompile(`(?i)(^|[_-])(token|secret|passw(or)?d|credentials?|(api|access|private)?_?key(_id)?)($|[_-])`)
+
+var rules = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`(://)[^/\s@'"]+@`), "${1}" + Mask + "@"},
+	// Any part of a query can be the signature, and HTTP clients often print only the path.
+	{regexp.MustCompile(`(/[^\s'"?]*\?)[\w.%-]+=[^\s'"<>)]*`), "${1}" + Mask},
+	{regexp.MustCompile(`(?i)\b(bearer|basic)\s+[\w.~+/=-]{16,}`), "${1} " + Mask},
+	{regexp.MustCompile(`\b(hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|sk-[\w-]{20,}|(AKIA|ASIA)[A-Z0-9]{16})`), Mask},
+	{regexp.MustCompile(`(?i)((?:token|secret|passw(?:or)?d|(?:api|access)[_-]?key)['"]?(?:=|\s*[=:]\s*['"]))[^\s'",)]{8,}`), "${1}" + Mask},
+}
+
+// Text masks the values of secret environment variables, the credentials and
+// queries of URLs, and well-known kinds of token.
+func Text(text string) string {
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if len(value) >= minSecretLength && strings.Contains(text, value) && secretName.MatchString(name) {
+			text = strings.ReplaceAll(text, value, Mask)
+		}
+	}
+	for _, rule := range rules {
+		text = rule.pattern.ReplaceAllString(text, rule.with)
+	}
+	return text
+}

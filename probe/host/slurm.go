@@ -1,0 +1,38 @@
+package host
+
+import (
+	"strconv"
+	"strings"
+)
+
+// applySlurm lowers the limits to the job's allocation, which Slurm does not
+// always enforce through affinity or cgroups.
+func (i *Info) applySlurm(getenv func(string) string) {
+	number := func(name string) int {
+		n, _ := strconv.Atoi(getenv(name))
+		return n
+	}
+	cores := number("SLURM_CPUS_PER_TASK")
+	if cores == 0 {
+		cores = number("SLURM_CPUS_ON_NODE")
+	}
+	if cores == 0 {
+		cores = coresOfNode(getenv("SLURM_JOB_CPUS_PER_NODE"), number("SLURM_NODEID"))
+	}
+	i.limitCores(float64(cores), "Slurm")
+	i.limitMemory(int64(number("SLURM_MEM_PER_NODE"))<<20, "Slurm")
+	i.limitMemory(int64(number("SLURM_MEM_PER_CPU")*cores)<<20, "Slurm")
+}
+
+// coresOfNode reads one node's entry from a list such as "24(x2),8".
+func coresOfNode(list string, node int) int {
+	for entry := range strings.SplitSeq(list, ",") {
+		count, times, _ := strings.Cut(strings.TrimSuffix(entry, ")"), "(x")
+		repeats, _ := strconv.Atoi(times)
+		if node -= max(1, repeats); node < 0 {
+			cores, _ := strconv.Atoi(count)
+			return cores
+		}
+	}
+	return 0
+}

@@ -1,0 +1,119 @@
+package probe
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+// A Measurement is the result of one probe.
+type Measurement struct {
+	// Rate is samples over elapsed time, across whole rounds of the workers, after
+	// start-up. It includes the restart of each epoch where the length is known.
+	Rate float64 `json:"samples_per_second"`
+	// RelativeError is the standard error of log(Rate) within this probe. It does
+	// not cover what differs from one probe to the next.
+	RelativeError float64 `json:"relative_error"`
+	// Blocks is the number of stretches from which RelativeError was estimated.
+	Blocks int `json:"blocks"`
+	// FillingRate is the rate of a slower phase before the steady one, if any.
+	FillingRate float64 `json:"filling_samples_per_second,omitempty"`
+
+	FactorySeconds    float64 `json:"factory_seconds,omitempty"`
+	FirstBatchSeconds float64 `json:"first_batch_seconds"`
+	WindowSeconds     float64 `json:"window_seconds"`
+	// WaitShare is the part of the window in which the consumer was blocked.
+	WaitShare    float64 `json:"wait_share"`
+	EpochSamples int     `json:"epoch_samples,omitempty"`
+	host.Usage
+
+	// Effective holds the knobs that the library overruled, with the values it used.
+	Effective Config    `json:"effective,omitempty"`
+	Warnings  []Warning `json:"warnings,omitempty"`
+
+	// Pruned says that the probe ended early, because it was clearly below the plan's floor.
+	Pruned bool `json:"-"`
+	// StartUp is the time to the first batch, with the factory and any start of a process.
+	StartUp time.Duration `json:"-"`
+	// Batches holds the raw events. Rate is from Batches[SteadyFrom:SteadyTo].
+	Batches              []Batch `json:"-"`
+	SteadyFrom, SteadyTo int     `json:"-"`
+}
+
+// NotSteady is the code of the warning on a rate that was still changing.
+const NotSteady = "not_steady"
+
+func (r *Recorder) measurement() Measurement {
+	w, _ := steadyWindow(r.batches, r.rhythm())
+	if w.samples == 0 {
+		w = roughWindow(r.batches, rhythm{round: len(r.batches)})
+	}
+	m := Measurement{
+		Rate:              w.rate(),
+		RelativeError:     w.relativeError,
+		Blocks:            w.blocks,
+		FillingRate:       w.fillingRate,
+		FactorySeconds:    r.loader.FactoryTime.Seconds(),
+		FirstBatchSeconds: r.batches[0].Wait.Seconds(),
+		WindowSeconds:     w.duration.Seconds(),
+		WaitShare:         min(1, w.wait.Seconds()/max(w.duration, time.Microsecond).Seconds()),
+		EpochSamples:      r.epochSamples(),
+		Usage:             r.usage,
+		Effective:         r.overruled(),
+		Warnings:          slices.Clone(r.warnings),
+		Pruned:            r.verdict == clearLoser,
+		StartUp:           time.Duration(r.firstHeard.Load()),
+		Batches:           r.batches,
+		SteadyFrom:        w.first + 1,
+		SteadyTo:          w.last + 1,
+	}
+	if !w.wholeEpochs && w.first >= 0 && r.loader.RestartsWorkers && m.EpochSamples > 0 {
+		m.addRestart(span(r.batches, -1, r.rhythm().round-1))
+	}
+	if w.drifting {
+		m.Warnings = append(m.Warnings, Warning{NotSteady,
+			"the rate had not settled when a probe ended, so a long run may differ; give a larger --budget"})
+	}
+	if m.Effective != nil {
+		m.Warnings = append(m.Warnings, Warning{"overruled", fmt.Sprintf(
+			"asked for %s, the library used %s; the figures are for what it used", r.config, m.Effective)})
+	}
+	return m
+}
+
+// addRestart charges the start-up once for each epoch, as the real job pays it.
+// Without it a probe that stays inside one epoch would beat one that crosses into the next.
+func (m *Measurement) addRestart(firstRound window) {
+	restart := firstRound.wait.Seconds() - float64(firstRound.samples)/m.Rate*m.WaitShare
+	if restart <= 0 {
+		return
+	}
+	epoch := float64(m.EpochSamples) / m.Rate
+	m.WaitShare = (m.WaitShare*epoch + restart) / (epoch + restart)
+	m.Rate = float64(m.EpochSamples) / (epoch + restart)
+}
+
+// epochSamples prefers the length that was seen to the one that was announced.
+func (r *Recorder) epochSamples() int {
+	if end := slices.IndexFunc(r.batches, func(b Batch) bool { return b.NewEpoch }); end > 0 {
+		return span(r.batches, -1, end-1).samples
+	}
+	return r.loader.EpochSamples
+}
+
+func (r *Recorder) overruled() Config {
+	var changed Config
+	for knob, used := range r.loader.Effective {
+		asked, ok := r.config[knob]
+		idle := r.config.InProcess() && (knob == Prefetch || knob == PersistentWorkers)
+		if ok && !idle && asked != used {
+			if changed == nil {
+				changed = Config{}
+			}
+			changed[knob] = used
+		}
+	}
+	return changed
+}

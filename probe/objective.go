@@ -1,0 +1,74 @@
+// Package probe measures one configuration of a loader. It is the only place
+// that turns batch times into a rate.
+package probe
+
+import (
+	"context"
+	"time"
+)
+
+// An Objective is something that can be probed. It holds no statistics.
+type Objective interface {
+	// Run starts the loader that request describes and passes each batch to
+	// recorder.Batch, until that returns false or ctx ends. It then shuts the
+	// loader down. An error that is a *Failure keeps its code.
+	Run(ctx context.Context, request Request, recorder *Recorder) error
+}
+
+// A VirtualClock is an Objective that keeps its own time, such as a replay.
+// Its probes and budgets are counted on that clock and set no real timer.
+type VirtualClock interface {
+	Now() time.Duration
+}
+
+// ClockOf returns a function that reads the time as the objective lives it.
+func ClockOf(objective Objective) func() time.Duration {
+	if virtual, ok := objective.(VirtualClock); ok {
+		return virtual.Now
+	}
+	start := time.Now()
+	return func() time.Duration { return time.Since(start) }
+}
+
+// A Request says what an Objective should run.
+type Request struct {
+	Config Config
+	// Step is how long to pause after each batch, in place of a training step.
+	Step time.Duration
+	// Seed differs between probes, so that they can read different data.
+	Seed uint64
+}
+
+// A Batch is one delivery of a loader.
+type Batch struct {
+	// End is when the consumer was done with the batch, from the loader's start.
+	End time.Duration
+	// Wait is how long the consumer was blocked before the batch arrived.
+	Wait    time.Duration
+	Samples int
+	// NewEpoch marks the first batch after the loader ran out and was restarted.
+	NewEpoch bool
+}
+
+// A Loader is what an Objective knows about a loader before its first batch.
+// Every field is optional.
+type Loader struct {
+	// Effective holds the values that the library really uses.
+	Effective Config
+	// FactoryTime is the time spent on building the loader.
+	FactoryTime time.Duration
+	// EpochSamples is the length of one pass over the data.
+	EpochSamples int
+	// RestartsWorkers says that every epoch pays the start-up again.
+	RestartsWorkers bool
+	// Opaque says that the waits may contain a training step that we cannot see.
+	Opaque bool
+	// FillSamples is how many samples may pass until a shuffle buffer is full.
+	FillSamples int
+}
+
+// A Warning travels with a result. Its message gives a cause and a remedy.
+type Warning struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}

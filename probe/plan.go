@@ -1,0 +1,58 @@
+package probe
+
+import (
+	"math"
+	"time"
+)
+
+// A Plan says how long a probe should go on.
+type Plan struct {
+	// The steady window lasts from MinWindow to about MaxWindow. In between, the
+	// probe ends once the rate's relative standard error is below Precision.
+	MinWindow, MaxWindow time.Duration
+	Precision            float64
+	// Floor is a rate to beat. A probe that is clearly below it ends early.
+	Floor float64
+	// Thorough is for figures that are reported: it waits for queues and shuffle
+	// buffers to settle even where nothing shows that they have not.
+	Thorough bool
+
+	// Limit ends the probe, with what it has by then. It counts from the probe's
+	// start, or from its first batch if LimitFromFirstBatch is set. 0 is no limit.
+	Limit               time.Duration
+	LimitFromFirstBatch bool
+	// The probe fails with Timeout when the first batch takes longer than
+	// StartPatience, or a later one longer than Patience. 0 waits for ever.
+	StartPatience, Patience time.Duration
+}
+
+// unsettledStretch is how many times MaxWindow a run may take to become steady.
+const unsettledStretch = 3
+
+type verdict int
+
+const (
+	goOn verdict = iota
+	enough
+	clearLoser
+)
+
+// judge decides on a run whose steady window is w, and which has gone on for
+// elapsed since its first batch. toFill is the samples that a shuffle buffer may still need.
+func (p Plan) judge(w window, elapsed time.Duration, toFill int) verdict {
+	longest := unsettledStretch * p.MaxWindow
+	if !w.drifting && w.duration >= p.MinWindow/3 && w.rate()*math.Exp(2*w.relativeError) < p.Floor {
+		return clearLoser
+	}
+	if w.duration < p.MinWindow && elapsed < longest {
+		return goOn
+	}
+	canFill := toFill > 0 && float64(toFill)/w.rate() < (longest-elapsed).Seconds()
+	if elapsed < longest && (w.drifting || w.pileLeft || p.Thorough && canFill) {
+		return goOn
+	}
+	if w.relativeError <= p.Precision || w.duration >= p.MaxWindow || elapsed >= longest {
+		return enough
+	}
+	return goOn
+}

@@ -1,0 +1,140 @@
+package probe
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+// maxBatches ends a probe of a very fast loader before it fills the memory.
+const maxBatches = 1 << 20
+
+// A Recorder takes an Objective's reports during one probe, from one goroutine.
+type Recorder struct {
+	plan   Plan
+	config Config
+	now    func() time.Duration
+	start  time.Duration
+
+	loader   Loader
+	batches  []Batch
+	samples  int
+	epochs   bool
+	warnings []Warning
+	meter    *host.Meter
+	usage    host.Usage
+
+	nextCheck time.Duration
+	verdict   verdict
+	// The watchdog reads these two. They hold the time since start, or -1.
+	firstHeard, lastHeard atomic.Int64
+}
+
+func newRecorder(config Config, plan Plan, now func() time.Duration) *Recorder {
+	r := &Recorder{plan: plan, config: config, now: now, start: now()}
+	r.firstHeard.Store(-1)
+	r.lastHeard.Store(-1)
+	return r
+}
+
+// Loader reports what is known about the loader. Call it before the first batch.
+func (r *Recorder) Loader(loader Loader) { r.loader = loader }
+
+// Watch has the CPU time and disk reads of a process and its descendants
+// measured, from the first batch to the last.
+func (r *Recorder) Watch(pid int) { r.meter = host.NewMeter(pid) }
+
+// Usage reports the use of the machine, for an Objective with no process to Watch.
+func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
+
+// Warn attaches a warning to the measurement.
+func (r *Recorder) Warn(warning Warning) {
+	if !slices.Contains(r.warnings, warning) {
+		r.warnings = append(r.warnings, warning)
+	}
+}
+
+// Batch reports one batch, and returns whether the probe wants more.
+func (r *Recorder) Batch(batch Batch) bool {
+	if r.verdict != goOn {
+		return false
+	}
+	heard := int64(r.now() - r.start)
+	r.lastHeard.Store(heard)
+	if len(r.batches) == 0 {
+		r.firstHeard.Store(heard)
+		if r.meter != nil {
+			r.meter.Start()
+		}
+	}
+	r.batches = append(r.batches, batch)
+	r.samples += batch.Samples
+	r.epochs = r.epochs || batch.NewEpoch
+	r.verdict = r.decide(batch)
+	if r.verdict != goOn && r.meter != nil {
+		r.usage = r.meter.Stop()
+	}
+	return r.verdict == goOn
+}
+
+// TimeLeft returns the time until the plan's limit. An Objective on a virtual
+// clock needs it, because no timer ends its context.
+func (r *Recorder) TimeLeft() time.Duration {
+	from := time.Duration(0)
+	if r.plan.LimitFromFirstBatch {
+		from = time.Duration(r.firstHeard.Load())
+	}
+	if r.plan.Limit == 0 || from < 0 {
+		return math.MaxInt64
+	}
+	return max(0, r.plan.Limit-(r.now()-r.start-from))
+}
+
+func (r *Recorder) decide(batch Batch) verdict {
+	if len(r.batches) >= maxBatches || r.TimeLeft() == 0 {
+		return enough
+	}
+	rhythm := r.rhythm()
+	atEdge := batch.NewEpoch || !r.epochs && len(r.batches)%rhythm.round == 0
+	elapsed := batch.End - r.batches[0].End
+	if !atEdge || elapsed < r.nextCheck {
+		return goOn
+	}
+	// Checks are spaced out, because each reads all the batches so far.
+	r.nextCheck = elapsed + elapsed/20
+	w, steady := steadyWindow(r.batches, rhythm)
+	if !steady {
+		if len(r.batches) >= 2*rhythm.round && elapsed >= unsettledStretch*r.plan.MaxWindow {
+			return enough
+		}
+		return goOn
+	}
+	toFill := 0
+	if !r.epochs {
+		// Go well past the point where the buffer is full, to see the pace after it.
+		toFill = 2*r.loader.FillSamples - r.samples
+	}
+	return r.plan.judge(w, elapsed, toFill)
+}
+
+// effective returns an integer knob as the library uses it.
+func (r *Recorder) effective(knob string, fallback int) int {
+	for _, config := range []Config{r.loader.Effective, r.config} {
+		if n, ok := config[knob].(int); ok {
+			return n
+		}
+	}
+	return fallback
+}
+
+func (r *Recorder) rhythm() rhythm {
+	workers := max(0, r.effective(Workers, 0))
+	return rhythm{
+		round:         max(1, workers),
+		queue:         workers * max(1, r.effective(Prefetch, 2)),
+		distrustStart: r.plan.Thorough || r.loader.Opaque,
+	}
+}

@@ -1,0 +1,91 @@
+package probe
+
+import (
+	"math"
+
+	"github.com/feedtune/feedtune/internal/stats"
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+// A Summary is what several probes say about one configuration.
+type Summary struct {
+	Config Config `json:"config"`
+	// Rate is the geometric mean of the probes. Low and High are its 95% interval.
+	Rate              float64 `json:"samples_per_second"`
+	Low               float64 `json:"low"`
+	High              float64 `json:"high"`
+	FirstBatchSeconds float64 `json:"first_batch_seconds"`
+
+	Probes         int     `json:"probes"`
+	WaitShare      float64 `json:"wait_share"`
+	Cores          float64 `json:"cores,omitempty"`
+	FactorySeconds float64 `json:"factory_seconds,omitempty"`
+	FillingRate    float64 `json:"filling_samples_per_second,omitempty"`
+	// EpochSeconds is the estimated time of one pass, where the length is known.
+	EpochSeconds float64 `json:"epoch_seconds,omitempty"`
+	// Cache is "warm", "cold" or "mixed": whether the data came from the page cache.
+	Cache     string `json:"cache,omitempty"`
+	Effective Config `json:"effective,omitempty"`
+}
+
+// betweenProbes is the assumed spread of repeated probes, for a Summary of only one.
+const betweenProbes = 0.08
+
+// Summarize combines one or more probes of config. The interval comes from how
+// much they differ, since most noise lies between probes and not within them.
+func Summarize(config Config, probes []Measurement) Summary {
+	n := float64(len(probes))
+	s := Summary{Config: config, Probes: len(probes)}
+	var reads host.Usage
+	epochSamples, filling := 0, 0.0
+	for _, m := range probes {
+		s.FirstBatchSeconds += m.FirstBatchSeconds / n
+		s.WaitShare += m.WaitShare / n
+		s.Cores += m.Cores / n
+		s.FactorySeconds += m.FactorySeconds / n
+		s.Effective = m.Effective
+		epochSamples = max(epochSamples, m.EpochSamples)
+		reads.ReadBytes += m.ReadBytes
+		reads.DiskBytes += m.DiskBytes
+		if m.FillingRate > 0 {
+			s.FillingRate += m.FillingRate
+			filling++
+		}
+	}
+	// A slow phase in a minority of the probes is a hiccup, not a buffer that fills.
+	if s.FillingRate /= max(1, filling); filling <= n/2 {
+		s.FillingRate = 0
+	}
+	interval := stats.MeanInterval(LogRates(probes))
+	if len(probes) == 1 {
+		margin := 2 * math.Hypot(probes[0].RelativeError, betweenProbes)
+		interval.Low, interval.High = interval.Center-margin, interval.Center+margin
+	}
+	s.Rate, s.Low, s.High = math.Exp(interval.Center), math.Exp(interval.Low), math.Exp(interval.High)
+	s.EpochSeconds = float64(epochSamples) / s.Rate
+	s.Cache = reads.Cache()
+	return s
+}
+
+// LogRates returns the logarithm of each rate, the scale on which noise is symmetric.
+func LogRates(probes []Measurement) []float64 {
+	logs := make([]float64, len(probes))
+	for i, m := range probes {
+		logs[i] = math.Log(m.Rate)
+	}
+	return logs
+}
+
+// CommonWarnings returns a warning of each code that at least half of the probes carry.
+func CommonWarnings(probes []Measurement) []Warning {
+	var common []Warning
+	counts := map[string]int{}
+	for _, m := range probes {
+		for _, warning := range m.Warnings {
+			if counts[warning.Code]++; counts[warning.Code] == (len(probes)+1)/2 {
+				common = append(common, warning)
+			}
+		}
+	}
+	return common
+}

@@ -1,0 +1,235 @@
+package probe
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+)
+
+const (
+	maxBlocks = 24
+	// A change of pace counts when it is this large and this many standard errors.
+	minPaceChange = 0.10
+	minChangeT    = 4.5
+	// roundSpread is the assumed spread of one round's pace, until several are seen.
+	roundSpread = 0.10
+	// pileRounds is how many queue lengths must pass without a wait before the
+	// queue is believed to be refilled as fast as it is emptied.
+	pileRounds = 4
+)
+
+// rhythm says how a loader's batches arrive.
+type rhythm struct {
+	round int // N workers deliver in bursts of N
+	queue int // the batches that can pile up while the consumer is away
+	// distrustStart assumes a pile even where no slow step shows.
+	distrustStart bool
+}
+
+// A window is the steady part of a run: the batches after first, up to last.
+type window struct {
+	first, last int
+	samples     int
+	duration    time.Duration
+	wait        time.Duration
+	// relativeError is the standard error of log(rate).
+	relativeError float64
+	blocks        int
+	wholeEpochs   bool
+	// drifting says that the pace changed too recently to tell the new one.
+	drifting bool
+	// pileLeft says that the window may still live on batches that piled up.
+	pileLeft bool
+	// fillingRate is the rate of a slower phase that came before the window.
+	fillingRate float64
+}
+
+func (w window) rate() float64 {
+	return float64(w.samples) / max(w.duration, time.Microsecond).Seconds()
+}
+
+// steadyWindow picks the batches that stand for the long run. It reports false,
+// with a rough window, while not one round has followed the start-up.
+func steadyWindow(batches []Batch, r rhythm) (window, bool) {
+	if edges := epochEdges(batches); len(edges) > 1 {
+		w := measureBlocks(batches, thin(edges), len(edges)-1)
+		w.wholeEpochs = true
+		return w, true
+	}
+	origin, pileLeft := endOfStartUp(batches, r)
+	edges := roundEdges(origin, len(batches), r.round)
+	if len(edges) < 2 {
+		return roughWindow(batches, r), false
+	}
+	steady, drifting := trimDrift(batches, edges)
+	w := measureBlocks(batches, thin(steady), len(steady)-1)
+	w.drifting, w.pileLeft = drifting, pileLeft
+	if steady[0] > origin {
+		if early := span(batches, origin, steady[0]).rate(); early < w.rate() {
+			w.fillingRate = early
+		}
+	}
+	return w, true
+}
+
+// roughWindow is the best guess from a run that was cut short.
+func roughWindow(batches []Batch, r rhythm) window {
+	w := span(batches, -1, len(batches)-1)
+	if edges := roundEdges(r.round-1, len(batches), r.round); len(edges) > 1 {
+		w = span(batches, edges[0], edges[len(edges)-1])
+	}
+	w.relativeError, w.blocks, w.drifting = 0.5, 1, true
+	return w
+}
+
+// epochEdges returns the first batch of each epoch. From one to the next lies a
+// whole epoch with one restart, which is what the real job pays.
+func epochEdges(batches []Batch) []int {
+	edges := []int{0}
+	for i, batch := range batches {
+		if batch.NewEpoch && i > 0 {
+			edges = append(edges, i)
+		}
+	}
+	if len(edges) > 2 {
+		return edges[1:] // the first epoch also holds costs that are paid once
+	}
+	return edges
+}
+
+func roundEdges(origin, count, round int) []int {
+	var edges []int
+	for i := origin; i < count; i += round {
+		edges = append(edges, i)
+	}
+	return edges
+}
+
+// thin keeps evenly spaced edges, the outer ones included, for at most maxBlocks blocks.
+func thin(edges []int) []int {
+	spans := len(edges) - 1
+	if spans <= maxBlocks {
+		return edges
+	}
+	kept := make([]int, maxBlocks+1)
+	for i := range kept {
+		kept[i] = edges[i*spans/maxBlocks]
+	}
+	return kept
+}
+
+// endOfStartUp returns the last batch of the first round, or of the pile that a
+// slow step left behind.
+func endOfStartUp(batches []Batch, r rhythm) (origin int, pileLeft bool) {
+	endOfRound := func(i int) int { return (i/r.round+1)*r.round - 1 }
+	if r.queue == 0 {
+		return endOfRound(0), false
+	}
+	slow, typicalStep := lastSlowStep(batches, r)
+	if slow < 0 && !r.distrustStart {
+		return endOfRound(0), false
+	}
+	pileLeft = len(batches) < slow+pileRounds*r.queue
+	if slow >= 0 {
+		for i := slow + 1; i < len(batches); i++ {
+			if batches[i].Wait > max(typicalStep/2, time.Millisecond) && i > slow+r.queue/2 {
+				return endOfRound(i), false // the consumer had to wait, so the pile is gone
+			}
+		}
+	}
+	return endOfRound(slow + r.queue), pileLeft
+}
+
+// lastSlowStep finds a step near the start in which the workers could finish a
+// further round. It returns -1 if there is none.
+func lastSlowStep(batches []Batch, r rhythm) (index int, typicalStep time.Duration) {
+	const examined, early = 64, 4
+	steps := make([]time.Duration, min(len(batches), examined))
+	for i := range steps {
+		s := span(batches, i-1, i)
+		steps[i] = s.duration - s.wait
+	}
+	typicalStep = slices.Sorted(slices.Values(steps))[(len(steps)-1)/2]
+	for i := min(len(steps), early) - 1; i >= 0; i-- {
+		if steps[i] > 20*time.Millisecond+typicalStep*time.Duration(r.round+3) {
+			return i, typicalStep
+		}
+	}
+	return -1, typicalStep
+}
+
+// trimDrift drops leading rounds whose pace differs from the rest.
+func trimDrift(batches []Batch, edges []int) (steady []int, drifting bool) {
+	for {
+		blocks := thin(edges)
+		paces := logPaces(batches, blocks)
+		cut := changePoint(paces)
+		if cut == 0 {
+			return edges, false
+		}
+		if len(paces)-cut < max(3, len(paces)/5) {
+			return edges, true
+		}
+		edges = edges[slices.Index(edges, blocks[cut]):]
+	}
+}
+
+// changePoint returns the block at which the pace most clearly changes, or 0.
+func changePoint(paces []float64) int {
+	n := len(paces)
+	if n < 5 {
+		return 0
+	}
+	best, bestT := 0, minChangeT
+	for cut := 1; cut < n; cut++ {
+		before, beforeVariance := stat.PopMeanVariance(paces[:cut], nil)
+		after, afterVariance := stat.PopMeanVariance(paces[cut:], nil)
+		left, right := float64(cut), float64(n-cut)
+		pooled := max((beforeVariance*left+afterVariance*right)/float64(n-2), 1e-8)
+		change := math.Abs(before - after)
+		if t := change / math.Sqrt(pooled*(1/left+1/right)); change > minPaceChange && t > bestT {
+			best, bestT = cut, t
+		}
+	}
+	return best
+}
+
+func logPaces(batches []Batch, edges []int) []float64 {
+	paces := make([]float64, len(edges)-1)
+	for i := range paces {
+		paces[i] = -math.Log(max(span(batches, edges[i], edges[i+1]).rate(), 1e-9))
+	}
+	return paces
+}
+
+// measureBlocks gives the window between the outer edges, and its error from
+// how much the blocks between them differ.
+func measureBlocks(batches []Batch, edges []int, rounds int) window {
+	w := span(batches, edges[0], edges[len(edges)-1])
+	w.blocks = len(edges) - 1
+	blocks := float64(w.blocks)
+	squares := roundSpread * roundSpread * blocks / float64(rounds)
+	meanSeconds := max(w.duration, time.Microsecond).Seconds() / blocks
+	for i := range w.blocks {
+		block := span(batches, edges[i], edges[i+1])
+		excess := (block.duration.Seconds() - float64(block.samples)/max(w.rate(), 1e-9)) / meanSeconds
+		squares += excess * excess
+	}
+	w.relativeError = math.Sqrt(squares) / blocks
+	return w
+}
+
+// span sums the batches after first, up to last. A first of -1 is the loader's start.
+func span(batches []Batch, first, last int) window {
+	w := window{first: first, last: last, duration: batches[last].End}
+	if first >= 0 {
+		w.duration -= batches[first].End
+	}
+	for _, batch := range batches[first+1 : last+1] {
+		w.samples += batch.Samples
+		w.wait += batch.Wait
+	}
+	return w
+}
