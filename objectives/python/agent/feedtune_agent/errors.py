@@ -1,0 +1,47 @@
+"""Turns exceptions into messages that hold the user's frames and none of ours."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+
+from .channel import Message
+
+MAX_TRACEBACK_CHARACTERS = 16_000
+
+
+class UsageError(Exception):
+    """A mistake that needs no traceback to be understood."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message)
+        self.remedy = remedy
+
+
+def describe(error: BaseException, doing: str) -> Message:
+    if isinstance(error, UsageError):
+        return {"message": str(error), "remedy": error.remedy}
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not _is_ours(frame.filename)]
+    summary = (str(error).strip().splitlines() or [""])[0][:300]
+    return {
+        "message": f"{doing} raised {type(error).__name__}: {summary}",
+        "detail": "".join(report.format())[-MAX_TRACEBACK_CHARACTERS:],
+        "remedy": _remedy(error),
+    }
+
+
+def _is_ours(filename: str) -> bool:
+    machinery = ("<feedtune_agent/", "<frozen importlib")
+    return filename.startswith(machinery) or filename.endswith("importlib/__init__.py")
+
+
+def _remedy(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"{sys.executable} has no module '{error.name}'. Activate the environment that"
+            " your job runs in, or name its interpreter with --python."
+        )
+    if isinstance(error, SystemExit):
+        return 'Put code that parses arguments or exits under `if __name__ == "__main__":`.'
+    return "Fix the error above; `feedtune probe` runs one configuration on its own."

@@ -1,0 +1,72 @@
+"""What can be read from a loader and from the interpreter without running anything."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from typing import Any
+
+from .channel import Message
+
+LIBRARIES = (
+    "torch torchvision torchaudio torchdata numpy PIL cv2 pyarrow datasets webdataset litdata"
+    " streaming deeplake ffcv tensorflow jax grain transformers lightning accelerate"
+)
+KNOB_ATTRIBUTES = {
+    "workers": "num_workers",
+    "prefetch": "prefetch_factor",
+    "persistent_workers": "persistent_workers",
+    "pin_memory": "pin_memory",
+}
+
+
+def versions() -> dict[str, str]:
+    """The versions of the libraries that the user's code has imported."""
+    found = {"python": platform.python_version()}
+    for name in LIBRARIES.split():
+        version = getattr(sys.modules.get(name), "__version__", None)
+        if version is not None:
+            found[name] = str(version)
+    return found
+
+
+def of_loader(loader: Any) -> Message:
+    effective = {}
+    for knob, attribute in KNOB_ATTRIBUTES.items():
+        value = getattr(loader, attribute, None)
+        if isinstance(value, int):
+            effective[knob] = value
+    size = _batch_size(loader)
+    if size is not None:
+        effective["batch_size"] = size
+    has_workers = effective.get("workers", 0) > 0
+    return {
+        "effective": effective,
+        "epoch_samples": _epoch_samples(loader, size),
+        "restarts_workers": has_workers and effective.get("persistent_workers") is False,
+        "opaque": "workers" not in effective,
+    }
+
+
+def _batch_size(loader: Any) -> int | None:
+    for holder in (getattr(loader, "batch_sampler", None), loader):
+        size = getattr(holder, "batch_size", None)
+        if isinstance(size, int) and size > 0:
+            return size
+    return None
+
+
+def _epoch_samples(loader: Any, batch_size: int | None) -> int:
+    batches = _length(loader)
+    if not batch_size or not batches:
+        return 0
+    items = _length(getattr(loader, "dataset", None))
+    # A sampler may take a part of the dataset; otherwise only the last batch is short.
+    return items if 0 <= batches * batch_size - items < batch_size else batches * batch_size
+
+
+def _length(value: Any) -> int:
+    try:
+        return len(value)
+    except Exception:  # streams refuse with TypeError, NotImplementedError and others
+        return 0

@@ -1,0 +1,151 @@
+"""Runs one configuration and times its batches."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+import random
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, Callable
+
+from . import facts
+from .channel import Channel, Message
+from .counting import Counter
+from .errors import UsageError
+
+WAKE_SIGNAL = signal.SIGURG  # ignored by default, so a late one harms nobody
+# The functions in which a DataLoader idles until a worker delivers.
+IDLE_FRAMES = {("selectors.py", "select"), ("threading.py", "wait")}
+
+
+class Stopped(BaseException):
+    """Ends the wait for a batch that is no longer wanted."""
+
+
+class Trial:
+    def __init__(self, channel: Channel, build: Callable[[], Any], command: Message) -> None:
+        self.channel = channel
+        self.build = build
+        self.command = command
+        self.doing = "the factory"
+        self.counter = Counter(None, command.get("count_by"), command.get("samples_per_batch"))
+        self._loader: Any = None
+        self._timing = False
+
+    def run(self) -> None:
+        began = time.perf_counter_ns()
+        self._loader = self.build()
+        factory_ns = time.perf_counter_ns() - began
+        _require_iterable(self._loader)
+        about = facts.of_loader(self._loader)
+        self.counter.expected = about["effective"].get("batch_size", self.command.get("batch_size"))
+        self.channel.send("loader", factory_ns=factory_ns, **about)
+        self.doing = "the loader"
+        _reseed(self.command["seed"])
+        self._allow_wakeup()
+        try:
+            self._timing = True
+            self._time_batches()
+            self._timing = False
+        except Stopped:
+            pass
+        finally:
+            self._timing = False
+            self.channel.on_stop = None
+        self._shut_down()
+
+    def _time_batches(self) -> None:
+        clock, count, channel = time.perf_counter_ns, self.counter.count, self.channel
+        record = channel.batches.append
+        step_ns = self.command["step_ns"]
+        start = asked = clock()
+        overslept = 0
+        for epoch in itertools.count():
+            new_epoch, empty = min(epoch, 1), True
+            if epoch and isinstance(self._loader, Iterator):  # it can be read only once
+                self._loader = self.build()
+            for batch in self._loader:
+                arrived = end = clock()
+                samples = count(batch)
+                if step_ns:
+                    # Sleeps run over, so each one is shortened by the excess of the last.
+                    due = step_ns - min(overslept, step_ns // 2)
+                    time.sleep(due / 1e9)
+                    end = clock()
+                    overslept = end - arrived - due
+                record((end - start, arrived - asked, samples, new_epoch))
+                if channel.stop_requested:
+                    return
+                asked, new_epoch, empty = end, 0, False
+            if empty:
+                raise _empty(epoch)
+
+    def _allow_wakeup(self) -> None:
+        """Lets a stop end an idle wait, which would otherwise cost a round of the workers."""
+
+        def wake(number: int, frame: FrameType | None) -> None:
+            if frame is not None and self._timing:
+                place = frame.f_code.co_filename.rpartition("/")[2], frame.f_code.co_name
+                if place in IDLE_FRAMES and _called_by_torch_loader(frame):
+                    self._timing = False
+                    raise Stopped
+
+        signal.signal(WAKE_SIGNAL, wake)
+        main = threading.get_ident()
+        self.channel.on_stop = lambda: signal.pthread_kill(main, WAKE_SIGNAL)
+
+    def _shut_down(self) -> None:
+        self._loader = None  # dropping the last reference ends a DataLoader's workers
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing is not None and multiprocessing.active_children():
+            gc.collect()  # slow with torch imported, so only when a cycle holds workers
+
+
+def _called_by_torch_loader(frame: FrameType | None) -> bool:
+    """Other code may not expect an exception out of a wait; a DataLoader survives Ctrl-C."""
+    while frame is not None and frame.f_code.co_name != "_try_get_data":
+        frame = frame.f_back
+    return frame is not None
+
+
+def _require_iterable(loader: Any) -> None:
+    iterable = hasattr(loader, "__iter__") or hasattr(loader, "__getitem__")
+    if not iterable:
+        raise UsageError(
+            f"the factory returned {type(loader).__name__}, which is not iterable",
+            "Return the loader, or any iterable of batches.",
+        )
+    if isinstance(loader, (tuple, dict)):
+        parts = loader.values() if isinstance(loader, dict) else loader
+        if any(hasattr(part, "num_workers") for part in parts):
+            raise UsageError(
+                f"the factory returned a {type(loader).__name__} of loaders",
+                "Return the training loader alone.",
+            )
+
+
+def _empty(epoch: int) -> UsageError:
+    if epoch:
+        return UsageError(
+            "the loader yielded nothing in its second epoch",
+            "Have the factory return a loader that can be iterated again, or a new generator.",
+        )
+    return UsageError(
+        "the loader yielded nothing",
+        "Check the path of its data, and that with drop_last a batch is no larger than the dataset.",
+    )
+
+
+def _reseed(seed: int) -> None:
+    """A shuffled loader then reads other data in each trial, not what the last one cached."""
+    random.seed(seed)
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    if numpy is not None:
+        numpy.seed(seed % 2**32)
+    if torch is not None:
+        torch.default_generator.manual_seed(seed)

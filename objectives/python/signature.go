@@ -1,0 +1,87 @@
+package python
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// A Signature holds the keyword parameters of a factory.
+type Signature struct {
+	Parameters []string `json:"parameters"`
+	Required   []string `json:"required"`
+	// Defaults holds the defaults that are numbers, booleans, strings or None.
+	Defaults probe.Config `json:"defaults"`
+	// TakesAny says that the factory has **kwargs.
+	TakesAny bool `json:"takes_any"`
+}
+
+// torchNames maps a knob to its name in PyTorch, where that differs.
+var torchNames = map[string]string{probe.Workers: "num_workers", probe.Prefetch: "prefetch_factor"}
+
+// torchDefaults stand in where a factory names a knob but gives it no value.
+var torchDefaults = probe.Config{probe.Workers: 0, probe.Prefetch: 2}
+
+// parameter returns the name under which the factory takes a knob, and whether it names it.
+func (s Signature) parameter(knob string) (string, bool) {
+	torchName, differs := torchNames[knob]
+	if differs && slices.Contains(s.Parameters, torchName) {
+		return torchName, true
+	}
+	if named := slices.Contains(s.Parameters, knob); named || !differs {
+		return knob, named
+	}
+	return torchName, false
+}
+
+// Knobs returns the knobs to search: the standard ones that the factory names,
+// and those asked for. They are in defaults if they have one, and else in unset.
+func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string, err error) {
+	defaults = probe.Config{}
+	missing := slices.Clone(s.Required)
+	all := slices.SortedFunc(slices.Values(append(probe.StandardKnobs(), asked...)), probe.CompareKnobs)
+	for _, knob := range slices.Compact(all) {
+		name, named := s.parameter(knob)
+		wanted := slices.Contains(asked, knob)
+		if wanted && !named && !s.TakesAny {
+			return nil, nil, fmt.Errorf("the factory has no parameter %q (it takes %v); add one, or leave that knob out", name, s.Parameters)
+		}
+		value, plain := s.Defaults[name]
+		_, isCount := value.(int)
+		required := slices.Contains(s.Required, name)
+		switch {
+		case isCount, plain && !slices.Contains(probe.StandardKnobs(), knob):
+			defaults[knob] = value
+		case torchDefaults[knob] != nil && (required || plain && value == nil):
+			defaults[knob] = torchDefaults[knob]
+		case wanted || required:
+			unset = append(unset, knob)
+		}
+		missing = slices.DeleteFunc(missing, func(other string) bool { return other == name })
+	}
+	if len(missing) > 0 {
+		return nil, nil, fmt.Errorf("the factory needs a value for %q; give it a default, or pass --param %[1]s=VALUE", missing[0])
+	}
+	return defaults, unset, nil
+}
+
+// arguments turns a configuration into the factory's keyword arguments.
+func (s Signature) arguments(config probe.Config) probe.Config {
+	arguments := probe.Config{}
+	for knob, value := range config {
+		name, _ := s.parameter(knob)
+		if config.InProcess() { // PyTorch rejects both of these without workers
+			switch {
+			case name == torchNames[probe.Prefetch]:
+				value = nil
+			case name == probe.PersistentWorkers:
+				value = false
+			case name == probe.Prefetch && !slices.Contains(s.Required, name):
+				continue
+			}
+		}
+		arguments[name] = value
+	}
+	return arguments
+}
