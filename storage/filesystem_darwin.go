@@ -1,0 +1,8 @@
+package storage
+
+import "golang.org/x/sys/unix"
+
+func onNetwork(dir string) bool {
+	var system unix.Statfs_t
+	return unix.Statfs(dir, &system) != nil || system.Flags&unix.MNT_LOCAL == 0
+}

@@ -1,0 +1,6 @@
+//go:build !cgo
+
+package storage
+
+// Available says whether this binary has SQLite.
+const Available = false

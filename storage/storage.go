@@ -1,0 +1,192 @@
+// Package storage keeps studies, trials and batch times in one SQLite file. It
+// implements goptuna.Storage.
+package storage
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/c-bata/goptuna"
+	_ "github.com/mattn/go-sqlite3" // registers the driver
+)
+
+var (
+	// ErrNoDatabase means that OpenExisting found no file, or an empty one.
+	ErrNoDatabase = errors.New("there is no database")
+	// ErrNoCgo is the error of a binary that was built without SQLite.
+	ErrNoCgo = errors.New("this binary was built without cgo, so it has no SQLite and cannot store studies; " +
+		"install a C compiler and build it again with CGO_ENABLED=1")
+)
+
+// A DB is an open database. Several goroutines and processes may use one file.
+type DB struct {
+	sql  *sql.DB
+	path string
+}
+
+var _ goptuna.Storage = (*DB)(nil)
+
+// DefaultPath returns $FEEDTUNE_DB, or else feedtune/feedtune.db in the XDG data folder.
+func DefaultPath() (string, error) {
+	if path := os.Getenv("FEEDTUNE_DB"); path != "" {
+		return path, nil
+	}
+	data := os.Getenv("XDG_DATA_HOME")
+	if !filepath.IsAbs(data) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w, so the database has no default place; name a file with --db", err)
+		}
+		data = filepath.Join(home, ".local", "share")
+	}
+	return filepath.Join(data, "feedtune", "feedtune.db"), nil
+}
+
+// Open opens the database at path, and creates it and its folder if need be. A
+// file that is anything else is refused and left as it is.
+func Open(path string) (*DB, error) { return open(path, true) }
+
+// OpenExisting is Open for readers. It creates nothing.
+func OpenExisting(path string) (*DB, error) { return open(path, false) }
+
+func open(path string, create bool) (*DB, error) {
+	if !Available {
+		return nil, ErrNoCgo
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	switch err := checkHeader(path); {
+	case errors.Is(err, ErrNoDatabase) && create:
+		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+			return nil, fmt.Errorf("cannot create the database: %w; name another place with --db", err)
+		}
+	case err != nil:
+		return nil, err
+	}
+	source := url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=30000&_foreign_keys=on&_txlock=immediate&_sync=NORMAL"}
+	pool, err := sql.Open("sqlite3", source.String())
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(1)
+	db := &DB{sql: pool, path: path}
+	if err := db.prepare(create); err != nil {
+		return nil, errors.Join(err, pool.Close())
+	}
+	return db, nil
+}
+
+// checkHeader looks before SQLite does, which takes a file of one byte for an empty database.
+func checkHeader(path string) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+		return fmt.Errorf("%w at %s", ErrNoDatabase, path)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot open the database: %w; name another file with --db", err)
+	}
+	if !info.Mode().IsRegular() || info.Size() < 512 {
+		return notOurs(path)
+	}
+	return nil
+}
+
+func notOurs(path string) error {
+	return fmt.Errorf("%s is not a feedtune database, and was left as it is; name another file with --db", path)
+}
+
+// Path returns the absolute path of the file.
+func (db *DB) Path() string { return db.path }
+
+// Close closes the file.
+func (db *DB) Close() error { return db.sql.Close() }
+
+// useWAL lets readers and a writer work at once, and a commit go without a
+// sync. Network file systems cannot share its index, and keep the rollback journal.
+func (db *DB) useWAL() error {
+	if onNetwork(filepath.Dir(db.path)) {
+		return nil
+	}
+	var err error
+	for range 100 { // this pragma does not wait for other processes by itself
+		if err = db.exec("PRAGMA journal_mode = WAL"); err == nil || !strings.Contains(err.Error(), "locked") {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return err
+}
+
+// explain adds the file and a remedy to an error of SQLite.
+func (db *DB) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if strings.Contains(err.Error(), "not a database") {
+		return notOurs(db.path)
+	}
+	return fmt.Errorf("the database %s: %w; check that it is whole, writable and has room, or name another with --db", db.path, err)
+}
+
+// goptuna's interface carries no context, and a result should be stored even after Ctrl-C.
+var background = context.Background()
+
+// querier is a connection pool or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, arguments ...any) (*sql.Rows, error)
+}
+
+func (db *DB) exec(query string, arguments ...any) error {
+	_, err := db.sql.ExecContext(background, query, arguments...)
+	return db.explain(err)
+}
+
+// one reads one row into target. If there is none it returns missing.
+func (db *DB) one(missing error, target any, query string, arguments ...any) error {
+	err := db.sql.QueryRowContext(background, query, arguments...).Scan(target)
+	if errors.Is(err, sql.ErrNoRows) {
+		return missing
+	}
+	return db.explain(err)
+}
+
+// each scans every row into targets and calls visit.
+func each(q querier, targets []any, visit func() error, query string, arguments ...any) error {
+	rows, err := q.QueryContext(background, query, arguments...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		if err := visit(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// write runs change in one transaction.
+func (db *DB) write(change func(*sql.Tx) error) error {
+	tx, err := db.sql.BeginTx(background, nil)
+	if err != nil {
+		return db.explain(err)
+	}
+	if err := change(tx); err != nil {
+		_ = tx.Rollback() // the first error is the one to report
+		return err
+	}
+	return db.explain(tx.Commit())
+}
