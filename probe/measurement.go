@@ -2,6 +2,7 @@ package probe
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -29,6 +30,8 @@ type Measurement struct {
 	EpochSamples int     `json:"epoch_samples,omitempty"`
 	host.Usage
 
+	// CutShort says that the time limit came before a steady window, so that Rate is rough.
+	CutShort bool `json:"cut_short,omitempty"`
 	// Effective holds the knobs that the library overruled, with the values it used.
 	Effective Config    `json:"effective,omitempty"`
 	Warnings  []Warning `json:"warnings,omitempty"`
@@ -42,11 +45,14 @@ type Measurement struct {
 	SteadyFrom, SteadyTo int     `json:"-"`
 }
 
+// fillingDoubt is how far a rate may be off while deep queues fill.
+const fillingDoubt = 0.15
+
 // NotSteady is the code of the warning on a rate that was still changing.
 const NotSteady = "not_steady"
 
 func (r *Recorder) measurement() Measurement {
-	w, _ := steadyWindow(r.batches, r.rhythm())
+	w, steady := steadyWindow(r.batches, r.rhythm())
 	if w.samples == 0 {
 		w = roughWindow(r.batches, rhythm{round: len(r.batches)})
 	}
@@ -63,6 +69,7 @@ func (r *Recorder) measurement() Measurement {
 		Usage:             r.usage,
 		Effective:         r.overruled(),
 		Warnings:          slices.Clone(r.warnings),
+		CutShort:          !steady,
 		Pruned:            r.verdict == clearLoser,
 		StartUp:           time.Duration(r.firstHeard.Load()),
 		Batches:           r.batches,
@@ -71,6 +78,10 @@ func (r *Recorder) measurement() Measurement {
 	}
 	if !w.wholeEpochs && w.first >= 0 && r.loader.RestartsWorkers && m.EpochSamples > 0 {
 		m.addRestart(span(r.batches, -1, r.rhythm().round-1))
+	}
+	if queue := r.rhythm().queue; !w.wholeEpochs && m.WaitShare < 0.1 && len(r.batches) < 2*queue {
+		// The queues were still filling, and meanwhile the workers take cores from the step.
+		m.RelativeError = math.Hypot(m.RelativeError, fillingDoubt)
 	}
 	if w.drifting {
 		m.Warnings = append(m.Warnings, Warning{NotSteady,

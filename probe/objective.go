@@ -61,6 +61,9 @@ type Loader struct {
 	EpochSamples int
 	// RestartsWorkers says that every epoch pays the start-up again.
 	RestartsWorkers bool
+	// WorkerImports is how long the workers may take to import their libraries,
+	// where they do not inherit them.
+	WorkerImports time.Duration
 	// Opaque says that the waits may contain a training step that we cannot see.
 	Opaque bool
 	// FillSamples is how many samples may pass until a shuffle buffer is full.

@@ -16,6 +16,7 @@ type Pipeline func(ctx context.Context, config Config) iter.Seq2[int, error]
 // Run implements Objective.
 func (p Pipeline) Run(ctx context.Context, request Request, recorder *Recorder) error {
 	recorder.Watch(os.Getpid())
+	recorder.Loader(Loader{})
 	start := time.Now()
 	var asked, overslept time.Duration
 	for epoch := 0; ; epoch++ {

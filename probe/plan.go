@@ -21,6 +21,9 @@ type Plan struct {
 	// start, or from its first batch if LimitFromFirstBatch is set. 0 is no limit.
 	Limit               time.Duration
 	LimitFromFirstBatch bool
+	// GiveUp is a second limit. It counts from when the Objective describes its
+	// loader, and allows for the loader's WorkerImports.
+	GiveUp time.Duration
 	// The probe fails with Timeout when the first batch takes longer than
 	// StartPatience, or a later one longer than Patience. 0 waits for ever.
 	StartPatience, Patience time.Duration
@@ -37,9 +40,10 @@ const (
 	clearLoser
 )
 
-// judge decides on a run whose steady window is w, and which has gone on for
-// elapsed since its first batch. toFill is the samples that a shuffle buffer may still need.
-func (p Plan) judge(w window, elapsed time.Duration, toFill int) verdict {
+// judge decides on a run whose steady window is w. toFill is the samples that a
+// shuffle buffer may still need.
+func (p Plan) judge(w window, first, last Batch, toFill int) verdict {
+	elapsed := last.End - first.End
 	longest := unsettledStretch * p.MaxWindow
 	if !w.drifting && w.duration >= p.MinWindow/3 && w.rate()*math.Exp(2*w.relativeError) < p.Floor {
 		return clearLoser
@@ -48,10 +52,12 @@ func (p Plan) judge(w window, elapsed time.Duration, toFill int) verdict {
 		return goOn
 	}
 	canFill := toFill > 0 && float64(toFill)/w.rate() < (longest-elapsed).Seconds()
-	if elapsed < longest && (w.drifting || w.pileLeft || p.Thorough && canFill) {
+	if elapsed < longest && (w.drifting || w.pileLeft || p.Thorough && (canFill || w.loneStall)) {
 		return goOn
 	}
-	if w.relativeError <= p.Precision || w.duration >= p.MaxWindow || elapsed >= longest {
+	// What delayed the first batch may come again with each shard.
+	mayStall := p.Thorough && elapsed < 3*first.Wait
+	if w.relativeError <= p.Precision && !mayStall || w.duration >= p.MaxWindow || elapsed >= longest {
 		return enough
 	}
 	return goOn

@@ -29,19 +29,25 @@ type Recorder struct {
 
 	nextCheck time.Duration
 	verdict   verdict
-	// The watchdog reads these two. They hold the time since start, or -1.
-	firstHeard, lastHeard atomic.Int64
+	// The watchdog reads these. They hold a time since start, or -1.
+	firstHeard, lastHeard, giveUpAt atomic.Int64
 }
 
 func newRecorder(config Config, plan Plan, now func() time.Duration) *Recorder {
 	r := &Recorder{plan: plan, config: config, now: now, start: now()}
 	r.firstHeard.Store(-1)
 	r.lastHeard.Store(-1)
+	r.giveUpAt.Store(-1)
 	return r
 }
 
 // Loader reports what is known about the loader. Call it before the first batch.
-func (r *Recorder) Loader(loader Loader) { r.loader = loader }
+func (r *Recorder) Loader(loader Loader) {
+	r.loader = loader
+	if r.plan.GiveUp > 0 {
+		r.giveUpAt.Store(int64(r.now() - r.start + r.plan.GiveUp + loader.WorkerImports))
+	}
+}
 
 // Watch has the CPU time and disk reads of a process and its descendants
 // measured, from the first batch to the last.
@@ -87,10 +93,14 @@ func (r *Recorder) TimeLeft() time.Duration {
 	if r.plan.LimitFromFirstBatch {
 		from = time.Duration(r.firstHeard.Load())
 	}
-	if r.plan.Limit == 0 || from < 0 {
-		return math.MaxInt64
+	end := time.Duration(math.MaxInt64)
+	if r.plan.Limit > 0 && from >= 0 {
+		end = from + r.plan.Limit
 	}
-	return max(0, r.plan.Limit-(r.now()-r.start-from))
+	if giveUp := time.Duration(r.giveUpAt.Load()); giveUp >= 0 {
+		end = min(end, giveUp)
+	}
+	return max(0, end-(r.now()-r.start))
 }
 
 func (r *Recorder) decide(batch Batch) verdict {
@@ -117,7 +127,7 @@ func (r *Recorder) decide(batch Batch) verdict {
 		// Go well past the point where the buffer is full, to see the pace after it.
 		toFill = 2*r.loader.FillSamples - r.samples
 	}
-	return r.plan.judge(w, elapsed, toFill)
+	return r.plan.judge(w, r.batches[0], batch, toFill)
 }
 
 // effective returns an integer knob as the library uses it.

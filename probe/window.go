@@ -42,6 +42,8 @@ type window struct {
 	drifting bool
 	// pileLeft says that the window may still live on batches that piled up.
 	pileLeft bool
+	// loneStall says that there was a stall, and it is too early to tell whether it recurs.
+	loneStall bool
 	// fillingRate is the rate of a slower phase that came before the window.
 	fillingRate float64
 }
@@ -63,9 +65,16 @@ func steadyWindow(batches []Batch, r rhythm) (window, bool) {
 	if len(edges) < 2 {
 		return roughWindow(batches, r), false
 	}
+	stalls := stallEdges(batches, edges)
+	if recurs(batches, stalls, edges) {
+		// From one stall to the next, or the rate would depend on where the probe ends.
+		return measureBlocks(batches, thin(stalls), len(stalls)-1), true
+	}
 	steady, drifting := trimDrift(batches, edges)
 	w := measureBlocks(batches, thin(steady), len(steady)-1)
-	w.drifting, w.pileLeft = drifting, pileLeft
+	// A gradual drift leaves only a short end that looks steady.
+	w.drifting = drifting || w.duration < (batches[w.last].End-batches[origin].End)/4
+	w.pileLeft, w.loneStall = pileLeft, stalls != nil
 	if steady[0] > origin {
 		if early := span(batches, origin, steady[0]).rate(); early < w.rate() {
 			w.fillingRate = early

@@ -5,16 +5,18 @@ import (
 	"context"
 	"fmt"
 	"image"
-	_ "image/gif" // each of these registers a format with image.Decode
-	_ "image/jpeg"
-	_ "image/png"
 	"slices"
 	"strings"
 
-	_ "golang.org/x/image/bmp" // likewise
 	"golang.org/x/image/draw"
+
+	// Each of these registers a format with image.Decode.
+	_ "golang.org/x/image/bmp"
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
+	_ "image/gif"
+	_ "image/jpeg"
+	_ "image/png"
 )
 
 // MaxPixels is the size of the largest image that is decoded.

@@ -41,6 +41,7 @@ type event struct {
 	Effective       probe.Config  `json:"effective"`
 	EpochSamples    int           `json:"epoch_samples"`
 	RestartsWorkers bool          `json:"restarts_workers"`
+	ForksWorkers    bool          `json:"forks_workers"`
 	Opaque          bool          `json:"opaque"`
 
 	Batches [][4]int64 `json:"batches"`

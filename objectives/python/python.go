@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -47,8 +48,9 @@ type Objective struct {
 	signature    Signature
 	versions     map[string]string
 
-	process   *process
-	firstSize int64
+	process    *process
+	firstSize  int64
+	importTime time.Duration
 }
 
 // Open starts Python and imports the factory.
@@ -107,6 +109,7 @@ func (o *Objective) Close() {
 }
 
 func (o *Objective) start(ctx context.Context) error {
+	began := time.Now()
 	p, err := startProcess(o.options.Interpreter, o.options.Output)
 	if err != nil {
 		return err
@@ -117,7 +120,7 @@ func (o *Objective) start(ctx context.Context) error {
 		p.kill()
 		return err
 	}
-	o.process, o.firstSize, o.signature = p, 0, ready.Signature
+	o.process, o.firstSize, o.signature, o.importTime = p, 0, ready.Signature, time.Since(began)
 	maps.Copy(o.versions, ready.Versions)
 	return nil
 }
@@ -163,6 +166,7 @@ func (o *Objective) relay(ctx context.Context, config probe.Config, recorder *pr
 				FactoryTime:     e.FactoryTime,
 				EpochSamples:    e.EpochSamples,
 				RestartsWorkers: e.RestartsWorkers,
+				WorkerImports:   o.workerImports(e, config),
 				Opaque:          e.Opaque,
 				FillSamples:     config.Int(probe.BufferSize) * max(1, config.Int(probe.Workers)),
 			})
@@ -174,6 +178,15 @@ func (o *Objective) relay(ctx context.Context, config probe.Config, recorder *pr
 			}
 		}
 	}
+}
+
+// workerImports allows each worker that is not forked the time of our own imports.
+func (o *Objective) workerImports(loader event, config probe.Config) time.Duration {
+	if loader.ForksWorkers {
+		return 0
+	}
+	turns := 1 + config.Int(probe.Workers)/runtime.GOMAXPROCS(0)
+	return 2 * o.importTime * time.Duration(turns)
 }
 
 // stop shuts the loader down, and reports whether the process can serve another trial.

@@ -53,6 +53,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 		return &probe.Failure{Code: point.Failure, Message: "it failed when it was recorded"}
 	}
 	defer func() { o.now += milliseconds(point.StopMS) }()
+	recorder.Loader(probe.Loader{})
 	recorder.Usage(host.Usage{Cores: point.Cores})
 	factor := math.Exp(rand.New(rand.NewPCG(request.Seed, 0)).NormFloat64() * o.landscape.NoiseSD)
 	start := o.now

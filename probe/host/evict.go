@@ -27,7 +27,7 @@ func evictFile(path string, _ fs.DirEntry, err error) error {
 		return err
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil //nolint:nilerr // a dangling link has nothing in the cache
+		return nil // a dangling link has nothing in the cache
 	}
 	file, err := os.Open(path)
 	if err != nil {

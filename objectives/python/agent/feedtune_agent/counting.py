@@ -40,6 +40,7 @@ class Counter:
         self.fixed = fixed
         self.doubt: str | None = None
         self._reading: Reading | None = None
+        self._may_be_list = False
 
     def count(self, batch: Any) -> int:
         if self._reading is not None:
@@ -48,7 +49,8 @@ class Counter:
             try:
                 for step in path:
                     part = getattr(part, step) if type(step) is Attribute else part[step]
-                return len(part) if axis is None else int(part.shape[axis])
+                size = len(part) if axis is None else int(part.shape[axis])
+                return min(size, len(batch)) if self._may_be_list else size
             except (LookupError, TypeError, AttributeError):
                 pass  # the batch has changed its shape
         if self.fixed:
@@ -65,6 +67,8 @@ class Counter:
         readings = _readings(batch, (), 0)
         for reading in readings:
             if reading.size == self.expected:
+                # Three images of three channels read alike both ways, until a batch is short.
+                self._may_be_list = Reading((), reading.size) in readings
                 return reading
         for reading in readings:  # time-major tensors hold the samples along their second axis
             shape = _shape(_part(batch, reading.path))
@@ -90,7 +94,9 @@ def _is_inside(inner: Reading, outer: Reading) -> bool:
 
 
 def _declared_count(batch: Any) -> int | None:
-    """PyTorch Geometric's batches and TensorDicts know their own size."""
+    """Packed sequences, PyTorch Geometric's batches and TensorDicts know their own size."""
+    if type(batch).__name__ == "PackedSequence":
+        return int(batch.batch_sizes[0])
     graphs = getattr(batch, "num_graphs", None)
     if isinstance(graphs, int):
         return graphs
@@ -111,6 +117,8 @@ def _readings(value: Any, path: tuple[Any, ...], depth: int) -> list[Reading]:
         return []
     if hasattr(value, "shape") and not isinstance(value, Mapping):
         return [Reading(path, n, axis=0) for n in _shape(value)[:1]]
+    if type(value).__name__ == "PackedSequence":  # its rows are time steps
+        return []
     fields = _fields(value)
     is_sequence = fields is None and isinstance(value, (list, tuple))
     if is_sequence:
@@ -137,8 +145,7 @@ def _fields(value: Any) -> list[tuple[Any, Any]] | None:
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value)]
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
-        # In a PackedSequence only the sort order has one entry for each sample.
-        names = ["sorted_indices"] if "batch_sizes" in value._fields else list(value._fields)
+        names = list(value._fields)
     elif hasattr(value, "__dict__") and not isinstance(value, Sized):
         names = [name for name in vars(value) if not name.startswith("_")]
     else:

@@ -83,7 +83,6 @@ def _run_as_main_alias(path: Path) -> ModuleType:
     """For a file that no import can name. Workers load it as they would a main script."""
     module = ModuleType("__mp_main__")
     module.__file__ = sys.modules["__main__"].__file__ = str(path)
-    importlib.import_module("multiprocessing")  # it claims this name when first imported
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), module.__dict__)
     return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import platform
 import sys
 from typing import Any
@@ -44,8 +45,15 @@ def of_loader(loader: Any) -> Message:
         "effective": effective,
         "epoch_samples": _epoch_samples(loader, size),
         "restarts_workers": has_workers and effective.get("persistent_workers") is False,
+        "forks_workers": "workers" in effective and _start_method(loader) == "fork",
         "opaque": "workers" not in effective,
     }
+
+
+def _start_method(loader: Any) -> str:
+    context = getattr(loader, "multiprocessing_context", None) or multiprocessing
+    chosen: str | None = context.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
 
 
 def _batch_size(loader: Any) -> int | None:

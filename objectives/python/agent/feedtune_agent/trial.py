@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import itertools
+import multiprocessing
 import random
 import signal
 import sys
@@ -18,6 +19,10 @@ from .channel import Channel, Message
 from .counting import Counter
 from .errors import UsageError
 
+# After this many events, batches that follow closely are reported together. A loader
+# that needs a microsecond for each would otherwise outrun the pipe.
+EXACT_EVENTS = 2048
+LEAST_EVENT_GAP_NS = 200_000
 WAKE_SIGNAL = signal.SIGURG  # ignored by default, so a late one harms nobody
 # The functions in which a DataLoader idles until a worker delivers.
 IDLE_FRAMES = {("selectors.py", "select"), ("threading.py", "wait")}
@@ -64,26 +69,31 @@ class Trial:
         record = channel.batches.append
         step_ns = self.command["step_ns"]
         start = asked = clock()
-        overslept = 0
+        overslept = waited = samples = new_epoch = events = next_event = 0
         for epoch in itertools.count():
-            new_epoch, empty = min(epoch, 1), True
+            empty = True
             if epoch and isinstance(self._loader, Iterator):  # it can be read only once
                 self._loader = self.build()
             for batch in self._loader:
                 arrived = end = clock()
-                samples = count(batch)
+                samples += count(batch)
                 if step_ns:
                     # Sleeps run over, so each one is shortened by the excess of the last.
                     due = step_ns - min(overslept, step_ns // 2)
                     time.sleep(due / 1e9)
                     end = clock()
                     overslept = end - arrived - due
-                record((end - start, arrived - asked, samples, new_epoch))
-                if channel.stop_requested:
-                    return
-                asked, new_epoch, empty = end, 0, False
+                waited, asked, empty = waited + arrived - asked, end, False
+                if end >= next_event:
+                    record((end - start, waited, samples, new_epoch))
+                    if channel.stop_requested:
+                        return
+                    waited, samples, new_epoch, events = 0, 0, 0, events + 1
+                    if events > EXACT_EVENTS:
+                        next_event = end + LEAST_EVENT_GAP_NS
             if empty:
                 raise _empty(epoch)
+            new_epoch = 1
 
     def _allow_wakeup(self) -> None:
         """Lets a stop end an idle wait, which would otherwise cost a round of the workers."""
@@ -101,8 +111,7 @@ class Trial:
 
     def _shut_down(self) -> None:
         self._loader = None  # dropping the last reference ends a DataLoader's workers
-        multiprocessing = sys.modules.get("multiprocessing")
-        if multiprocessing is not None and multiprocessing.active_children():
+        if multiprocessing.active_children():
             gc.collect()  # slow with torch imported, so only when a cycle holds workers
 
 
@@ -137,7 +146,7 @@ def _empty(epoch: int) -> UsageError:
         )
     return UsageError(
         "the loader yielded nothing",
-        "Check the path of its data, and that with drop_last a batch is no larger than the dataset.",
+        "Check the path of its data, and that drop_last does not drop the only batch.",
     )
 
 

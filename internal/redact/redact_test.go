@@ -1,0 +1,27 @@
+package redact
+
+import "testing"
+
+func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
+	t.Setenv("MY_API_KEY", "planted-in-env")
+	t.Setenv("TOKENIZERS_PARALLELISM", "not-a-secret")
+	for text, want := range map[string]string{
+		"key planted-in-env refused":                     "key [redacted] refused",
+		"https://user:pw@host/a":                         "https://[redacted]@host/a",
+		"GET 'https://h/a.tar?sv=1&sig=abc%3D' failed":   "GET 'https://h/a.tar?[redacted]' failed",
+		"Max retries with url: /a.tar?Signature=abc (x)": "Max retries with url: /a.tar?[redacted] (x)",
+		"Authorization: Bearer abcdefghijklmnop.q":       "Authorization: Bearer [redacted]",
+		"login(hf_abcdefghijklmnopqrstuvwxyz)":           "login([redacted])",
+		`Client(api_key = "0123456789")`:                 `Client(api_key = "[redacted]")`,
+		"token = tokenizer.encode(text)":                 "",
+		"not-a-secret in /data/what?":                    "",
+		"max_token=1024,2048":                            "",
+	} {
+		if want == "" {
+			want = text
+		}
+		if got := Text(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+// Package simulate is a DataLoader on a virtual clock, for tests. Unlike a replay it
+// has queues, so its batches pile up and its workers wait as real ones do.
+package simulate
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+// A Loader hands batches to its workers in turn, and delivers them in order.
+type Loader struct {
+	// Load is the time that a worker takes for a batch of an epoch.
+	Load func(config probe.Config, batch int) time.Duration
+	// Step, if set, is the consumer's time for a batch of the run.
+	Step func(batch int) time.Duration
+	// Fail, if set, may refuse a configuration.
+	Fail func(config probe.Config) error
+	// Usage, if set, is called for each run.
+	Usage func() host.Usage
+	// Start is paid at each epoch's start. EpochBatches of 0 is an endless stream.
+	Start        time.Duration
+	EpochBatches int
+	// Noise is the spread of log(rate) between runs, and Jitter that between batches.
+	Noise, Jitter float64
+	About         probe.Loader
+
+	// Runs lists the requests so far.
+	Runs []probe.Request
+	now  time.Duration
+}
+
+// PerSample returns a Load that takes d for each sample.
+func PerSample(d time.Duration) func(probe.Config, int) time.Duration {
+	return func(config probe.Config, _ int) time.Duration { return d * time.Duration(batchSize(config)) }
+}
+
+func batchSize(config probe.Config) int { return max(1, config.Int(probe.BatchSize)) }
+
+// Now implements probe.VirtualClock.
+func (l *Loader) Now() time.Duration { return l.now }
+
+// Run implements probe.Objective.
+func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	l.Runs = append(l.Runs, request)
+	if l.Fail != nil {
+		if err := l.Fail(request.Config); err != nil {
+			l.now += l.Start
+			return err
+		}
+	}
+	if l.Usage != nil {
+		recorder.Usage(l.Usage())
+	}
+	recorder.Loader(l.About)
+	rng := rand.New(rand.NewPCG(request.Seed, 1))
+	factor := math.Exp(l.Noise * rng.NormFloat64())
+	load := func(batch int) time.Duration {
+		return time.Duration(float64(l.Load(request.Config, batch)) * factor * math.Exp(l.Jitter*rng.NormFloat64()))
+	}
+	workers := request.Config.Int(probe.Workers)
+	depth := workers * max(1, request.Config.Int(probe.Prefetch))
+	start := l.now
+	var taken, ready []time.Duration // when each batch of this epoch was taken, and finished
+	var epochStart time.Duration
+	for n := 0; ctx.Err() == nil; n++ {
+		if n == 0 || len(taken) == l.EpochBatches {
+			taken, ready, epochStart = nil, nil, l.now+l.Start
+		}
+		i := len(taken)
+		begins := max(epochStart, l.now)
+		if workers > 0 {
+			begins = epochStart
+			if i >= workers {
+				begins = ready[i-workers]
+			}
+			if i >= depth {
+				begins = max(begins, taken[i-depth])
+			}
+		}
+		ready = append(ready, begins+load(i))
+		taken = append(taken, max(l.now, ready[i]))
+		wait, step := taken[i]-l.now, request.Step
+		if l.Step != nil {
+			step += l.Step(n)
+		}
+		if left := recorder.TimeLeft(); wait+step > left {
+			l.now += left
+			return nil
+		}
+		l.now += wait + step
+		if !recorder.Batch(probe.Batch{End: l.now - start, Wait: wait, Samples: batchSize(request.Config), NewEpoch: i == 0 && n > 0}) {
+			return nil
+		}
+	}
+	return ctx.Err()
+}

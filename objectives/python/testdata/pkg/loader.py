@@ -1,0 +1,5 @@
+from .data import BATCH
+
+
+def make():
+    return [BATCH] * 1000

@@ -1,0 +1,39 @@
+package tuner
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/simulate"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+func BenchmarkChoosingAmong100000PointsAfter200Trials(b *testing.B) {
+	var space Space
+	for _, knob := range [][2]string{{probe.Workers, "0..49"}, {probe.Prefetch, "1..10"}, {probe.BatchSize, "8..256"}, {probe.BufferSize, "4KiB..4MiB"}} {
+		spec, _ := ParseSpec(knob[0], knob[1])
+		space = append(space, Knob{knob[0], spec.Values()})
+	}
+	loader := &simulate.Loader{Start: 100 * time.Millisecond, Noise: 0.05, Load: func(c probe.Config, _ int) time.Duration {
+		return time.Duration(c.Int(probe.BatchSize)*max(16, c.Int(probe.Workers))) * 50 * time.Microsecond
+	}}
+	definition := Definition{Space: space, Host: host.Info{Cores: 16}, Sampler: SamplerRandom}
+	study, err := Tune(b.Context(), loader, Options{Definition: definition, Budget: 10 * time.Minute})
+	if err != nil || len(study.Trials) < 200 || space.Size() < 100_000 {
+		b.Fatalf("%d trials among %d points, error %v", len(study.Trials), space.Size(), err)
+	}
+	trials := study.Trials[:200]
+	s := &search{grid: newGrid(space, study.Defaults), definition: study.Definition}
+	for seed := uint64(0); b.Loop(); seed++ {
+		s.prior = nil // nothing is cached, as after a resume
+		s.observe(trials)
+		s.impatience = 0 // or it would find that nothing can pay
+		if !s.prepare(rand.New(rand.NewPCG(seed, 0)), newCosts(trials), time.Minute) {
+			b.Fatal("it chose nothing")
+		}
+	}
+	b.ReportMetric(100*b.Elapsed().Seconds()/float64(b.N)/(trials[199].EndSeconds/200), "%of-probe")
+	b.ReportMetric(trials[199].EndSeconds/200, "s/probe")
+}

@@ -1,0 +1,200 @@
+package tuner
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/feedtune/feedtune/internal/gp"
+	"github.com/feedtune/feedtune/probe"
+)
+
+// A prior is what is known about loaders, as a crowd of imagined ones that all
+// agree with the baseline's probe. Their mean is the first guess, and their
+// spread tells the model in which ways that guess is likely to be wrong.
+type prior struct {
+	grid     *grid
+	goal     string
+	baseline load
+	loaders  []imagined
+	// enoughWorkers would keep every core busy.
+	enoughWorkers   float64
+	waitsForStorage bool
+	// known caches the crowd's opinion, by the point's key.
+	known map[int]opinion
+}
+
+// An opinion is the crowd's mean at a point, and each member's departure from it.
+type opinion struct {
+	gp.Point
+	mean float64
+	// logRate is mean again, unless the goal is GoalCheapest.
+	logRate float64
+}
+
+// A load is a point in doublings: log2 of each standard knob.
+type load struct {
+	workers, prefetch, batch, buffer float64
+	inProcess                        bool
+}
+
+func (g *grid) load(p point) load {
+	log := func(knob string, fallback float64) float64 { return math.Log2(max(1, g.number(p, knob, fallback))) }
+	return load{
+		log(probe.Workers, 0), log(probe.Prefetch, 2), log(probe.BatchSize, 1), log(probe.BufferSize, 1),
+		g.number(p, probe.Workers, 0) == 0,
+	}
+}
+
+// inFlight is log2 of the samples in the queues.
+func (l load) inFlight() float64 {
+	if l.inProcess {
+		return l.batch
+	}
+	return l.workers + l.prefetch + l.batch
+}
+
+// An imagined loader runs at the least of three ceilings: its workers', its
+// machine's and its step's. All rates are in log2, at the baseline's batch size.
+type imagined struct {
+	perWorker, ofMachine, ofStep float64
+	// The shares of the time, at the baseline, that larger values spread thinner.
+	perBatch, stepPerBatch, perRead, perRefill float64
+	// Each knob may also be too large, and the queues may outgrow the memory or a cache.
+	crowding, prefetch, batch, buffer decline
+	cliffAt, cliffDrop                float64
+}
+
+// crowd is the number of imagined loaders.
+const crowd = 64
+
+// A decline loses slope for each doubling past from.
+type decline struct{ from, slope float64 }
+
+func (d decline) at(x float64) float64 { return d.slope * max(0, x-d.from) }
+
+func newPrior(g *grid, definition Definition, base probe.Measurement) *prior {
+	p := &prior{grid: g, goal: definition.Goal, baseline: g.load(g.locate(definition.Defaults)), known: map[int]opinion{}}
+	low, high := g.extremes()
+	rate, wait := math.Log2(base.Rate), min(0.999, max(0.02, base.WaitShare))
+	perWorker := rate - math.Log2(wait)
+	if !p.baseline.inProcess {
+		// Workers that are hardly waited for could deliver more than was taken.
+		perWorker = rate - p.baseline.workers + max(0, 1-wait/0.15)
+	}
+	// onCPU is the share of a worker's time in which it computes, and does not wait for its storage.
+	onCPU := 0.5
+	if base.Cores > 0 {
+		loading := math.Exp2(rate - perWorker) // the mean number of workers at work
+		stepping := 1 - wait
+		if definition.Step > 0 {
+			stepping = 0 // an emulated step sleeps
+		}
+		onCPU = min(1, max(0.02, (base.Cores-stepping)/loading))
+	}
+	p.enoughWorkers, p.waitsForStorage = definition.Host.Cores/onCPU, onCPU < 0.6
+	ofCores, offCPU := perWorker+math.Log2(p.enoughWorkers), 1-onCPU
+
+	for _, draw := range stratified(crowd) {
+		// sometimes is 0 in the given share of the loaders, and in the rest up to most.
+		sometimes := func(share, most float64) float64 { return most * max(0, draw()-share) / (1 - share) }
+		between := func(a, b float64) float64 { return a + (b-a)*draw() }
+		tooLarge := func(a, b float64) decline { return decline{between(a, b), sometimes(0.3, 0.3)} }
+		// Storage, memory or the main process often gives out before the cores do.
+		ofMachine := max(rate, ofCores+0.2-sometimes(0.25, 3))
+		p.loaders = append(p.loaders, imagined{
+			perWorker:    perWorker,
+			ofMachine:    ofMachine,
+			ofStep:       rate - math.Log2(1-wait),
+			perBatch:     between(0, 0.5),
+			stepPerBatch: between(0.8, 0.95),
+			perRead:      between(0, 0.2+0.7*offCPU),
+			perRefill:    between(0, 0.4),
+			crowding:     decline{ofMachine - perWorker, sometimes(0.3, 0.3)},
+			prefetch:     tooLarge(low.prefetch, high.prefetch),
+			batch:        tooLarge(low.batch, high.batch),
+			buffer:       tooLarge(low.buffer, high.buffer),
+			cliffAt:      between((low.inFlight()+high.inFlight())/2-1, high.inFlight()),
+			cliffDrop:    sometimes(0.5, 1.5),
+		})
+	}
+	return p
+}
+
+// stratified returns n streams of numbers in (0, 1), whose kth draws together
+// cover that range evenly. They are the same in every study.
+func stratified(n int) []func() float64 {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var orders [][]int
+	streams := make([]func() float64, n)
+	for i := range streams {
+		k := -1
+		streams[i] = func() float64 {
+			if k++; k == len(orders) {
+				orders = append(orders, rng.Perm(n))
+			}
+			return (float64(orders[k][i]) + 0.5) / float64(n)
+		}
+	}
+	return streams
+}
+
+// extremes returns the loads with the least and with the most of every knob.
+func (g *grid) extremes() (low, high load) {
+	least, most := make(point, len(g.space)), make(point, len(g.space))
+	for i, axis := range g.axes() {
+		positions := axis.Positions[:len(g.space[i].Values)]
+		least[i], most[i] = slices.Index(positions, slices.Min(positions)), slices.Index(positions, slices.Max(positions))
+	}
+	return g.load(least), g.load(most)
+}
+
+// rates returns log2 of the rate at a load, and of the step's ceiling there.
+func (m imagined) rates(at, baseline load) (rate, ofStep float64) {
+	spread := func(share, doublings float64) float64 { return -math.Log2(1 - share + share*math.Exp2(-doublings)) }
+	workers := m.perWorker + at.workers + spread(m.perRead, at.buffer-baseline.buffer)
+	loader := softMin(workers, m.ofMachine, sharpness) + spread(m.perBatch, at.batch-baseline.batch) -
+		m.batch.at(at.batch) - m.buffer.at(at.buffer)
+	if at.inFlight() > m.cliffAt {
+		loader -= m.cliffDrop
+	}
+	ofStep = m.ofStep + spread(m.stepPerBatch, at.batch-baseline.batch)
+	if at.inProcess {
+		return softMin(loader, ofStep, 1), ofStep
+	}
+	loader += spread(m.perRefill, at.prefetch) - m.prefetch.at(at.prefetch) - m.crowding.at(at.workers)
+	return softMin(loader, ofStep, sharpness), ofStep
+}
+
+const sharpness = 4
+
+// softMin is the lesser of two log2 rates with the corner rounded. At a sharpness of 1, their times add.
+func softMin(a, b, sharpness float64) float64 {
+	return min(a, b) - math.Log2(1+math.Exp2(-sharpness*math.Abs(a-b)))/sharpness
+}
+
+// at returns the crowd's opinion of log(rate) or, for GoalCheapest, of the log of the step's busy share.
+func (p *prior) at(where point) opinion {
+	key := p.grid.key(where)
+	o, ok := p.known[key]
+	if ok {
+		return o
+	}
+	at, n := p.grid.load(where), float64(len(p.loaders))
+	o.Point = gp.Point{Indexes: where, Features: make([]float64, len(p.loaders))}
+	for i, loader := range p.loaders {
+		rate, ofStep := loader.rates(at, p.baseline)
+		o.logRate += rate * math.Ln2 / n
+		if o.Features[i] = rate * math.Ln2; p.goal == GoalCheapest {
+			o.Features[i] -= ofStep * math.Ln2
+		}
+	}
+	o.mean = stat.Mean(o.Features, nil)
+	floats.AddConst(-o.mean, o.Features)
+	floats.Scale(1/math.Sqrt(n), o.Features)
+	p.known[key] = o
+	return o
+}

@@ -1,0 +1,129 @@
+package tuner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// The limits of a Space.
+const (
+	MaxKnobs  = 16
+	MaxValues = 1024
+	MaxPoints = 1_000_000_000_000
+)
+
+// A Knob is one setting, with the values that it may take.
+type Knob struct {
+	Name   string       `json:"name"`
+	Values probe.Values `json:"values"`
+}
+
+// A Space is every combination of its knobs' values.
+type Space []Knob
+
+// Validate checks the limits and the types of the values.
+func (s Space) Validate() error {
+	if len(s) == 0 {
+		return errors.New("there is no knob to search")
+	}
+	if len(s) > MaxKnobs {
+		return fmt.Errorf("%d knobs is over the limit of %d; search fewer at once", len(s), MaxKnobs)
+	}
+	points := 1
+	for i, knob := range s {
+		if s.find(knob.Name) != i {
+			return fmt.Errorf("the knob %s is given twice; give it once", knob.Name)
+		}
+		if err := knob.validate(); err != nil {
+			return fmt.Errorf("%s: %w", knob.Name, err)
+		}
+		if points *= len(knob.Values); points > MaxPoints {
+			return fmt.Errorf("the space is over the limit of %d configurations; list fewer values", MaxPoints)
+		}
+	}
+	return nil
+}
+
+func (k Knob) validate() error {
+	if len(k.Values) == 0 || len(k.Values) > MaxValues {
+		return fmt.Errorf("has %d values; give from 1 to %d", len(k.Values), MaxValues)
+	}
+	for i, value := range k.Values {
+		switch value.(type) {
+		case nil, int, float64, bool, string:
+		default:
+			return fmt.Errorf("%v is a %[1]T; use int, float64, bool or string", value)
+		}
+		if err := checkCount(k.Name, value); err != nil {
+			return err
+		}
+		if slices.Index(k.Values, value) != i {
+			return fmt.Errorf("%v is given twice; give it once", value)
+		}
+	}
+	return nil
+}
+
+// Size returns the number of combinations.
+func (s Space) Size() int {
+	size := 1
+	for _, knob := range s {
+		size *= len(knob.Values)
+	}
+	return size
+}
+
+// Contains reports whether config is one of the combinations.
+func (s Space) Contains(config probe.Config) bool {
+	return !slices.Contains(s.locate(config), -1) && len(config) == len(s)
+}
+
+// Configs returns every distinct configuration, with the last knob changing fastest.
+func (s Space) Configs() []probe.Config {
+	var configs []probe.Config
+	for _, p := range newGrid(s, nil).all() {
+		configs = append(configs, s.config(p))
+	}
+	return configs
+}
+
+// String returns the space as "workers=0,2,4 prefetch=2".
+func (s Space) String() string {
+	parts := make([]string, len(s))
+	for i, knob := range s {
+		values := make([]string, len(knob.Values))
+		for j, value := range knob.Values {
+			values[j] = probe.FormatValue(knob.Name, value)
+		}
+		parts[i] = knob.Name + "=" + strings.Join(values, ",")
+	}
+	return strings.Join(parts, " ")
+}
+
+func (s Space) find(name string) int {
+	return slices.IndexFunc(s, func(k Knob) bool { return k.Name == name })
+}
+
+// A point holds, for each knob, an index into its values.
+type point = []int
+
+func (s Space) config(p point) probe.Config {
+	config := make(probe.Config, len(s))
+	for i, knob := range s {
+		config[knob.Name] = knob.Values[p[i]]
+	}
+	return config
+}
+
+// locate gives -1 for each value that is not in the space.
+func (s Space) locate(config probe.Config) point {
+	p := make(point, len(s))
+	for i, knob := range s {
+		p[i] = slices.Index(knob.Values, config[knob.Name])
+	}
+	return p
+}

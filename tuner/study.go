@@ -1,0 +1,87 @@
+package tuner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// A Study is a definition, its trials, and the figures that follow from them.
+type Study struct {
+	Name string `json:"study"`
+	// Seconds is the time taken, over all resumes and with the start of the process.
+	Seconds float64 `json:"seconds"`
+	// GainConfirmed says that the whole 95% interval of Gain lies above 1.
+	GainConfirmed bool `json:"gain_confirmed"`
+	// Best is nil while there is no answer.
+	Best     *probe.Summary `json:"best"`
+	Baseline *probe.Summary `json:"baseline"`
+	// Gain is nil unless Best differs from the baseline and both were probed afresh.
+	Gain *Gain `json:"gain"`
+	// PaybackSeconds is how long the job must run with Best to win back Seconds.
+	PaybackSeconds float64         `json:"payback_seconds,omitempty"`
+	Warnings       []probe.Warning `json:"warnings"`
+	// Finished is false for a study that is running, or that a resume would go on with.
+	Finished bool `json:"finished"`
+	Definition
+	Versions map[string]string `json:"versions,omitempty"`
+	Trials   []Trial           `json:"trials"`
+}
+
+// A Gain is the best rate over the baseline's, with its 95% interval.
+type Gain struct {
+	Ratio float64 `json:"ratio"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+}
+
+// conclude derives the figures from the trials.
+func (s *Study) conclude() {
+	var answer probe.Config
+	if n := len(s.Trials); n > 0 {
+		answer, s.Seconds = s.Trials[n-1].Leader, s.Trials[n-1].EndSeconds
+	}
+	phase := ""
+	c, begun := confirmationOf(s)
+	if begun {
+		answer = c.answer(s)
+	}
+	confirmed := begun && c.hasIntervals()
+	if confirmed {
+		phase = PhaseConfirm
+	}
+	s.Baseline = s.summarize(s.Defaults, phase)
+	if answer != nil {
+		s.Best = s.summarize(answer, phase)
+	}
+	if confirmed && !answer.Equal(s.Defaults) {
+		gain := c.gain()
+		s.Gain, s.GainConfirmed = &gain, gain.Low > 1
+		if s.GainConfirmed {
+			s.PaybackSeconds = s.Seconds / (gain.Ratio - 1)
+		}
+	}
+	s.Warnings = s.warnings(confirmed)
+}
+
+// summarize returns nil if config has no usable probe in that phase.
+func (s *Study) summarize(config probe.Config, phase string) *probe.Summary {
+	probes := probesOf(s.Trials, config, phase)
+	if len(probes) == 0 {
+		return nil
+	}
+	summary := probe.Summarize(config, probes)
+	return &summary
+}
+
+func (s *Study) baselineInside() bool { return s.Space.Contains(s.Defaults) }
+
+func (s *Study) whyNoAnswer() error {
+	for _, trial := range slices.Backward(s.Trials) {
+		if trial.Error != nil {
+			return fmt.Errorf("%w; the last to fail was %s: %w", ErrNoAnswer, trial.Config, trial.Error)
+		}
+	}
+	return fmt.Errorf("%w in the time given; resume the study, or give it a larger budget", ErrNoAnswer)
+}

@@ -1,0 +1,70 @@
+package tuner
+
+import (
+	"github.com/feedtune/feedtune/probe"
+)
+
+// The states of a Trial.
+const (
+	Complete = "complete"
+	// Pruned is a probe that was cut short: a clear loser, or out of time.
+	Pruned = "pruned"
+	Failed = "failed"
+)
+
+// The phases of a study, in order.
+const (
+	PhaseBaseline = "baseline"
+	PhaseSearch   = "search"
+	// PhaseConfirm holds the fresh probes from which the reported figures come.
+	PhaseConfirm = "confirm"
+)
+
+// A Trial is one finished probe. Its rate is 0 if it gave none.
+type Trial struct {
+	Config probe.Config `json:"config"`
+	State  string       `json:"state"`
+	Phase  string       `json:"phase"`
+	// Failure is the code of Error, or nil.
+	Failure *string        `json:"failure"`
+	Error   *probe.Failure `json:"error,omitempty"`
+	// Seconds is what the trial took, and EndSeconds the study's age at its end.
+	Seconds    float64 `json:"seconds"`
+	EndSeconds float64 `json:"end_seconds"`
+	// Leader would be the answer had the study stopped here.
+	Leader probe.Config `json:"leader"`
+	// Repeats is how often the confirmation set out to probe each configuration.
+	Repeats int `json:"repeats,omitempty"`
+	// Disturbed says that another job took cores, so that the probe was repeated.
+	Disturbed bool `json:"disturbed,omitempty"`
+	probe.Measurement
+}
+
+func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed }
+
+// probesOf returns the usable measurements of config, in one phase or, with "", in all.
+func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measurement {
+	var found []probe.Measurement
+	for _, trial := range trials {
+		if trial.usable() && (phase == "" || trial.Phase == phase) && trial.Config.Equal(config) {
+			found = append(found, trial.Measurement)
+		}
+	}
+	return found
+}
+
+// firstConfirmation returns the trial that began the confirmation: a probe of the winner.
+func firstConfirmation(trials []Trial) (first Trial, begun bool) {
+	for _, trial := range trials {
+		if trial.Phase != PhaseConfirm {
+			continue
+		}
+		if !begun {
+			first, begun = trial, true
+		}
+		if trial.State == Failed && trial.Config.Equal(first.Config) {
+			begun = false // a winner that fails is given up, and the next one starts afresh
+		}
+	}
+	return first, begun
+}
