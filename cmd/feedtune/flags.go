@@ -1,0 +1,152 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/probe"
+)
+
+const paramFlag = "param"
+
+// targetFlags are the flags of every command that measures something.
+type targetFlags struct {
+	options session.Options
+	params  []string
+	seed    uint64
+	verbose bool
+}
+
+func addTargetFlags(cmd *cobra.Command) *targetFlags {
+	f := &targetFlags{}
+	request := &f.options.Request
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.String("workers", "", "worker `COUNTS`: 8 pins, 2,4,8 lists, 1..32 is a range")
+	flags.String("prefetch", "", "`COUNTS` of batches in flight for each worker")
+	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
+	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
+	flags.StringArrayVar(&f.params, paramFlag, nil, "a further knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
+	flags.Var((*span)(&f.options.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
+	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the search and the data order (default: a new one)")
+	flags.StringVar(&request.Python, "python", "", "the `PATH` of the interpreter (default: the active environment's)")
+	flags.StringVar(&request.CountBy, "count-by", "", "count samples by the length of this `PART` of a batch: labels, 1, 0.input_ids, or . for the batch")
+	flags.IntVar(&request.SamplesPerBatch, "samples-per-batch", 0, "count `N` samples for each batch")
+	flags.StringArrayVar(&request.Cold, "cold", nil, "drop the files under `PATH` from the page cache before each probe (may be repeated)")
+	flags.Lookup("cold").NoOptDefVal = target.ColdData
+	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show what the loader's code prints")
+	return f
+}
+
+// parse returns the options that the flags and arguments give.
+func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *view.Progress) (session.Options, error) {
+	options := f.options
+	if cmd.ArgsLenAtDash() == 0 && len(arguments) > 0 {
+		return options, errors.New("feedtune cannot run a command as its target; wrap the loader in a function and name it as file.py:function")
+	}
+	if cmd.Flags().Changed("seed") {
+		options.Seed = &f.seed
+	}
+	if f.verbose {
+		options.Request.Output = progress
+	}
+	options.Starting = func(name string) { progress.Say("Starting %s", name) }
+	knobs, err := f.knobs(cmd)
+	if err != nil {
+		return options, err
+	}
+	options.Request.Knobs = knobs
+	err = options.Request.SetArguments(arguments)
+	return options, err
+}
+
+var (
+	knobName    = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+	torchSpells = map[string]string{"num_workers": probe.Workers, "prefetch_factor": probe.Prefetch}
+)
+
+func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
+	knobs := map[string]string{}
+	for _, param := range f.params {
+		name, values, paired := strings.Cut(param, "=")
+		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
+			return nil, fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)
+		}
+		if knob, known := torchSpells[name]; known {
+			name = knob
+		}
+		knobs[name] = values
+	}
+	for _, knob := range probe.StandardKnobs() {
+		if flag := cmd.Flags().Lookup(strings.TrimPrefix(target.FlagOf(knob), "--")); flag.Changed {
+			knobs[knob] = flag.Value.String()
+		}
+	}
+	return knobs, nil
+}
+
+// A span is a flag that takes a length of time, which cannot be negative.
+type span time.Duration
+
+func (s *span) Set(text string) error {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d < 0 {
+		return errors.New("give a length of time with its unit, such as 30ms, 45s or 2m")
+	}
+	*s = span(d)
+	return nil
+}
+
+func (s *span) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (*span) Type() string { return "TIME" }
+
+// A budget is a span that cannot be 0 either.
+type budget struct{ *span }
+
+func budgetOf(d *time.Duration) budget { return budget{(*span)(d)} }
+
+func (b budget) Set(text string) error {
+	if err := b.span.Set(text); err != nil || *b.span > 0 {
+		return err
+	}
+	return errors.New("give a time above 0, such as 45s or 2m")
+}
+
+// A choice is a flag that takes one of a few words.
+type choice struct {
+	value *string
+	words []string
+}
+
+func addChoice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
+	cmd.Flags().Var(choice{value, words}, name, usage+": "+strings.Join(words, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (c choice) Set(text string) error {
+	if *c.value = strings.ToLower(text); !slices.Contains(c.words, *c.value) {
+		return fmt.Errorf("choose from %s", strings.Join(c.words, ", "))
+	}
+	return nil
+}
+
+func (c choice) String() string { return *c.value }
+
+func (choice) Type() string { return "WORD" }

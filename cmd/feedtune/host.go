@@ -1,0 +1,21 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+func newHost(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "host",
+		Short:   "Show the cores, memory, /dev/shm and GPUs that this process may really use",
+		Example: "  feedtune host\n  srun -c 8 feedtune host --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			info := host.Detect(cmd.Context())
+			return g.print(cmd, info, view.Host(info))
+		},
+	}
+}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+func newList(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the stored studies, the latest first",
+		Example: "  feedtune list\n  feedtune list --db cluster.db --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			entries := []view.Entry{}
+			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) error {
+				return session.Each(db, func(study *tuner.Study) { entries = append(entries, view.EntryOf(study)) })
+			})
+			if err != nil && !errors.Is(err, storage.ErrNoDatabase) {
+				return err
+			}
+			return g.print(cmd, entries, view.List(entries))
+		},
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/feedtune/feedtune/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"feedtune": main}) }
+
+// serial runs scripts one after another: they measure, and would disturb each other.
+type serial struct{ *testing.T }
+
+func (serial) Parallel()     {}
+func (serial) Verbose() bool { return false }
+
+func (s serial) Run(name string, run func(testscript.T)) {
+	s.T.Run(name, func(t *testing.T) { run(serial{t}) })
+}
+
+func runScripts(t *testing.T, dir string) {
+	python := testenv.Python(t)
+	testscript.RunT(serial{t}, testscript.Params{
+		Dir:                 dir,
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("REPO", testenv.Path("."))
+			env.Setenv("PHOTOS", testenv.Path("landscapes/photos.json"))
+			env.Setenv("PYTHON", python)
+			env.Setenv("VIRTUAL_ENV", filepath.Dir(filepath.Dir(python)))
+			env.Setenv("XDG_DATA_HOME", filepath.Join(env.WorkDir, "data"))
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone},
+	})
+}
+
+func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+
+// holds FILE EXPRESSION... checks Python expressions about j, the JSON in a file.
+func holds(ts *testscript.TestScript, _ bool, arguments []string) {
+	const program = `import json, sys
+j = json.load(open(sys.argv[1]))
+for e in sys.argv[2:]:
+    assert eval(e), e + " is false of " + json.dumps(j)[:3000]`
+	ts.Check(os.WriteFile(ts.MkAbs(".held"), []byte(ts.ReadFile(arguments[0])), 0o600))
+	ts.Check(ts.Exec(ts.Getenv("PYTHON"), append([]string{"-I", "-S", "-c", program, ts.MkAbs(".held")}, arguments[1:]...)...))
+}
+
+// await FILE LINES waits until a file has that many lines.
+func await(ts *testscript.TestScript, _ bool, arguments []string) {
+	lines, err := strconv.Atoi(arguments[1])
+	ts.Check(err)
+	for range 1200 {
+		if text, _ := os.ReadFile(ts.MkAbs(arguments[0])); strings.Count(string(text), "\n") >= lines {
+			return
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	ts.Fatalf("%s never had %d lines", arguments[0], lines)
+}
+
+// gone FILE checks that the processes listed in a file have ended.
+func gone(ts *testscript.TestScript, _ bool, arguments []string) {
+	var pids []int
+	for field := range strings.FieldsSeq(ts.ReadFile(arguments[0])) {
+		pid, err := strconv.Atoi(field)
+		ts.Check(err)
+		pids = append(pids, pid)
+	}
+	if alive := testenv.Survivors(pids); len(alive) > 0 || len(pids) == 0 {
+		ts.Fatalf("%v of %v are alive", alive, pids)
+	}
+}

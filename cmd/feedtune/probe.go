@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/view"
+)
+
+func newProbe(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "probe [TARGET]",
+		Short: "Measure one configuration",
+		Long:  "Measure one configuration three times, and store nothing. Knobs without a flag keep the target's defaults.",
+		Example: `  feedtune probe loader.py:make_loader --workers 8 --prefetch 4
+  feedtune probe ./photos --cold --json`,
+	}
+	flags := addTargetFlags(cmd)
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that it may take from its first batch (default 30s)")
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		progress := view.NewProgress(os.Stderr)
+		options, err := flags.parse(cmd, arguments, progress)
+		var result session.ProbeResult
+		if err == nil {
+			result, err = session.Probe(cmd.Context(), options)
+		}
+		if progress.Close(); err != nil {
+			return err
+		}
+		return g.print(cmd, result, view.Probe(result.Summary, result.Warnings))
+	}
+	return cmd
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/shell"
+	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// globals holds the flags that every command takes.
+type globals struct {
+	db, config string
+	json       bool
+}
+
+func newRoot() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "feedtune",
+		Short: "Find the fastest settings of a data loader, on your own hardware",
+		Example: `  feedtune tune                          # a demonstration that needs nothing else
+  feedtune tune loader.py:make_loader    # your own Python loader
+  feedtune export --out loader.yaml      # the best settings, as a file`,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyConfig(cmd, g.config) },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.db, "db", "", "the database `FILE` (default $FEEDTUNE_DB, else feedtune/feedtune.db in the XDG data folder)")
+	flags.StringVar(&g.config, "config", "", "a YAML `FILE` with long flag names as keys; flags override it")
+	flags.BoolVar(&g.json, "json", false, "print JSON on stdout")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(newTune(g), newProbe(g), newList(g), newShow(g), newExport(g), newHost(g), newRecord(g), newBench(g))
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "devel")
+	}
+	return "devel"
+}
+
+// print writes value as JSON if that was asked for, and otherwise text.
+func (g *globals) print(cmd *cobra.Command, value any, text string) error {
+	if g.json {
+		return view.JSON(cmd.OutOrStdout(), value)
+	}
+	_, err := fmt.Fprint(cmd.OutOrStdout(), text)
+	return err
+}
+
+func (g *globals) databasePath() (string, error) {
+	if g.db != "" {
+		return g.db, nil
+	}
+	return storage.DefaultPath()
+}
+
+// withDatabase opens the database with storage.Open or storage.OpenExisting, for the time of use.
+func (g *globals) withDatabase(open func(string) (*storage.DB, error), use func(*storage.DB) error) error {
+	path, err := g.databasePath()
+	if err != nil {
+		return err
+	}
+	db, err := open(path)
+	if errors.Is(err, storage.ErrNoDatabase) {
+		return fmt.Errorf("%w; run `feedtune tune` first, or name another file with --db", err)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(db), db.Close())
+}
+
+// findStudy loads the study that the one optional argument names.
+func (g *globals) findStudy(arguments []string) (study *tuner.Study, err error) {
+	err = g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
+		study, err = session.Find(db, strings.Join(arguments, ""))
+		return err
+	})
+	return study, err
+}
+
+func (g *globals) completeStudies(_ *cobra.Command, arguments []string, _ string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	if len(arguments) == 0 {
+		_ = g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) { // completion has no way to show an error
+			names, err = db.LatestStudies("", "", 200)
+			return err
+		})
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// nextSteps returns the commands that make sense after a study.
+func (g *globals) nextSteps(study *tuner.Study) string {
+	database := ""
+	if g.db != "" {
+		database = " --db " + shell.Quote(g.db)
+	}
+	name := shell.Quote(study.Name)
+	request, err := session.RequestOf(study)
+	text := "\n"
+	if !study.Finished && err == nil {
+		text += fmt.Sprintf("To go on: feedtune tune --study %s%s\n", name, database)
+	}
+	if err == nil && !request.IsNamed() {
+		return text + demoAdvice
+	}
+	if strings.HasPrefix(name, "-") {
+		name = "-- " + name
+	}
+	if study.Best != nil {
+		text += fmt.Sprintf("Next: feedtune export --out loader.yaml%s %s\n", database, name)
+	}
+	return text
+}
+
+const demoAdvice = `That was the built-in loader on generated images. To tune your own, put this in loader.py:
+
+    def make_loader(num_workers=0, prefetch_factor=None, batch_size=32):
+        return DataLoader(dataset, batch_size, num_workers=num_workers, prefetch_factor=prefetch_factor)
+
+and run: feedtune tune loader.py:make_loader
+`

@@ -1,0 +1,39 @@
+//go:build slow
+
+package main
+
+import (
+	"debug/elf"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/feedtune/feedtune/internal/testenv"
+)
+
+func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }
+
+func TestTheREADMEsExamplesAsWritten(t *testing.T) { runREADME(t, "") }
+
+func TestTheStaticBinaryNeedsNoLibcAndNoCheckout(t *testing.T) {
+	dir := t.TempDir()
+	binary := filepath.Join(dir, "feedtune")
+	if output, err := exec.CommandContext(t.Context(), testenv.Path("scripts/build-static.sh"), binary).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	file, err := elf.Open(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
+		t.Error("it is linked dynamically")
+	}
+	tune := exec.CommandContext(t.Context(), binary, "tune", "--budget", "4s", "--db", "x.db")
+	tune.Dir, tune.Env = dir, []string{}
+	if output, err := tune.CombinedOutput(); err != nil || !strings.Contains(string(output), "samples/s") {
+		t.Errorf("%v: %s", err, output)
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+func newTune(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tune [TARGET]",
+		Short: "Search for the best settings, and store every trial",
+		Long: `Search for the best settings, and store every trial.
+
+TARGET is a Python factory (file.py:name or package.module:name), or folders of images and
+tar shards for the built-in loader. Without one, feedtune tunes that loader on generated images.`,
+		Example: `  feedtune tune loader.py:make_loader
+  feedtune tune loader.py:make_loader --batch-size 64 --step 30ms --param pin_memory=true,false
+  feedtune tune ./photos --workers 1..32 --budget 1m --study photos
+  feedtune tune --study photos           # resume it`,
+	}
+	flags := addTargetFlags(cmd)
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
+	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
+	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", tuner.GoalFastest, tuner.GoalCheapest)
+	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", tuner.Samplers()...)
+	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false, "do not start from the answer of an earlier study")
+
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		study, err := tune(cmd, g, flags, arguments)
+		if study == nil || err != nil && !g.json {
+			return err
+		}
+		return errors.Join(err, g.print(cmd, study, view.Study(study)+g.nextSteps(study)))
+	}
+	return cmd
+}
+
+func tune(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string) (study *tuner.Study, err error) {
+	progress := view.NewProgress(os.Stderr)
+	defer progress.Close()
+	options, err := flags.parse(cmd, arguments, progress)
+	if err != nil {
+		return nil, err
+	}
+	options.Progress, options.Began = progress.Update, progress.Began
+	err = g.withDatabase(storage.Open, func(db *storage.DB) (err error) {
+		study, err = session.Tune(cmd.Context(), db, options)
+		return err
+	})
+	if study != nil && study.Best == nil && cmd.Context().Err() != nil {
+		err = cmd.Context().Err()
+	}
+	return study, err
+}

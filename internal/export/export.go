@@ -1,0 +1,81 @@
+// Package export writes a study's answer in the formats that jobs read. Each format is one file.
+package export
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A Result is an exported file, and what its user should be told.
+type Result struct {
+	Data  []byte
+	Notes []string
+}
+
+var formats = map[string]func(*tuner.Study) (Result, error){
+	"json":  asJSON,
+	"yaml":  asYAML,
+	"toml":  asTOML,
+	"env":   asEnv,
+	"torch": asTorch,
+}
+
+// Formats returns the names of the formats.
+func Formats() []string { return slices.Sorted(maps.Keys(formats)) }
+
+// FormatOf returns the format that a file's name suggests, or "".
+func FormatOf(path string) string {
+	extension := strings.TrimPrefix(strings.ToLower(filepath.Ext(path)), ".")
+	if extension == "yml" {
+		return "yaml"
+	}
+	if formats[extension] == nil {
+		return ""
+	}
+	return extension
+}
+
+// Answer returns the study's best configuration in a format.
+func Answer(study *tuner.Study, format string) (Result, error) {
+	write := formats[strings.ToLower(format)]
+	if write == nil {
+		return Result{}, fmt.Errorf("there is no format %q; choose from %s", format, strings.Join(Formats(), ", "))
+	}
+	if study.Best == nil {
+		return Result{}, fmt.Errorf("the study %q has no answer to export; `feedtune show` says why", study.Name)
+	}
+	return write(study)
+}
+
+// header returns comment lines that say where the figures hold. %q keeps users' text on its line.
+func header(study *tuner.Study) string {
+	best := study.Best
+	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (95%% interval %.0f to %.0f) on %g cores\n",
+		study.Name, best.Rate, best.Low, best.High, study.Host.Cores)
+	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
+		lines += fmt.Sprintf("# measured with %s=%q\n", name, study.Host.Threads[name])
+	}
+	if _, hasPrefetch := best.Config[probe.Prefetch]; hasPrefetch && best.Config.InProcess() {
+		lines += "# with 0 workers, give PyTorch prefetch_factor=None\n"
+	}
+	return lines
+}
+
+// byKnob encodes one knob at a time, which keeps them in display order.
+func byKnob(study *tuner.Study, encode func(knob string, value any) ([]byte, error)) (Result, error) {
+	data := []byte(header(study))
+	for _, knob := range study.Best.Config.Names() {
+		line, err := encode(knob, study.Best.Config[knob])
+		if err != nil {
+			return Result{}, err
+		}
+		data = append(data, line...)
+	}
+	return Result{Data: data}, nil
+}

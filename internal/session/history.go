@@ -1,0 +1,81 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// lookBack is how many of the latest matching studies are read.
+const lookBack = 20
+
+// startFromHistory returns the latest answer for the same target, goal and step on
+// like hardware. A study that repeats an earlier one's seed starts where that one
+// did, or the seed would not reproduce it.
+func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, error) {
+	studies, err := latest(db, tuner.TargetKey, wanted.Target, lookBack)
+	var start probe.Config
+	for _, study := range studies {
+		if study.Goal != wanted.Goal || study.Step != wanted.Step || !study.Host.Like(wanted.Host) {
+			continue
+		}
+		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {
+			return study.Start, nil
+		}
+		if start == nil && study.Best != nil && wanted.Sampler == tuner.SamplerFeedtune {
+			start = study.Best.Config
+		}
+	}
+	return start, err
+}
+
+// Find returns the named study. With no name it is the latest one that was
+// started from this folder, or else the latest.
+func Find(db *storage.DB, name string) (*tuner.Study, error) {
+	if name != "" {
+		return tuner.Load(db, name)
+	}
+	folder, _ := os.Getwd() // without one, the latest of all will do
+	for _, key := range []string{tuner.FolderKey, ""} {
+		names, err := db.LatestStudies(key, folder, lookBack)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if study, err := tuner.Load(db, name); !errors.Is(err, tuner.ErrNotStarted) {
+				return study, err
+			}
+		}
+	}
+	return nil, fmt.Errorf("%w in %s yet; run `feedtune tune`, or name another database with --db", storage.ErrNoStudy, db.Path())
+}
+
+// Each visits every study, the latest first.
+func Each(db *storage.DB, visit func(*tuner.Study)) error {
+	return each(db, "", "", -1, visit)
+}
+
+func latest(db *storage.DB, key, value string, limit int) ([]*tuner.Study, error) {
+	var studies []*tuner.Study
+	err := each(db, key, value, limit, func(study *tuner.Study) { studies = append(studies, study) })
+	return studies, err
+}
+
+func each(db *storage.DB, key, value string, limit int, visit func(*tuner.Study)) error {
+	names, err := db.LatestStudies(key, value, limit)
+	for _, name := range names {
+		study, err := tuner.Load(db, name)
+		if errors.Is(err, tuner.ErrNotStarted) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		visit(study)
+	}
+	return err
+}

@@ -1,0 +1,210 @@
+// Package session joins a target, the tuner and the database into what the commands do.
+package session
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// DemoBudget is the default budget when no target is named.
+const DemoBudget = 30 * time.Second
+
+const (
+	requestKey    = "request"
+	maxNameLength = 200
+)
+
+// Options are what a user may say to tune. A zero means that it was left unsaid.
+type Options struct {
+	Request              target.Request
+	Study                string
+	Goal, Sampler        string
+	Seed                 *uint64
+	Budget, StartTimeout time.Duration
+	Step                 time.Duration
+	// NoHistory keeps earlier studies from giving the starting point.
+	NoHistory bool
+
+	// Starting is called before the target is opened, and Began once the study is known.
+	Starting func(target string)
+	Began    func(name string, definition tuner.Definition, resumed bool)
+	Progress func(tuner.Progress)
+}
+
+// Tune runs or resumes a study. Like tuner.Tune, it may return a study with an error.
+func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, error) {
+	earlier, err := named(db, options.Study)
+	if err != nil {
+		return nil, err
+	}
+	if earlier != nil {
+		if err := options.inherit(earlier); err != nil {
+			return nil, err
+		}
+	}
+	definition, err := options.definition()
+	if err != nil {
+		return nil, err
+	}
+	sameRequest := earlier != nil && earlier.Settings[requestKey] == definition.Settings[requestKey]
+	if sameRequest && earlier.Finished && earlier.Goal == definition.Goal &&
+		earlier.Sampler == definition.Sampler && earlier.Step == definition.Step {
+		return earlier, nil
+	}
+
+	opened, err := options.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	definition.Space, definition.Defaults, definition.Host = options.space(opened), opened.Defaults, opened.Host
+	if sameRequest {
+		definition.Space = earlier.Space // the default ranges follow free memory, which moves
+	}
+	if earlier == nil && !options.NoHistory {
+		if definition.Start, err = startFromHistory(db, definition); err != nil {
+			return nil, err
+		}
+	}
+	if options.Study == "" {
+		if options.Study, err = reserveName(db, options.Request.ShortName()); err != nil {
+			return nil, err
+		}
+	}
+	if options.Budget == 0 && !options.Request.IsNamed() {
+		options.Budget = DemoBudget
+	}
+	options.Began(options.Study, definition, earlier != nil)
+	return tuner.Tune(ctx, opened.Objective, tuner.Options{
+		Definition:   definition,
+		Name:         options.Study,
+		Storage:      db,
+		Budget:       options.Budget,
+		StartTimeout: options.StartTimeout,
+		Elapsed:      opened.StartUp,
+		Progress:     options.Progress,
+	})
+}
+
+// named returns the stored study of that name, or nil if there is none to resume.
+func named(db *storage.DB, name string) (*tuner.Study, error) {
+	if len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, fmt.Errorf("--study takes one line of up to %d bytes; choose a shorter or plainer name", maxNameLength)
+	}
+	study, err := tuner.Load(db, name)
+	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, tuner.ErrNotStarted) {
+		return nil, nil
+	}
+	return study, err
+}
+
+// inherit fills what was left unsaid from the study that is resumed.
+func (o *Options) inherit(earlier *tuner.Study) error {
+	stored, err := RequestOf(earlier)
+	if err != nil {
+		return err
+	}
+	r := &o.Request
+	if !r.IsNamed() {
+		r.Factory, r.Data, r.Replay = stored.Factory, stored.Data, stored.Replay
+	}
+	if len(r.Knobs) == 0 {
+		r.Knobs = stored.Knobs
+	}
+	if r.Cold == nil {
+		r.Cold = stored.Cold
+	}
+	if r.CountBy == "" && r.SamplesPerBatch == 0 {
+		r.CountBy, r.SamplesPerBatch = stored.CountBy, stored.SamplesPerBatch
+	}
+	r.Python = cmp.Or(r.Python, stored.Python)
+	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
+	o.Seed = &earlier.Seed
+	return nil
+}
+
+// RequestOf returns the target of a study that the command started.
+func RequestOf(study *tuner.Study) (target.Request, error) {
+	var request target.Request
+	if json.Unmarshal([]byte(study.Settings[requestKey]), &request) != nil {
+		return request, fmt.Errorf("the study %q was started by a Go program, which alone can resume it; choose another name", study.Name)
+	}
+	return request, nil
+}
+
+// definition returns all of the definition that is known before the target is opened.
+func (o *Options) definition() (tuner.Definition, error) {
+	if err := o.Request.Resolve(); err != nil {
+		return tuner.Definition{}, err
+	}
+	if o.Request.Replay != "" && o.Step > 0 {
+		return tuner.Definition{}, errors.New("a landscape holds its own step times; leave out --step")
+	}
+	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
+	request, err := json.Marshal(o.Request)
+	folder, _ := os.Getwd() // a study does without
+	return tuner.Definition{
+		Target:   o.Request.Name(),
+		Folder:   folder,
+		Settings: map[string]string{requestKey: string(request)},
+		Goal:     cmp.Or(o.Goal, tuner.GoalFastest),
+		Sampler:  cmp.Or(o.Sampler, tuner.SamplerFeedtune),
+		Seed:     seedOr(o.Seed),
+		Step:     o.Step,
+	}, err
+}
+
+func (o *Options) open(ctx context.Context) (*target.Target, error) {
+	o.Starting(o.Request.Name())
+	return target.Open(ctx, o.Request, o.StartTimeout)
+}
+
+// seedOr returns the given seed, or a new one that is short enough to type.
+func seedOr(given *uint64) uint64 {
+	if given != nil {
+		return *given
+	}
+	return rand.Uint64N(1_000_000)
+}
+
+// space keeps the batch size for GoalCheapest under an emulated step, which the
+// smallest batch would always keep busy.
+func (o *Options) space(opened *target.Target) tuner.Space {
+	space := slices.Clone(opened.Space)
+	for i, knob := range space {
+		if knob.Name == probe.BatchSize && o.Goal == tuner.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
+			space[i].Values = probe.Values{opened.Defaults[knob.Name]}
+		}
+	}
+	return space
+}
+
+// reserveName takes a name that no other study has, even one that starts in the same second.
+func reserveName(db *storage.DB, stem string) (string, error) {
+	stem = strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' {
+			return r
+		}
+		return '-'
+	}, stem)
+	stem = fmt.Sprintf("%.40s-%s", cmp.Or(strings.Trim(stem, "-"), "study"), time.Now().Format("20060102-150405"))
+	for name, n := stem, 2; ; name, n = fmt.Sprintf("%s-%d", stem, n), n+1 {
+		if _, err := db.CreateNewStudy(name); !errors.Is(err, storage.ErrNameTaken) {
+			return name, err
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A Request is a target as the user named it. It is stored with a study, so
+// that the study's name is enough to resume it. With no Factory, Data or
+// Replay, the target is the built-in loader on generated images.
+type Request struct {
+	Factory string   `json:"factory,omitempty"`
+	Data    []string `json:"data,omitempty"`
+	Replay  string   `json:"replay,omitempty"`
+	// Knobs holds the text of each knob's values.
+	Knobs map[string]string `json:"knobs,omitempty"`
+
+	Python          string `json:"python,omitempty"`
+	CountBy         string `json:"count_by,omitempty"`
+	SamplesPerBatch int    `json:"samples_per_batch,omitempty"`
+	// Cold lists the files and folders to drop from the page cache before each probe.
+	Cold []string `json:"cold,omitempty"`
+
+	// Output, if set, gets what the user's code prints.
+	Output io.Writer `json:"-"`
+}
+
+// ColdData in Request.Cold stands for the target's own data.
+const ColdData = "<target>"
+
+// SetArguments sorts the positional arguments into a factory or data.
+func (r *Request) SetArguments(arguments []string) error {
+	for _, argument := range arguments {
+		_, err := os.Stat(argument)
+		isScript := strings.EqualFold(filepath.Ext(argument), ".py")
+		switch {
+		case strings.Contains(argument, "://"):
+			return errors.New("the built-in loader reads local files only; copy some shards here, or tune a factory that streams them")
+		case isScript || err != nil && strings.Contains(argument, ":"):
+			if len(arguments) > 1 {
+				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional value needs its =, as in --cold=DIR", len(arguments))
+			}
+			r.Factory = argument
+		case err != nil:
+			return fmt.Errorf("there is no file or folder %s; name a folder of images, tar shards, or a factory as file.py:function", argument)
+		default:
+			r.Data = append(r.Data, argument)
+		}
+	}
+	return nil
+}
+
+// IsNamed reports whether the user named a target at all.
+func (r Request) IsNamed() bool { return r.Factory != "" || r.Data != nil || r.Replay != "" }
+
+// Resolve checks all that can be checked without starting anything, and makes paths absolute.
+func (r *Request) Resolve() error {
+	if _, err := r.specs(); err != nil {
+		return err
+	}
+	switch {
+	case r.Replay != "" && (r.Factory != "" || r.Data != nil):
+		return errors.New("--replay is the target; leave out the other one")
+	case r.Replay != "" && r.Cold != nil:
+		return errors.New("a replay reads no files; leave out --cold")
+	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
+		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
+	case r.Factory != "" && slices.Contains(r.Cold, ColdData):
+		return errors.New("feedtune cannot know which files a factory reads; name them, as in --cold=/data/train")
+	}
+	var err error
+	if r.Factory != "" {
+		if r.Factory, err = python.ResolveTarget(r.Factory); err != nil {
+			return err
+		}
+		if r.Python, err = python.FindInterpreter(r.Python); err != nil {
+			return err
+		}
+	}
+	absolute := func(path *string) {
+		if *path != "" && *path != ColdData && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	absolute(&r.Replay)
+	for i := range r.Data {
+		absolute(&r.Data[i])
+	}
+	for i := range r.Cold {
+		absolute(&r.Cold[i])
+	}
+	return err
+}
+
+// Name identifies a resolved target among the stored studies.
+func (r Request) Name() string {
+	switch {
+	case r.Factory != "":
+		return r.Factory
+	case r.Replay != "":
+		return "replay of " + r.Replay
+	case r.Data != nil:
+		return strings.Join(r.Data, " ")
+	}
+	return "generated images"
+}
+
+// ShortName is a word for the target, such as its file's name.
+func (r Request) ShortName() string {
+	source, _, _ := strings.Cut(filepath.Base(r.Factory), ":")
+	switch {
+	case r.Factory != "":
+		return strings.TrimSuffix(source, ".py")
+	case r.Replay != "":
+		source = filepath.Base(r.Replay)
+	case r.Data != nil:
+		source = filepath.Base(r.Data[0])
+	default:
+		return "demo"
+	}
+	return strings.TrimSuffix(source, filepath.Ext(source))
+}
+
+func (r Request) specs() (map[string]tuner.Spec, error) {
+	specs := map[string]tuner.Spec{}
+	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
+		text := r.Knobs[knob]
+		if pair := knob + "=" + text; redact.Text(pair) != pair {
+			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable", FlagOf(knob))
+		}
+		spec, err := tuner.ParseSpec(knob, text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", FlagOf(knob), err)
+		}
+		specs[knob] = spec
+	}
+	return specs, nil
+}
+
+// FlagOf returns the flag that sets a knob.
+func FlagOf(knob string) string {
+	if slices.Contains(probe.StandardKnobs(), knob) {
+		return "--" + strings.ReplaceAll(knob, "_", "-")
+	}
+	return "--param " + knob
+}

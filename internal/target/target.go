@@ -1,0 +1,221 @@
+// Package target turns what a user named into an objective, a space and a baseline.
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/objectives/builtin"
+	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/objectives/replay"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A Target is ready to be probed. It must be closed.
+type Target struct {
+	Objective probe.Objective
+	Space     tuner.Space
+	Defaults  probe.Config
+	Host      host.Info
+	// StartUp is the time that opening it took, on its own clock.
+	StartUp time.Duration
+	Close   func()
+}
+
+// Open starts the target of a resolved request, within timeout.
+func Open(ctx context.Context, request Request, timeout time.Duration) (*Target, error) {
+	specs, err := request.specs()
+	if err != nil {
+		return nil, err
+	}
+	if request.Replay != "" {
+		return openReplay(request.Replay, specs)
+	}
+	began := time.Now()
+	t := &Target{Host: host.Detect(ctx), Close: func() {}}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("the import took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
+	defer cancel()
+	if request.Factory != "" {
+		err = t.openFactory(ctx, request, specs)
+	} else {
+		err = t.openBuiltin(request, specs)
+	}
+	if err == nil {
+		err = t.Space.Validate()
+	}
+	if err != nil {
+		t.Close()
+		return nil, err
+	}
+	t.StartUp = time.Since(began)
+	return t, nil
+}
+
+func (t *Target) openFactory(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
+	if err := host.Evict(request.Cold...); err != nil {
+		return err
+	}
+	factory, err := python.Open(ctx, python.Options{
+		Target:          request.Factory,
+		Interpreter:     request.Python,
+		CountBy:         request.CountBy,
+		SamplesPerBatch: request.SamplesPerBatch,
+		Output:          request.Output,
+	})
+	if err != nil {
+		return err
+	}
+	t.Objective, t.Close = live{factory, factory.Versions, request.Cold}, factory.Close
+	var unset []string
+	if t.Defaults, unset, err = factory.Signature().Knobs(slices.Collect(maps.Keys(specs))); err != nil {
+		return err
+	}
+	for _, knob := range unset {
+		if spec, given := specs[knob]; given {
+			t.Defaults[knob] = spec.Values()[0]
+		} else if knob == probe.BatchSize {
+			t.Defaults[knob] = usualBatchSize
+		} else {
+			return fmt.Errorf("the factory gives %s no default; add one, or pass %s", knob, FlagOf(knob))
+		}
+	}
+	if len(t.Defaults) == 0 {
+		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, batch_size and buffer_size")
+	}
+	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
+		return tuner.DefaultValues(knob, t.Defaults[knob], t.Host)
+	})
+	return nil
+}
+
+// usualBatchSize is the baseline of a factory that takes a batch size and gives no default.
+const usualBatchSize = 32
+
+func (t *Target) openBuiltin(request Request, specs map[string]tuner.Spec) error {
+	t.Defaults = builtin.Defaults()
+	for knob := range specs {
+		if _, known := t.Defaults[knob]; !known {
+			return fmt.Errorf("the built-in loader has no knob %q; it has %v", knob, t.Defaults.Names())
+		}
+	}
+	if spec, given := specs[probe.BufferSize]; given && spec.Allows(0) {
+		return errors.New("--buffer-size: the built-in loader cannot read 0 bytes at once; give a size such as 64KiB")
+	}
+	paths := request.Data
+	if paths == nil {
+		dir, err := os.MkdirTemp("", "feedtune-")
+		if err != nil {
+			return fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
+		}
+		t.Close = func() { _ = os.RemoveAll(dir) } // the answer matters more than a leftover
+		if paths, err = builtin.Generate(dir); err != nil {
+			return err
+		}
+	}
+	loader, err := builtin.Open(paths...)
+	if err != nil {
+		return err
+	}
+	cold := request.Cold
+	if i := slices.Index(cold, ColdData); i >= 0 {
+		cold = slices.Concat(cold[:i], cold[i+1:], slices.Compact(slices.Sorted(slices.Values(paths))))
+	}
+	t.Objective = live{loader, func() map[string]string { return map[string]string{"go": runtime.Version()} }, cold}
+	ranges := builtinRanges(t.Host)
+	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values { return ranges[knob] })
+	return nil
+}
+
+// builtinRanges gives up depth, then batch size, then workers, until the fullest
+// queues take no more than a quarter of the memory.
+func builtinRanges(machine host.Info) map[string]probe.Values {
+	ranges := map[string]probe.Values{probe.BufferSize: {4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20}}
+	for _, knob := range []string{probe.Workers, probe.Prefetch, probe.BatchSize} {
+		ranges[knob] = tuner.DefaultValues(knob, builtin.Defaults()[knob], machine)
+	}
+	fullest := func() int64 {
+		top := probe.Config{}
+		for knob, values := range ranges {
+			top[knob] = values[len(values)-1]
+		}
+		return int64(top.Int(probe.Workers)*top.Int(probe.Prefetch)*top.Int(probe.BatchSize)) * builtin.SampleBytes
+	}
+	for _, knob := range []string{probe.Prefetch, probe.BatchSize, probe.Workers} {
+		keep := slices.Index(ranges[knob], builtin.Defaults()[knob]) + 1
+		for len(ranges[knob]) > keep && machine.MemoryBytes > 0 && fullest() > machine.MemoryBytes/4 {
+			ranges[knob] = ranges[knob][:len(ranges[knob])-1]
+		}
+	}
+	return ranges
+}
+
+func spaceOf(defaults probe.Config, specs map[string]tuner.Spec, fallback func(string) probe.Values) tuner.Space {
+	var space tuner.Space
+	for _, knob := range defaults.Names() {
+		values := fallback(knob)
+		if spec, given := specs[knob]; given {
+			values = spec.Values()
+		}
+		space = append(space, tuner.Knob{Name: knob, Values: values})
+	}
+	return space
+}
+
+func openReplay(path string, specs map[string]tuner.Spec) (*Target, error) {
+	landscape, err := replay.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	t := OfLandscape(landscape)
+	for knob := range specs {
+		if landscape.Space[knob] == nil {
+			return nil, fmt.Errorf("the landscape has no knob %q; it has %v", knob, landscape.Knobs())
+		}
+	}
+	for i, knob := range t.Space {
+		spec, given := specs[knob.Name]
+		if !given {
+			continue
+		}
+		t.Space[i].Values = slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool { return !spec.Allows(value) })
+		if len(t.Space[i].Values) == 0 {
+			return nil, fmt.Errorf("%s: the landscape has none of those values; it has %s", FlagOf(knob.Name), tuner.Space{knob})
+		}
+	}
+	if err := t.Space.Validate(); err != nil {
+		return nil, fmt.Errorf(`%s is no usable landscape: "space": %w`, path, err)
+	}
+	return t, nil
+}
+
+// OfLandscape returns a replay of a whole landscape.
+func OfLandscape(landscape *replay.Landscape) *Target {
+	t := &Target{Objective: replay.New(landscape), Defaults: landscape.Baseline(), Host: landscape.Machine(), Close: func() {}}
+	t.Space = spaceOf(t.Defaults, nil, func(knob string) probe.Values { return landscape.Space[knob] })
+	return t
+}
+
+// live is an objective on the real clock, which may have its files evicted before each probe.
+type live struct {
+	probe.Objective
+	versions func() map[string]string
+	cold     []string
+}
+
+func (l live) Versions() map[string]string { return l.versions() }
+
+func (l live) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	if err := host.Evict(l.cold...); err != nil {
+		return err
+	}
+	return l.Objective.Run(ctx, request, recorder)
+}

@@ -1,0 +1,134 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// Study returns a short table, one line that says how much faster, and the warnings.
+func Study(study *tuner.Study) string {
+	text := fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
+	if !study.Finished {
+		text += ", unfinished"
+	}
+	text += "\n\n"
+	if study.Best == nil {
+		return text + "It has no answer yet.\n" + warningLines(study.Warnings)
+	}
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict(study) + "\n" + warningLines(study.Warnings)
+}
+
+// Probe returns the table of one configuration, and its warnings.
+func Probe(summary probe.Summary, warnings []probe.Warning) string {
+	return summaries(nil, &summary) + warningLines(warnings)
+}
+
+// summaries has a column for each summary, and leaves out the rows that none of them fills.
+func summaries(titles []string, columns ...*probe.Summary) string {
+	columns = slices.DeleteFunc(columns, func(s *probe.Summary) bool { return s == nil })
+	var rows [][]string
+	if titles != nil {
+		rows = append(rows, append([]string{""}, titles[:len(columns)]...))
+	}
+	add := func(label string, cell func(*probe.Summary) string) {
+		row := []string{label}
+		for _, summary := range columns {
+			row = append(row, cell(summary))
+		}
+		if strings.Join(row[1:], "") != "" {
+			rows = append(rows, row)
+		}
+	}
+	when := func(known bool, text string) string {
+		if known {
+			return text
+		}
+		return ""
+	}
+	for _, knob := range columns[0].Config.Names() {
+		add(knob, func(s *probe.Summary) string {
+			if knob == probe.Prefetch && s.Config.InProcess() {
+				return "-"
+			}
+			return probe.FormatValue(knob, s.Config[knob])
+		})
+	}
+	add("samples/s", func(s *probe.Summary) string { return Rate(s.Rate) })
+	add("95% interval", func(s *probe.Summary) string { return Rate(s.Low) + " to " + Rate(s.High) })
+	add("while filling", func(s *probe.Summary) string { return when(s.FillingRate > 0, Rate(s.FillingRate)) })
+	add("step busy", func(s *probe.Summary) string {
+		return when(s.WaitShare < 0.995, fmt.Sprintf("%.0f%%", 100*(1-s.WaitShare)))
+	})
+	add("factory", func(s *probe.Summary) string { return when(s.FactorySeconds >= 0.1, duration(s.FactorySeconds)) })
+	add("first batch", func(s *probe.Summary) string { return duration(s.FirstBatchSeconds) })
+	add("one epoch", func(s *probe.Summary) string { return when(s.EpochSeconds > 0, duration(s.EpochSeconds)) })
+	add("page cache", func(s *probe.Summary) string { return s.Cache })
+	return Table(rows)
+}
+
+func verdict(study *tuner.Study) string {
+	gain := study.Gain
+	keepsBaseline := study.Best.Config.Equal(study.Defaults)
+	switch {
+	case keepsBaseline && study.Finished:
+		return "No gain found: keep your present settings."
+	case keepsBaseline || study.Baseline == nil:
+		return "No gain found so far."
+	case gain == nil:
+		return fmt.Sprintf("About %s the baseline's rate, not confirmed.", times(study.Best.Rate/study.Baseline.Rate))
+	}
+	interval := fmt.Sprintf("95%% interval %s to %s", times(gain.Low), times(gain.High))
+	switch {
+	case study.Goal == tuner.GoalCheapest:
+		return fmt.Sprintf("The cheapest settings found keep the step %.0f%% busy, at %s the baseline's rate (%s).",
+			100*(1-study.Best.WaitShare), times(gain.Ratio), interval)
+	case study.GainConfirmed:
+		return fmt.Sprintf("%s faster than the baseline (%s). The tuning pays for itself after %s of the job.",
+			times(gain.Ratio), interval, duration(study.PaybackSeconds))
+	case gain.Ratio >= tuner.LikelyGain:
+		return fmt.Sprintf("No gain confirmed: the best ran at %s the baseline's rate, but the probes were noisy (%s).", times(gain.Ratio), interval)
+	case !study.Space.Contains(study.Defaults):
+		return fmt.Sprintf("No gain found: the best inside the given ranges runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
+	}
+	return fmt.Sprintf("No gain found, but these settings do as well with less CPU or memory (%s).", interval)
+}
+
+func times(ratio float64) string {
+	if ratio < 10 {
+		return fmt.Sprintf("%.2fx", ratio)
+	}
+	return fmt.Sprintf("%.1fx", ratio)
+}
+
+// Trials returns a table of every trial.
+func Trials(study *tuner.Study) string {
+	rows := [][]string{slices.Concat([]string{"trial", "phase"}, study.Defaults.Names(), []string{"samples/s", "first batch", "state"})}
+	for i, trial := range study.Trials {
+		row := []string{strconv.Itoa(i + 1), trial.Phase}
+		for _, knob := range study.Defaults.Names() {
+			row = append(row, probe.FormatValue(knob, trial.Config[knob]))
+		}
+		if trial.Rate > 0 {
+			row = append(row, Rate(trial.Rate), duration(trial.FirstBatchSeconds))
+		} else {
+			row = append(row, "-", "-")
+		}
+		rows = append(rows, append(row, stateOf(trial)))
+	}
+	return Table(rows)
+}
+
+func stateOf(trial tuner.Trial) string {
+	switch {
+	case trial.Failure != nil:
+		return trial.State + ": " + *trial.Failure
+	case trial.Disturbed:
+		return "disturbed"
+	}
+	return trial.State
+}

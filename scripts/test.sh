@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs the linters and the tests, after installing what they need. --all adds the slow tests.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tags=()
+case "${1:-}" in
+  "") ;;
+  --all) tags=(-tags slow) ;;
+  *) echo "usage: scripts/test.sh [--all]" >&2; exit 2 ;;
+esac
+
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
+
+echo "== gofmt, golangci-lint, ruff, mypy"
+unformatted=$(gofmt -l .)
+if [ -n "$unformatted" ]; then
+  printf 'gofmt would change:\n%s\n' "$unformatted" >&2
+  exit 1
+fi
+"$tools/bin/golangci-lint" run
+"$tools/venv/bin/ruff" check
+"$tools/venv/bin/ruff" format --check
+"$tools/venv/bin/mypy" --cache-dir "$tools/mypy"
+
+echo "== macOS compiles"
+GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go build ./...
+
+echo "== tests"
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+status=0
+# One package at a time, since the real loaders need the cores to themselves.
+go test -race -count=1 -p 1 -timeout 30m -v "${tags[@]}" ./... >"$log" 2>&1 || status=$?
+if [ "$status" -ne 0 ]; then
+  grep -vE '^ *(=== |--- PASS)' "$log"
+else
+  grep -E '^ok|--- SKIP' "$log"
+fi
+count() { grep -cE "^ *--- $1" "$log" || true; }
+echo "$(count PASS) passed, $(count FAIL) failed, $(count SKIP) skipped"
+[ "$status" -eq 0 ] && [ "$(count SKIP)" -eq 0 ]
