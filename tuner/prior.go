@@ -152,28 +152,33 @@ func (g *grid) extremes() (low, high load) {
 	return g.load(least), g.load(most)
 }
 
+// thinning is the inverse of how much larger than at the baseline each knob is.
+type thinning struct{ prefetch, batch, buffer float64 }
+
 // rates returns log2 of the rate at a load, and of the step's ceiling there.
-func (m imagined) rates(at, baseline load) (rate, ofStep float64) {
-	spread := func(share, doublings float64) float64 { return -math.Log2(1 - share + share*math.Exp2(-doublings)) }
-	workers := m.perWorker + at.workers + spread(m.perRead, at.buffer-baseline.buffer)
-	loader := softMin(workers, m.ofMachine, sharpness) + spread(m.perBatch, at.batch-baseline.batch) -
-		m.batch.at(at.batch) - m.buffer.at(at.buffer)
+func (m *imagined) rates(at load, by thinning) (rate, ofStep float64) {
+	left := func(share, factor float64) float64 { return 1 - share + share*factor }
+	workers := m.perWorker + at.workers - log2(left(m.perRead, by.buffer))
+	loader := softMin(workers, m.ofMachine, sharpness) - m.batch.at(at.batch) - m.buffer.at(at.buffer)
 	if at.inFlight() > m.cliffAt {
 		loader -= m.cliffDrop
 	}
-	ofStep = m.ofStep + spread(m.stepPerBatch, at.batch-baseline.batch)
+	ofStep = m.ofStep - log2(left(m.stepPerBatch, by.batch))
 	if at.inProcess {
-		return softMin(loader, ofStep, 1), ofStep
+		return softMin(loader-log2(left(m.perBatch, by.batch)), ofStep, 1), ofStep
 	}
-	loader += spread(m.perRefill, at.prefetch) - m.prefetch.at(at.prefetch) - m.crowding.at(at.workers)
+	loader -= log2(left(m.perBatch, by.batch)*left(m.perRefill, by.prefetch)) + m.prefetch.at(at.prefetch) + m.crowding.at(at.workers)
 	return softMin(loader, ofStep, sharpness), ofStep
 }
+
+// log2 is faster than math.Log2, and the prior is most of what a choice costs.
+func log2(x float64) float64 { return math.Log(x) * math.Log2E }
 
 const sharpness = 4
 
 // softMin is the lesser of two log2 rates with the corner rounded. At a sharpness of 1, their times add.
 func softMin(a, b, sharpness float64) float64 {
-	return min(a, b) - math.Log2(1+math.Exp2(-sharpness*math.Abs(a-b)))/sharpness
+	return min(a, b) - log2(1+math.Exp(-sharpness*math.Ln2*math.Abs(a-b)))/sharpness
 }
 
 // at returns the crowd's opinion of log(rate) or, for GoalCheapest, of the log of the step's busy share.
@@ -185,8 +190,9 @@ func (p *prior) at(where point) opinion {
 	}
 	at, n := p.grid.load(where), float64(len(p.loaders))
 	o.Point = gp.Point{Indexes: where, Features: make([]float64, len(p.loaders))}
-	for i, loader := range p.loaders {
-		rate, ofStep := loader.rates(at, p.baseline)
+	by := thinning{math.Exp2(-at.prefetch), math.Exp2(p.baseline.batch - at.batch), math.Exp2(p.baseline.buffer - at.buffer)}
+	for i := range p.loaders {
+		rate, ofStep := p.loaders[i].rates(at, by)
 		o.logRate += rate * math.Ln2 / n
 		if o.Features[i] = rate * math.Ln2; p.goal == GoalCheapest {
 			o.Features[i] -= ofStep * math.Ln2

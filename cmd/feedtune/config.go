@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,7 @@ func applyConfig(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
+	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")) // text pasted from a web page
 	var document yaml.Node
 	if err := yaml.Unmarshal(data, &document); err != nil {
 		return fmt.Errorf("%s: %w; write one `flag: value` on each line, indented with spaces", path, err)
