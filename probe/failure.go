@@ -9,8 +9,9 @@ import (
 
 // The codes of a Failure.
 const (
-	Crashed = "crashed"
-	Timeout = "timeout"
+	Crashed     = "crashed"
+	Timeout     = "timeout"
+	OutOfMemory = "out_of_memory"
 )
 
 // ErrOutOfTime means that a probe's time limit came before its first batch.
@@ -35,6 +36,14 @@ func (f *Failure) Error() string {
 		parts = append(parts, f.Remedy)
 	}
 	return strings.Join(parts, "\n\n")
+}
+
+// Redacted removes secrets from an error that is a *Failure, and returns any other as it is.
+func Redacted(err error) error {
+	if _, ok := errors.AsType[*Failure](err); ok {
+		return asFailure(err)
+	}
+	return err
 }
 
 // asFailure gives any error a code, and removes secrets before it is stored or shown.

@@ -41,6 +41,10 @@ func Measure(ctx context.Context, objective Objective, request Request, plan Pla
 	case err != nil:
 		return Measurement{}, asFailure(err)
 	}
+	if recorder.result > 0 {
+		took := time.Duration(recorder.firstHeard.Load())
+		return Measurement{Rate: recorder.result, FirstBatchSeconds: took.Seconds(), StartUp: took, WaitShare: 1, Warnings: recorder.warnings}, nil
+	}
 	if recorder.samples == 0 {
 		return Measurement{}, &Failure{
 			Code:    Crashed,

@@ -27,6 +27,7 @@ type Recorder struct {
 	meter    *host.Meter
 	usage    host.Usage
 
+	result    float64
 	nextCheck time.Duration
 	verdict   verdict
 	// The watchdog reads these. They hold a time since start, or -1.
@@ -84,6 +85,28 @@ func (r *Recorder) Batch(batch Batch) bool {
 		r.usage = r.meter.Stop()
 	}
 	return r.verdict == goOn
+}
+
+// Result reports the rate of a whole run, for an Objective that sees no batches.
+func (r *Recorder) Result(samplesPerSecond float64) {
+	r.result, r.verdict = samplesPerSecond, enough
+	r.firstHeard.Store(int64(r.now() - r.start))
+}
+
+// Paused says that the job is alive, and busy with something that is not
+// measured. The time since the last report then counts as no silence.
+func (r *Recorder) Paused() {
+	now := int64(r.now() - r.start)
+	if last := r.lastHeard.Swap(now); r.giveUpAt.Load() >= 0 {
+		r.giveUpAt.Add(now - max(0, last))
+	}
+}
+
+// Restart forgets the batches so far, because the job ended and is started again.
+func (r *Recorder) Restart() {
+	r.batches, r.samples, r.epochs, r.nextCheck = nil, 0, false, 0
+	r.lastHeard.Store(-1)
+	r.giveUpAt.Store(-1)
 }
 
 // TimeLeft returns the time until the plan's limit. An Objective on a virtual

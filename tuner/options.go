@@ -59,6 +59,8 @@ type Definition struct {
 	Seed    uint64 `json:"seed"`
 	// Step is a pause after each batch, in place of a training step.
 	Step time.Duration `json:"step_ns,omitempty"`
+	// Ranks is the number of processes that share the host. Knobs are for one, and rates for all.
+	Ranks int `json:"ranks,omitempty"`
 	// Host is detected if its Cores is 0.
 	Host    host.Info `json:"host"`
 	Created time.Time `json:"created"`
@@ -133,6 +135,7 @@ func (d Definition) differences(wanted Definition) []string {
 	compare("baseline", d.Defaults, wanted.Defaults)
 	compare("goal", d.Goal, wanted.Goal)
 	compare("sampler", d.Sampler, wanted.Sampler)
+	compare("number of ranks", max(1, d.Ranks), max(1, wanted.Ranks))
 	compare("step", d.Step, wanted.Step)
 	if !d.Host.Like(wanted.Host) {
 		compare("hardware", d.Host, wanted.Host)

@@ -93,9 +93,9 @@ func newPrior(g *grid, definition Definition, base probe.Measurement) *prior {
 		if definition.Step > 0 {
 			stepping = 0 // an emulated step sleeps
 		}
-		onCPU = min(1, max(0.02, (base.Cores-stepping)/loading))
+		onCPU = min(1, max(0.02, (base.Cores/float64(max(1, definition.Ranks))-stepping)/loading))
 	}
-	p.enoughWorkers, p.waitsForStorage = definition.Host.Cores/onCPU, onCPU < 0.6
+	p.enoughWorkers, p.waitsForStorage = definition.Host.Share(definition.Ranks).Cores/onCPU, onCPU < 0.6
 	ofCores, offCPU := perWorker+math.Log2(p.enoughWorkers), 1-onCPU
 
 	for _, draw := range stratified(crowd) {

@@ -204,7 +204,7 @@ func (s *search) mostWorkers() float64 {
 			}
 		}
 	}
-	return max(8, 2*s.definition.Host.Cores, 2*tried, nextStep)
+	return max(8, 2*s.definition.Host.Share(s.definition.Ranks).Cores, 2*tried, nextStep)
 }
 
 // slowishRate leans to the low side, because a probe's cost is the inverse of its rate.

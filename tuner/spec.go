@@ -20,6 +20,8 @@ type Spec struct {
 	knob   string
 	values probe.Values
 	ranges [][2]int
+	// written holds each value, and each range's start, in the user's order.
+	written probe.Values
 }
 
 // everyStep is the longest range of which every whole number is searched.
@@ -56,7 +58,7 @@ func (s *Spec) add(item string) error {
 	// Another knob's text may hold two dots, as a path does.
 	if startsWithDigit := strings.IndexAny(from, "-0123456789") == 0; !isRange || !standard && !startsWithDigit {
 		value := parseValue(item, standard)
-		s.values = append(s.values, value)
+		s.values, s.written = append(s.values, value), append(s.written, value)
 		return checkCount(s.knob, value)
 	}
 	low, lowOK := parseValue(strings.TrimSpace(from), standard).(int)
@@ -67,7 +69,7 @@ func (s *Spec) add(item string) error {
 	if low > high {
 		return fmt.Errorf("the range %q runs backwards", item)
 	}
-	s.ranges = append(s.ranges, [2]int{low, high})
+	s.ranges, s.written = append(s.ranges, [2]int{low, high}), append(s.written, low)
 	return cmp.Or(checkCount(s.knob, low), checkCount(s.knob, high))
 }
 
@@ -121,6 +123,9 @@ func (s Spec) Values() probe.Values {
 	}
 	return tidy(values)
 }
+
+// First returns the value that was written first.
+func (s Spec) First() any { return s.written[0] }
 
 // Allows reports whether value is listed or lies in one of the ranges.
 func (s Spec) Allows(value any) bool {

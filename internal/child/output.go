@@ -1,4 +1,4 @@
-package python
+package child
 
 import (
 	"bytes"
@@ -9,14 +9,15 @@ import (
 )
 
 const (
-	tailBytes    = 4 << 10
-	maxLineBytes = 64 << 10
+	tailBytes    = 8 << 10
+	maxLineBytes = 68 << 10
 )
 
 // outputTail keeps the end of what user code prints, to explain a crash. It
 // works in whole lines, so that no secret is cut in two before it is masked.
 type outputTail struct {
-	echo io.Writer
+	echo   io.Writer
+	onLine func(string)
 
 	mu      sync.Mutex
 	tail    []byte
@@ -45,6 +46,11 @@ func (o *outputTail) take(count int) {
 	lines := o.partial[:count]
 	if o.echo != nil && count > 0 {
 		_, _ = io.WriteString(o.echo, redact.Text(string(lines))) // a closed stderr must not block the loader
+	}
+	if o.onLine != nil {
+		for line := range bytes.FieldsFuncSeq(lines, func(r rune) bool { return r == '\n' || r == '\r' }) {
+			o.onLine(string(line))
+		}
 	}
 	o.tail = append(o.tail, lines...)
 	if excess := len(o.tail) - tailBytes; excess > 0 {

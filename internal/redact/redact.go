@@ -42,3 +42,22 @@ func Text(text string) string {
 	}
 	return text
 }
+
+// Arguments returns a command line with its secrets masked, those that follow a flag such as --token too.
+func Arguments(arguments []string) []string {
+	var masked []string
+	for i, argument := range arguments {
+		flag := arguments[max(0, i-1)]
+		name, value, paired := strings.Cut(argument, "=")
+		switch {
+		case paired && len(value) >= minSecretLength && secretFlag.MatchString(name):
+			argument = name + "=" + Mask
+		case i > 0 && strings.HasPrefix(flag, "-") && secretFlag.MatchString(flag) && len(argument) >= minSecretLength:
+			argument = Mask
+		}
+		masked = append(masked, Text(argument))
+	}
+	return masked
+}
+
+var secretFlag = regexp.MustCompile(`(?i)(^|[_.-])(token|secret|passw(or)?d|key)$`)

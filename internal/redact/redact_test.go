@@ -1,6 +1,9 @@
 package redact
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
 	t.Setenv("MY_API_KEY", "planted-in-env")
@@ -23,5 +26,12 @@ func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
 		if got := Text(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestArgumentsAfterASecretFlagAreMasked(t *testing.T) {
+	got := Arguments([]string{"train.py", "--hub_token", "0123456789", "wandb.key=0123456789", "--tokenizer", "bert-base-cased", "--key", "image"})
+	if want := "train.py --hub_token [redacted] wandb.key=[redacted] --tokenizer bert-base-cased --key image"; strings.Join(got, " ") != want {
+		t.Errorf("got %v", got)
 	}
 }

@@ -1,9 +1,11 @@
-// Package python probes a Python factory, through an agent that is embedded in
-// the binary. One warm process serves trial after trial.
+// Package python probes a Python factory or an unedited training script, through
+// an agent that is embedded in the binary. One warm process serves trial after trial.
 package python
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,17 +14,19 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/child"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 )
 
 const (
 	// stopGrace is how long a loader may take to shut down before it is killed.
-	// It is short once the probe has been cancelled.
-	stopGrace, cancelGrace = 6 * time.Second, time.Second
+	stopGrace = 6 * time.Second
+	// exitGrace is the time that the user's atexit handlers get.
+	exitGrace = 2 * time.Second
 	// growthAllowance is added to twice its first size, to tell when a process has grown.
 	growthAllowance = 256 << 20
 )
@@ -33,10 +37,9 @@ type Options struct {
 	Target string
 	// Interpreter is the Python to run. The default is the active environment's.
 	Interpreter string
-	// CountBy is the path of the part of a batch whose length is its number of
-	// samples, and SamplesPerBatch a fixed number. By default the batch is examined.
-	CountBy         string
-	SamplesPerBatch int
+	// Ranks is the number of processes that each run the factory. The default is 1.
+	Ranks int
+	Counting
 	// Output, if set, gets what the user's code prints.
 	Output io.Writer
 }
@@ -48,7 +51,10 @@ type Objective struct {
 	signature    Signature
 	versions     map[string]string
 
-	process    *process
+	// processes is nil until the next trial needs them.
+	processes  []*child.Process
+	team       *team
+	rendezvous string
 	firstSize  int64
 	importTime time.Duration
 }
@@ -64,10 +70,7 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 		return nil, err
 	}
 	if err := o.start(ctx); err != nil {
-		if failure, ok := errors.AsType[*probe.Failure](err); ok {
-			failure.Message, failure.Detail = redact.Text(failure.Message), redact.Text(failure.Detail)
-		}
-		return nil, err
+		return nil, probe.Redacted(err)
 	}
 	return o, nil
 }
@@ -101,118 +104,113 @@ func (o *Objective) Signature() Signature { return o.signature }
 func (o *Objective) Versions() map[string]string { return maps.Clone(o.versions) }
 
 // Close ends Python and every process under it.
-func (o *Objective) Close() {
-	if o.process != nil {
-		o.process.close()
-		o.process = nil
+func (o *Objective) Close() { o.end(exitGrace) }
+
+func (o *Objective) end(grace time.Duration) {
+	if o.team == nil {
+		return
 	}
+	var ending sync.WaitGroup
+	for _, process := range o.processes {
+		ending.Go(process.Awaiter(grace))
+	}
+	o.team.send(map[string]any{"op": "exit"})
+	ending.Wait()
+	o.team.close()
+	if o.rendezvous != "" {
+		_ = os.Remove(o.rendezvous) // PyTorch removes it after a clean exit
+	}
+	o.processes, o.team = nil, nil
 }
 
 func (o *Objective) start(ctx context.Context) error {
 	began := time.Now()
-	p, err := startProcess(o.options.Interpreter, o.options.Output)
-	if err != nil {
-		return err
+	o.team = newTeam()
+	ranks := max(1, o.options.Ranks)
+	if ranks > 1 {
+		o.rendezvous = filepath.Join(os.TempDir(), "feedtune-ranks-"+rand.Text())
 	}
-	p.send(map[string]any{"op": "load", "source": o.source, "name": o.name})
-	ready, err := p.next(ctx)
-	if err != nil {
-		p.kill()
-		return err
+	for rank := range ranks {
+		process, err := startAgent(o.team, o.options, rankEnvironment(rank, ranks))
+		if err != nil {
+			o.end(0)
+			return err
+		}
+		o.processes = append(o.processes, process)
 	}
-	o.process, o.firstSize, o.signature, o.importTime = p, 0, ready.Signature, time.Since(began)
-	maps.Copy(o.versions, ready.Versions)
+	o.team.send(map[string]any{"op": "load", "source": o.source, "name": o.name, "rendezvous": o.rendezvous})
+	ready, err := o.team.collect(ctx, "ready")
+	if err != nil {
+		return o.fail(err)
+	}
+	o.firstSize, o.signature, o.importTime = 0, ready[0].Signature, time.Since(began)
+	maps.Copy(o.versions, ready[0].Versions)
 	return nil
+}
+
+// rankEnvironment follows torchrun, which also gives each rank one OpenMP thread.
+func rankEnvironment(rank, ranks int) []string {
+	if ranks == 1 {
+		return nil
+	}
+	environment := []string{
+		fmt.Sprint("RANK=", rank), fmt.Sprint("LOCAL_RANK=", rank), fmt.Sprint("WORLD_SIZE=", ranks), fmt.Sprint("LOCAL_WORLD_SIZE=", ranks),
+		"OMP_NUM_THREADS=" + cmp.Or(os.Getenv("OMP_NUM_THREADS"), "1"),
+	}
+	if runtime.GOOS == "linux" {
+		environment = append(environment, "GLOO_SOCKET_IFNAME=lo")
+	}
+	return environment
+}
+
+// fail ends the processes, which after a failure may hold anything, and explains an agent's death.
+func (o *Objective) fail(err error) error {
+	if death, died := errors.AsType[errGone](err); died {
+		process := o.processes[death.member]
+		process.Awaiter(exitGrace)()
+		err = process.Failure(fmt.Sprintf("%s ended unasked (%s)", o.options.Interpreter, process.State()),
+			"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")
+	}
+	o.end(0)
+	return err
 }
 
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	if o.process == nil {
+	if o.team == nil {
 		if err := o.start(ctx); err != nil {
 			return err
 		}
 	}
-	recorder.Watch(o.process.cmd.Process.Pid)
-	o.process.send(map[string]any{
-		"op":                "run",
-		"arguments":         o.signature.arguments(request.Config),
-		"batch_size":        request.Config[probe.BatchSize],
-		"step_ns":           request.Step,
-		"seed":              request.Seed >> 1, // PyTorch takes signed seeds
-		"count_by":          o.options.CountBy,
-		"samples_per_batch": o.options.SamplesPerBatch,
-	})
-	err := o.relay(ctx, request.Config, recorder)
-	// After a failure the process may hold anything, so the next trial gets a new one.
+	if recorder.Watch(o.processes[0].Pid()); len(o.processes) > 1 {
+		recorder.Watch(os.Getpid()) // all ranks are under it
+	}
+	o.team.send(o.options.runCommand(request, o.signature.arguments(request.Config)))
+	err := relay(ctx, o.team, &apart{waiting: make([][]probe.Batch, len(o.processes))}, request.Config, o.importTime, recorder)
 	if failed := err != nil && ctx.Err() == nil; failed || !o.stop(ctx, recorder) {
-		o.process.kill()
-		o.process = nil
-	} else if o.hasGrown() {
+		return o.fail(err)
+	}
+	if o.hasGrown() {
 		o.Close()
 	}
 	return err
 }
 
-// relay passes the agent's events on until the recorder has enough.
-func (o *Objective) relay(ctx context.Context, config probe.Config, recorder *probe.Recorder) error {
-	for {
-		e, err := o.process.next(ctx)
-		if err != nil {
-			return err
-		}
-		if e.Event == "loader" {
-			recorder.Loader(probe.Loader{
-				Effective:       e.Effective,
-				FactoryTime:     e.FactoryTime,
-				EpochSamples:    e.EpochSamples,
-				RestartsWorkers: e.RestartsWorkers,
-				WorkerImports:   o.workerImports(e, config),
-				Opaque:          e.Opaque,
-				FillSamples:     config.Int(probe.BufferSize) * max(1, config.Int(probe.Workers)),
-			})
-		}
-		for _, row := range e.Batches {
-			batch := probe.Batch{End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]), NewEpoch: row[3] != 0}
-			if !recorder.Batch(batch) {
-				return nil
-			}
-		}
-	}
-}
-
-// workerImports allows each worker that is not forked the time of our own imports.
-func (o *Objective) workerImports(loader event, config probe.Config) time.Duration {
-	if loader.ForksWorkers {
-		return 0
-	}
-	turns := 1 + config.Int(probe.Workers)/runtime.GOMAXPROCS(0)
-	return 2 * o.importTime * time.Duration(turns)
-}
-
-// stop shuts the loader down, and reports whether the process can serve another trial.
+// stop shuts the loaders down, and reports whether the processes can serve another trial.
 func (o *Objective) stop(ctx context.Context, recorder *probe.Recorder) bool {
-	o.process.send(map[string]any{"op": "stop"})
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+	ctx, cancel := graceAfter(ctx, stopGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
-	for {
-		e, err := o.process.next(grace)
-		if err != nil {
-			return false
-		}
-		if e.Event == "stopped" {
-			maps.Copy(o.versions, e.Versions)
-			if e.Doubt != "" {
-				recorder.Warn(probe.Warning{Code: "ambiguous_batch", Message: e.Doubt +
-					"; settle it with --count-by PATH or --samples-per-batch N"})
-			}
-			return true
-		}
+	o.team.send(map[string]any{"op": "stop"})
+	stopped, err := o.team.collect(ctx, "stopped")
+	if err == nil {
+		maps.Copy(o.versions, stopped[0].Versions)
+		warnOfDoubt(stopped[0], recorder)
 	}
+	return err == nil
 }
 
 func (o *Objective) hasGrown() bool {
-	size := host.ResidentBytes(o.process.cmd.Process.Pid)
+	size := host.ResidentBytes(o.processes[0].Pid())
 	if o.firstSize == 0 {
 		o.firstSize = size
 	}

@@ -69,12 +69,12 @@ func TestAnUnclearBatchNamesTheFlagsThatSettleIt(t *testing.T) {
 	if len(m.Warnings) == 0 || m.Warnings[0].Code != "ambiguous_batch" || !strings.Contains(m.Warnings[0].Message, "--count-by") {
 		t.Errorf("the warnings are %v", m.Warnings)
 	}
-	for want, options := range map[int]Options{6: {Target: target, CountBy: "labels"}, 9: {Target: target, SamplesPerBatch: 9}} {
+	for want, options := range map[int]Options{6: {Target: target, Counting: Counting{CountBy: "labels"}}, 9: {Target: target, Counting: Counting{SamplesPerBatch: 9}}} {
 		if m := measure(t, open(t, options), nil, brief); m.Batches[0].Samples != want || len(m.Warnings) > 0 {
 			t.Errorf("%+v counted %d, with warnings %v", options, m.Batches[0].Samples, m.Warnings)
 		}
 	}
-	_, err := probe.Measure(t.Context(), open(t, Options{Target: target, CountBy: "label"}), probe.Request{}, brief)
+	_, err := probe.Measure(t.Context(), open(t, Options{Target: target, Counting: Counting{CountBy: "label"}}), probe.Request{}, brief)
 	if err == nil || !strings.Contains(err.Error(), "tokens (50), labels (6)") {
 		t.Errorf("a wrong path gave %v", err)
 	}
@@ -82,11 +82,11 @@ func TestAnUnclearBatchNamesTheFlagsThatSettleIt(t *testing.T) {
 
 func TestOneProcessServesEveryStartMethod(t *testing.T) {
 	objective := open(t, Options{Target: "testdata/neighbours/my-loader.py:make"})
-	first := objective.process
+	first := objective.team
 	for _, start := range []string{"fork", "spawn", "forkserver"} {
 		m := measure(t, objective, probe.Config{probe.Workers: 1, probe.Prefetch: 3, probe.BatchSize: 5, "start": start}, brief)
-		if m.Batches[0].Samples != 5 || m.Effective != nil || objective.process != first {
-			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective, objective.process == first)
+		if m.Batches[0].Samples != 5 || m.Effective != nil || objective.team != first {
+			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective, objective.team == first)
 		}
 	}
 	measure(t, objective, probe.Config{probe.Workers: 0, probe.Prefetch: 3}, brief) // PyTorch raises if it gets that prefetch

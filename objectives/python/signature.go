@@ -23,6 +23,8 @@ var torchNames = map[string]string{probe.Workers: "num_workers", probe.Prefetch:
 // torchDefaults stand in where a factory names a knob but gives it no value.
 var torchDefaults = probe.Config{probe.Workers: 0, probe.Prefetch: 2}
 
+func isPlace(name string) bool { return name == "rank" || name == "world_size" }
+
 // parameter returns the name under which the factory takes a knob, and whether it names it.
 func (s Signature) parameter(knob string) (string, bool) {
 	torchName, differs := torchNames[knob]
@@ -39,11 +41,14 @@ func (s Signature) parameter(knob string) (string, bool) {
 // and those asked for. They are in defaults if they have one, and else in unset.
 func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string, err error) {
 	defaults = probe.Config{}
-	missing := slices.Clone(s.Required)
+	missing := slices.DeleteFunc(slices.Clone(s.Required), isPlace)
 	all := slices.SortedFunc(slices.Values(append(probe.StandardKnobs(), asked...)), probe.CompareKnobs)
 	for _, knob := range slices.Compact(all) {
 		name, named := s.parameter(knob)
 		wanted := slices.Contains(asked, knob)
+		if isPlace(knob) {
+			return nil, nil, fmt.Errorf("%s is never searched; --ranks sets it", knob)
+		}
 		if wanted && !named && !s.TakesAny {
 			return nil, nil, fmt.Errorf("the factory has no parameter %q (it takes %v); add one, or leave that knob out", name, s.Parameters)
 		}

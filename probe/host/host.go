@@ -68,6 +68,13 @@ func Detect(ctx context.Context) Info {
 // WholeCores returns Cores rounded up, and at least 1.
 func (i Info) WholeCores() int { return max(1, int(math.Ceil(i.Cores))) }
 
+// Share returns what each of several ranks has.
+func (i Info) Share(ranks int) Info {
+	n := int64(max(1, ranks))
+	i.Cores, i.MemoryBytes, i.SharedMemoryBytes = i.Cores/float64(n), i.MemoryBytes/n, i.SharedMemoryBytes/n
+	return i
+}
+
 // Like reports whether a loader should behave much the same on both hosts.
 func (i Info) Like(other Info) bool {
 	near := func(a, b float64) bool { return a <= 1.3*b && b <= 1.3*a }

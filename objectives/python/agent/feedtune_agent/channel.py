@@ -1,4 +1,4 @@
-"""The agent's two pipes. They carry JSON lines, apart from whatever user code prints."""
+"""The agent's link to feedtune. It carries JSON lines, apart from whatever user code prints."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ import os
 import queue
 import select
 import signal
+import socket
 import threading
 from collections import deque
 from typing import Any, Callable
 
 COMMAND_FD = 3
 EVENT_FD = 4
-FLUSH_SECONDS = 0.025
+FLUSH_MILLISECONDS = 25
 MAX_BATCHES_PER_LINE = 4096
 
 Message = dict[str, Any]
@@ -25,17 +26,31 @@ BatchEvent = tuple[int, int, int, int]
 class Channel:
     """A thread does the reading and the bulk writing, so that the timed loop does neither."""
 
-    def __init__(self) -> None:
+    def __init__(self, command_fd: int = COMMAND_FD, event_fd: int = EVENT_FD) -> None:
         self.batches: deque[BatchEvent] = deque()
-        self.stop_requested = False
-        self.on_stop: Callable[[], None] | None = None
+        # These run on the channel's thread. A command without a handler waits for `receive`.
+        self.handlers: dict[str, Callable[[Message], None]] = {}
+        self.on_tick: Callable[[], None] = lambda: None
+        self._command_fd, self._event_fd = command_fd, event_fd
         self._commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._open = True
-        for fd in (COMMAND_FD, EVENT_FD):
+        for fd in (command_fd, event_fd):
             os.set_inheritable(fd, False)
         os.register_at_fork(after_in_child=self._close_in_child)
         threading.Thread(target=self._pump, name="feedtune", daemon=True).start()
+
+    @classmethod
+    def connect(cls, folder: str) -> Channel:
+        """For a script, whose launcher passes no file descriptors on."""
+        path = os.path.join(folder, "socket")
+        if len(path) > 100:  # too long for a socket's address
+            path = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/socket"
+        connection = socket.socket(socket.AF_UNIX)
+        connection.setblocking(True)
+        if connection.connect_ex(path) != 0:
+            os.killpg(0, signal.SIGKILL)  # feedtune is gone, and this job is only a probe
+        return cls(os.dup(connection.fileno()), connection.detach())
 
     def receive(self) -> Message:
         return self._commands.get()
@@ -56,33 +71,30 @@ class Channel:
     def _write(self, message: Message) -> None:
         data = (json.dumps(message, separators=(",", ":")) + "\n").encode()
         while data:
-            data = data[os.write(EVENT_FD, data) :]
+            data = data[os.write(self._event_fd, data) :]
 
     def _pump(self) -> None:
         with contextlib.suppress(OSError):
-            pending = b""
+            poll, pending = select.poll(), b""
+            poll.register(self._command_fd, select.POLLIN)
             while True:
-                if select.select([COMMAND_FD], [], [], FLUSH_SECONDS)[0]:
-                    data = os.read(COMMAND_FD, 65536)
+                if poll.poll(FLUSH_MILLISECONDS):
+                    data = os.read(self._command_fd, 65536)
                     if not data:
                         break
                     *lines, pending = (pending + data).split(b"\n")
                     for line in lines:
                         self._dispatch(json.loads(line))
                 self._flush()
+                self.on_tick()
         # feedtune is gone, even if by kill -9, and nobody else will end the workers.
         os.killpg(0, signal.SIGKILL)
 
     def _dispatch(self, command: Message) -> None:
-        self.stop_requested = command["op"] == "stop"
-        on_stop = self.on_stop
-        if not self.stop_requested:
-            self._commands.put(command)
-        elif on_stop is not None:
-            on_stop()
+        self.handlers.get(command["op"], self._commands.put)(command)
 
     def _close_in_child(self) -> None:
         if self._open:  # in a grandchild these numbers belong to other files
             self._open = False
-            os.close(COMMAND_FD)
-            os.close(EVENT_FD)
+            os.close(self._command_fd)
+            os.close(self._event_fd)

@@ -32,8 +32,8 @@ def describe(error: BaseException, doing: str) -> Message:
 
 
 def _is_ours(filename: str) -> bool:
-    machinery = ("<feedtune_agent/", "<frozen importlib")
-    return filename.startswith(machinery) or filename.endswith("importlib/__init__.py")
+    machinery = ("feedtune_agent/", "<frozen importlib", "importlib/__init__.py")
+    return any(part in filename for part in machinery)
 
 
 def _remedy(error: BaseException) -> str:

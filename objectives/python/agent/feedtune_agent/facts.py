@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
 import platform
 import sys
@@ -19,6 +20,7 @@ KNOB_ATTRIBUTES = {
     "persistent_workers": "persistent_workers",
     "pin_memory": "pin_memory",
 }
+DATA_ATTRIBUTES = {"shard count": ["num_shards", "n_shards"], "revision": ["revision"]}
 
 
 def versions() -> dict[str, str]:
@@ -65,16 +67,26 @@ def _batch_size(loader: Any) -> int | None:
 
 
 def _epoch_samples(loader: Any, batch_size: int | None) -> int:
-    batches = _length(loader)
+    batches = length_of(loader)
     if not batch_size or not batches:
         return 0
-    items = _length(getattr(loader, "dataset", None))
+    items = length_of(getattr(loader, "dataset", None)) or 0
     # A sampler may take a part of the dataset; otherwise only the last batch is short.
     return items if 0 <= batches * batch_size - items < batch_size else batches * batch_size
 
 
-def _length(value: Any) -> int:
+def length_of(value: Any) -> int | None:
     try:
         return len(value)
     except Exception:  # streams refuse with TypeError, NotImplementedError and others
-        return 0
+        return None
+
+
+def of_data(dataset: Any) -> Message:
+    """What tells one version of a dataset from another, where it can be read."""
+    found = {"length": length_of(dataset)}
+    for fact, names in DATA_ATTRIBUTES.items():
+        for name in names:
+            with contextlib.suppress(Exception):  # a property may compute, and fail
+                found[fact] = found.get(fact) or getattr(dataset, name)
+    return {fact: value for fact, value in found.items() if isinstance(value, (int, str))}

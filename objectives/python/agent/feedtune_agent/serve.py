@@ -1,19 +1,31 @@
-"""The agent's main loop: import the factory once, then run trial after trial."""
+"""The main loop of a factory's agent: import the factory once, then run trial after trial."""
 
 from __future__ import annotations
 
 import functools
+import importlib
+import importlib.util
+import os
+import signal
 import sys
+import threading
 
 from . import errors, factory, facts
 from .channel import Channel, Message
-from .trial import Trial
+from .trial import WAKE_SIGNAL, Trial
 
 
 def main() -> None:
-    channel = Channel()
+    channel, stop, main_thread = Channel(), threading.Event(), threading.get_ident()
+
+    def on_stop(command: Message) -> None:
+        stop.set()
+        signal.pthread_kill(main_thread, WAKE_SIGNAL)
+
+    channel.handlers["stop"] = on_stop
     target = channel.receive()
     try:
+        place = join_ranks(target["rendezvous"])
         make_loader = factory.load(target["source"], target["name"])
         signature = factory.signature(make_loader)
     except BaseException as error:
@@ -21,15 +33,27 @@ def main() -> None:
     else:
         channel.send("ready", signature=signature, versions=facts.versions())
     while (command := channel.receive())["op"] == "run":
-        run_trial(channel, make_loader, command)
+        arguments = {name: n for name, n in place.items() if name in signature["parameters"]}
+        build = functools.partial(make_loader, **arguments, **command["arguments"])
+        run_trial(Trial(channel, build, command, stop))
     sys.exit(0)
 
 
-def run_trial(channel: Channel, make_loader: factory.Factory, command: Message) -> None:
-    trial = Trial(channel, functools.partial(make_loader, **command["arguments"]), command)
+def join_ranks(rendezvous: str) -> dict[str, int]:
+    if not rendezvous:
+        return {"rank": 0, "world_size": 1}
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    if importlib.util.find_spec("torch") is not None:
+        distributed = importlib.import_module("torch.distributed")
+        distributed.init_process_group("gloo", f"file://{rendezvous}", **place)
+    return place
+
+
+def run_trial(trial: Trial) -> None:
     try:
         trial.run()
     except BaseException as error:
-        channel.send("failed", **errors.describe(error, trial.doing))
+        trial.channel.send("failed", **errors.describe(error, trial.doing))
     else:
-        channel.send("stopped", doubt=trial.counter.doubt, versions=facts.versions())
+        trial.stop.clear()
+        trial.channel.send("stopped", doubt=trial.counter.doubt, versions=facts.versions())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import itertools
 import multiprocessing
+import os
 import random
 import signal
 import sys
@@ -33,8 +34,10 @@ class Stopped(BaseException):
 
 
 class Trial:
-    def __init__(self, channel: Channel, build: Callable[[], Any], command: Message) -> None:
-        self.channel = channel
+    def __init__(
+        self, channel: Channel, build: Callable[[], Any], command: Message, stop: threading.Event
+    ) -> None:
+        self.channel, self.stop = channel, stop
         self.build = build
         self.command = command
         self.doing = "the factory"
@@ -51,8 +54,8 @@ class Trial:
         self.counter.expected = about["effective"].get("batch_size", self.command.get("batch_size"))
         self.channel.send("loader", factory_ns=factory_ns, **about)
         self.doing = "the loader"
-        _reseed(self.command["seed"])
-        self._allow_wakeup()
+        _reseed(self.command["seed"] + int(os.environ.get("RANK", "0")))
+        signal.signal(WAKE_SIGNAL, self._wake)
         try:
             self._timing = True
             self._time_batches()
@@ -61,12 +64,11 @@ class Trial:
             pass
         finally:
             self._timing = False
-            self.channel.on_stop = None
         self._shut_down()
 
     def _time_batches(self) -> None:
-        clock, count, channel = time.perf_counter_ns, self.counter.count, self.channel
-        record = channel.batches.append
+        clock, count = time.perf_counter_ns, self.counter.count
+        record, stop_requested = self.channel.batches.append, self.stop.is_set
         step_ns = self.command["step_ns"]
         start = asked = clock()
         overslept = waited = samples = new_epoch = events = next_event = 0
@@ -86,7 +88,7 @@ class Trial:
                 waited, asked, empty = waited + arrived - asked, end, False
                 if end >= next_event:
                     record((end - start, waited, samples, new_epoch))
-                    if channel.stop_requested:
+                    if stop_requested():
                         return
                     waited, samples, new_epoch, events = 0, 0, 0, events + 1
                     if events > EXACT_EVENTS:
@@ -95,21 +97,16 @@ class Trial:
                 raise _empty(epoch)
             new_epoch = 1
 
-    def _allow_wakeup(self) -> None:
+    def _wake(self, number: int, frame: FrameType | None) -> None:
         """Lets a stop end an idle wait, which would otherwise cost a round of the workers."""
-
-        def wake(number: int, frame: FrameType | None) -> None:
-            if frame is not None and self._timing:
-                place = frame.f_code.co_filename.rpartition("/")[2], frame.f_code.co_name
-                if place in IDLE_FRAMES and _called_by_torch_loader(frame):
-                    self._timing = False
-                    raise Stopped
-
-        signal.signal(WAKE_SIGNAL, wake)
-        main = threading.get_ident()
-        self.channel.on_stop = lambda: signal.pthread_kill(main, WAKE_SIGNAL)
+        if frame is not None and self._timing and self.stop.is_set():
+            place = frame.f_code.co_filename.rpartition("/")[2], frame.f_code.co_name
+            if place in IDLE_FRAMES and _called_by_torch_loader(frame):
+                self._timing = False
+                raise Stopped
 
     def _shut_down(self) -> None:
+        signal.signal(WAKE_SIGNAL, signal.SIG_DFL)
         self._loader = None  # dropping the last reference ends a DataLoader's workers
         if multiprocessing.active_children():
             gc.collect()  # slow with torch imported, so only when a cycle holds workers

@@ -1,0 +1,71 @@
+"""Changes a library once the script imports it."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable
+
+Patch = Callable[[ModuleType], object]
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.patches: dict[str, list[Patch]] = {}
+        self.searching: set[str] = set()
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if sys.meta_path[0] is not self:  # Comet, for one, puts a finder for torch in front
+            sys.meta_path = [self, *(finder for finder in sys.meta_path if finder is not self)]
+        if name not in self.patches or name in self.searching:
+            return None
+        self.searching.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.searching.discard(name)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec.loader, self.patches[name])  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, inner: Any, patches: list[Patch]) -> None:
+        self.inner, self.patches = inner, patches
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self.inner
+        self.inner.exec_module(module)
+        for patch in self.patches:
+            patch(module)
+
+
+_finder = _Finder()
+
+
+def after_import(name: str, patch: Patch) -> None:
+    if name in sys.modules:
+        patch(sys.modules[name])
+        return
+    _finder.patches.setdefault(name, []).append(patch)
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Replaces a function, if it exists, by one that calls `around(original, ...)`."""
+    original = getattr(owner, name, None)
+    if original is None:
+        return
+
+    @functools.wraps(original, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    setattr(owner, name, wrapper)

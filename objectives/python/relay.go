@@ -1,0 +1,87 @@
+package python
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// cancelGrace is how long a loader may take to shut down once the probe has been cancelled.
+const cancelGrace = time.Second
+
+// Counting says how samples are counted. By default the batch is examined.
+type Counting struct {
+	// CountBy is the path of the part of a batch whose length is its number of samples.
+	CountBy string
+	// SamplesPerBatch is a fixed number.
+	SamplesPerBatch int
+}
+
+// runCommand starts a trial with the given arguments.
+func (c Counting) runCommand(request probe.Request, arguments probe.Config) map[string]any {
+	return map[string]any{
+		"op":                "run",
+		"arguments":         arguments,
+		"batch_size":        request.Config[probe.BatchSize],
+		"step_ns":           request.Step,
+		"seed":              request.Seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
+		"count_by":          c.CountBy,
+		"samples_per_batch": c.SamplesPerBatch,
+	}
+}
+
+// relay passes a team's events on until the recorder has enough. importTime is
+// what it took to start the team.
+func relay(ctx context.Context, t *team, m merger, config probe.Config, importTime time.Duration, recorder *probe.Recorder) error {
+	ranks := len(t.commands)
+	for {
+		e, err := t.next(ctx)
+		if err != nil {
+			return err
+		}
+		switch {
+		case e.Event == "paused":
+			recorder.Paused()
+		case e.Event == "loader" && e.member == 0:
+			workers := config.Int(probe.Workers)
+			loader := probe.Loader{
+				Effective:       e.Effective,
+				FactoryTime:     e.FactoryTime,
+				EpochSamples:    e.EpochSamples * ranks,
+				RestartsWorkers: e.RestartsWorkers,
+				Opaque:          e.Opaque,
+				FillSamples:     config.Int(probe.BufferSize) * max(1, workers) * ranks,
+			}
+			if !e.ForksWorkers { // each worker may take as long as our own imports did
+				loader.WorkerImports = 2 * importTime * time.Duration(1+workers*ranks/runtime.GOMAXPROCS(0))
+			}
+			recorder.Loader(loader)
+		}
+		for _, row := range e.Batches {
+			m.add(e.member, probe.Batch{End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]), NewEpoch: row[3] != 0})
+		}
+		for batch, ready := m.next(); ready; batch, ready = m.next() {
+			if !recorder.Batch(batch) {
+				return nil
+			}
+		}
+	}
+}
+
+// graceAfter returns a context for shutting down. It outlasts ctx, though not by long.
+func graceAfter(ctx context.Context, grace time.Duration) (context.Context, func()) {
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })
+	return limited, func() {
+		stop()
+		cancel()
+	}
+}
+
+func warnOfDoubt(stopped event, recorder *probe.Recorder) {
+	if stopped.Doubt != "" {
+		recorder.Warn(probe.Warning{Code: "ambiguous_batch", Message: stopped.Doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
+	}
+}
