@@ -65,6 +65,24 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 	b.ReportMetric(100*(1-observed/bare), "%cost")
 }
 
+// The script takes turns between its loader as run leaves it and PyTorch's own
+// functions, so that both meet the same noise.
+func BenchmarkWhatRunAddsToAStep(b *testing.B) {
+	database := filepath.Join(b.TempDir(), "db")
+	script := []string{"--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py"}
+	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "0", "--budget", "3s"}, script...)...).CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	for b.Loop() {
+		var ratio float64
+		output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"run"}, script...)...).Output()
+		if err != nil || json.Unmarshal(output, &ratio) != nil {
+			b.Fatalf("%v: %s", err, output)
+		}
+		b.ReportMetric(100*(ratio-1), "%added")
+	}
+}
+
 func BenchmarkBetweenTrials(b *testing.B) {
 	for b.Loop() {
 		var study tuner.Study

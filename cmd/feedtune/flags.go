@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/sandbox"
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/internal/view"
@@ -45,6 +46,13 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.StringArrayVar(&request.Cold, "cold", nil, "drop the files under `PATH` from the page cache before each probe (may be repeated)")
 	flags.Lookup("cold").NoOptDefVal = target.ColdData
 	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
+	flags.IntVar(&request.Ranks, "ranks", 0, "run a factory in `N` processes that share the machine")
+	flags.StringVar(&request.Loader, "loader", "", "tune this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)")
+	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil, "let a command's writes under `DIR` persist (may be repeated)")
+	addChoice(cmd, &request.Protection, "protection", "what keeps a command from changing your files (default: the first that works)", sandbox.Kinds()...)
+	flags.StringVar(&request.RateRegex, "rate-regex", "", "read a command's own samples a second from the first group of this `PATTERN`")
+	flags.IntVar(&request.Samples, "samples", 0, "divide `N` by a command's running time")
+	flags.BoolVar(&request.Lines, "lines", false, "a command without placeholders reads FEEDTUNE_ variables and prints progress lines")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show what the loader's code prints")
 	return f
 }
@@ -52,9 +60,6 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 // parse returns the options that the flags and arguments give.
 func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *view.Progress) (session.Options, error) {
 	options := f.options
-	if cmd.ArgsLenAtDash() == 0 && len(arguments) > 0 {
-		return options, errors.New("feedtune cannot run a command as its target; wrap the loader in a function and name it as file.py:function")
-	}
 	if cmd.Flags().Changed("seed") {
 		options.Seed = &f.seed
 	}
@@ -67,7 +72,15 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 		return options, err
 	}
 	options.Request.Knobs = knobs
-	err = options.Request.SetArguments(arguments)
+	options.Request.Say = func(line string) { progress.Say("%s", line) }
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash < 0:
+		err = options.Request.SetArguments(arguments)
+	case dash > 0 || len(arguments) == 0:
+		err = errors.New("give either a target, or -- and a command: feedtune tune -- python train.py")
+	default:
+		options.Request.Command = arguments
+	}
 	return options, err
 }
 

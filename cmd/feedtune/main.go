@@ -15,9 +15,9 @@ import (
 
 const exitInterrupted = 130
 
-func main() { os.Exit(run()) }
+func main() { os.Exit(execute()) }
 
-func run() int {
+func execute() int {
 	if !storage.Available {
 		fmt.Fprintln(os.Stderr, "feedtune: warning:", storage.ErrNoCgo)
 	}

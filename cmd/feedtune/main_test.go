@@ -36,6 +36,9 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("PYTHON", python)
 			env.Setenv("VIRTUAL_ENV", filepath.Dir(filepath.Dir(python)))
 			env.Setenv("XDG_DATA_HOME", filepath.Join(env.WorkDir, "data"))
+			env.Setenv("HOME", filepath.Join(env.WorkDir, ".home"))
+			env.Setenv("PATH", filepath.Dir(python)+":"+env.Getenv("PATH"))
+			env.Setenv("SCRIPTS", testenv.Path("cmd/feedtune/testdata/scripts"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

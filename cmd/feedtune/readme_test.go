@@ -15,10 +15,10 @@ var (
 	comment   = regexp.MustCompile(`\s+#.*`)
 )
 
-func TestTheREADMEsExamples(t *testing.T) { runREADME(t, " --budget 6s") }
+func TestTheREADMEsExamples(t *testing.T) { runREADME(t, " --budget 6s", "") }
 
 // runREADME runs the README's feedtune commands in order, with its Python saved as loader.py.
-func runREADME(t *testing.T, tuneFlags string) {
+func runREADME(t *testing.T, tuneFlags, lastChecks string) {
 	readme, err := os.ReadFile(testenv.Path("README.md"))
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +41,7 @@ func runREADME(t *testing.T, tuneFlags string) {
 	}
 	dir := t.TempDir()
 	script += "grep '^workers: \\d+$' loader.yaml\n"
-	if err := os.WriteFile(filepath.Join(dir, "readme.txtar"), []byte(script+files), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "readme.txtar"), []byte(script+lastChecks+files), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	runScripts(t, dir)

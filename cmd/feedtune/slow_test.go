@@ -15,7 +15,10 @@ import (
 
 func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }
 
-func TestTheREADMEsExamplesAsWritten(t *testing.T) { runREADME(t, "") }
+func TestTheREADMEsExamplesAsWritten(t *testing.T) {
+	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
+	runREADME(t, "", "stdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")
+}
 
 func TestTheStaticBinaryNeedsNoLibcAndNoCheckout(t *testing.T) {
 	dir := t.TempDir()

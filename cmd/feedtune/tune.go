@@ -14,25 +14,21 @@ import (
 
 func newTune(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "tune [TARGET]",
+		Use:   "tune [TARGET | -- COMMAND]",
 		Short: "Search for the best settings, and store every trial",
 		Long: `Search for the best settings, and store every trial.
 
 TARGET is a Python factory (file.py:name or package.module:name), or folders of images and
-tar shards for the built-in loader. Without one, feedtune tunes that loader on generated images.`,
+tar shards for the built-in loader. Without one, feedtune tunes that loader on generated images.
+COMMAND starts an unedited PyTorch training script, or any program with placeholders such as {workers}.`,
 		Example: `  feedtune tune loader.py:make_loader
   feedtune tune loader.py:make_loader --batch-size 64 --step 30ms --param pin_memory=true,false
+  feedtune tune -- python train.py --lr 0.1
+  feedtune tune --samples 10000 -- ./ingest --threads {workers}
   feedtune tune ./photos --workers 1..32 --budget 1m --study photos
   feedtune tune --study photos           # resume it`,
 	}
-	flags := addTargetFlags(cmd)
-	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
-	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
-	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", tuner.GoalFastest, tuner.GoalCheapest)
-	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", tuner.Samplers()...)
-	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false, "do not start from the answer of an earlier study")
-
+	flags := addTuneFlags(cmd, g)
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		study, err := tune(cmd, g, flags, arguments)
 		if study == nil || err != nil && !g.json {
@@ -41,6 +37,17 @@ tar shards for the built-in loader. Without one, feedtune tunes that loader on g
 		return errors.Join(err, g.print(cmd, study, view.Study(study)+g.nextSteps(study)))
 	}
 	return cmd
+}
+
+func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
+	flags := addTargetFlags(cmd)
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
+	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
+	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", tuner.GoalFastest, tuner.GoalCheapest)
+	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", tuner.Samplers()...)
+	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false, "do not start from the answer of an earlier study")
+	return flags
 }
 
 func tune(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string) (study *tuner.Study, err error) {

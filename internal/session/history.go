@@ -20,7 +20,7 @@ func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, er
 	studies, err := latest(db, tuner.TargetKey, wanted.Target, lookBack)
 	var start probe.Config
 	for _, study := range studies {
-		if study.Goal != wanted.Goal || study.Step != wanted.Step || !study.Host.Like(wanted.Host) {
+		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks || !study.Host.Like(wanted.Host) {
 			continue
 		}
 		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {

@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/feedtune/feedtune/internal/redact"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
@@ -25,6 +26,7 @@ const DemoBudget = 30 * time.Second
 
 const (
 	requestKey    = "request"
+	scriptKey     = "script"
 	maxNameLength = 200
 )
 
@@ -72,6 +74,14 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 	}
 	defer opened.Close()
 	definition.Space, definition.Defaults, definition.Host = options.space(opened), opened.Defaults, opened.Host
+	if definition.Ranks = opened.Ranks; opened.Script != nil {
+		found, _ := json.Marshal(opened.Script) // it came from JSON
+		definition.Settings[scriptKey] = string(found)
+	}
+	// A script's knobs depend on its first steps' times, which differ from start to start.
+	if sameRequest && opened.Script != nil {
+		definition.Defaults = earlier.Defaults
+	}
 	if sameRequest {
 		definition.Space = earlier.Space // the default ranges follow free memory, which moves
 	}
@@ -120,7 +130,10 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 	}
 	r := &o.Request
 	if !r.IsNamed() {
-		r.Factory, r.Data, r.Replay = stored.Factory, stored.Data, stored.Replay
+		if folder, _ := os.Getwd(); stored.Shown != nil && (folder != earlier.Folder || strings.Contains(earlier.Target, redact.Mask)) {
+			return fmt.Errorf("to resume %q, repeat its command in %s", earlier.Name, earlier.Folder)
+		}
+		r.Factory, r.Data, r.Replay, r.Command = stored.Factory, stored.Data, stored.Replay, stored.Shown
 	}
 	if len(r.Knobs) == 0 {
 		r.Knobs = stored.Knobs
@@ -131,7 +144,11 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 	if r.CountBy == "" && r.SamplesPerBatch == 0 {
 		r.CountBy, r.SamplesPerBatch = stored.CountBy, stored.SamplesPerBatch
 	}
-	r.Python = cmp.Or(r.Python, stored.Python)
+	if r.AllowWrite == nil {
+		r.AllowWrite = stored.AllowWrite
+	}
+	r.Python, r.Ranks, r.Loader = cmp.Or(r.Python, stored.Python), cmp.Or(r.Ranks, stored.Ranks), cmp.Or(r.Loader, stored.Loader)
+	r.RateRegex, r.Samples, r.Lines = cmp.Or(r.RateRegex, stored.RateRegex), cmp.Or(r.Samples, stored.Samples), r.Lines || stored.Lines
 	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
 	o.Seed = &earlier.Seed
 	return nil

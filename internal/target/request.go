@@ -11,30 +11,47 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/shell"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
 
 // A Request is a target as the user named it. It is stored with a study, so
-// that the study's name is enough to resume it. With no Factory, Data or
-// Replay, the target is the built-in loader on generated images.
+// that the study's name is enough to resume it. With no Factory, Data, Command
+// or Replay, the target is the built-in loader on generated images.
 type Request struct {
 	Factory string   `json:"factory,omitempty"`
 	Data    []string `json:"data,omitempty"`
 	Replay  string   `json:"replay,omitempty"`
+	// Command is never stored. Shown is the same with its secrets masked.
+	Command []string `json:"-"`
+	Shown   []string `json:"command,omitempty"`
 	// Knobs holds the text of each knob's values.
 	Knobs map[string]string `json:"knobs,omitempty"`
 
 	Python          string `json:"python,omitempty"`
 	CountBy         string `json:"count_by,omitempty"`
 	SamplesPerBatch int    `json:"samples_per_batch,omitempty"`
+	Ranks           int    `json:"ranks,omitempty"`
+	// These are for a Command.
+	Loader     string   `json:"loader,omitempty"`
+	Protection string   `json:"-"`
+	AllowWrite []string `json:"allow_write,omitempty"`
+	RateRegex  string   `json:"rate_regex,omitempty"`
+	Samples    int      `json:"samples,omitempty"`
+	Lines      bool     `json:"lines,omitempty"`
 	// Cold lists the files and folders to drop from the page cache before each probe.
 	Cold []string `json:"cold,omitempty"`
 
 	// Output, if set, gets what the user's code prints.
 	Output io.Writer `json:"-"`
+	// Say gets lines for the user, while a Command is opened.
+	Say func(string) `json:"-"`
 }
+
+// MaxRanks is the most ranks of a factory.
+const MaxRanks = 256
 
 // ColdData in Request.Cold stands for the target's own data.
 const ColdData = "<target>"
@@ -62,7 +79,9 @@ func (r *Request) SetArguments(arguments []string) error {
 }
 
 // IsNamed reports whether the user named a target at all.
-func (r Request) IsNamed() bool { return r.Factory != "" || r.Data != nil || r.Replay != "" }
+func (r Request) IsNamed() bool {
+	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""
+}
 
 // Resolve checks all that can be checked without starting anything, and makes paths absolute.
 func (r *Request) Resolve() error {
@@ -70,15 +89,22 @@ func (r *Request) Resolve() error {
 		return err
 	}
 	switch {
-	case r.Replay != "" && (r.Factory != "" || r.Data != nil):
+	case r.Replay != "" && (r.Factory != "" || r.Data != nil || r.Command != nil):
 		return errors.New("--replay is the target; leave out the other one")
 	case r.Replay != "" && r.Cold != nil:
 		return errors.New("a replay reads no files; leave out --cold")
 	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
 		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
-	case r.Factory != "" && slices.Contains(r.Cold, ColdData):
-		return errors.New("feedtune cannot know which files a factory reads; name them, as in --cold=/data/train")
+	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "":
+		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as torchrun", MaxRanks)
+	case r.Samples < 0 || r.Samples > 0 && r.RateRegex != "":
+		return errors.New("give either --rate-regex or a --samples above 0")
+	case r.Command == nil && (r.Loader != "" || r.RateRegex != "" || r.Samples > 0 || r.Lines):
+		return errors.New("--loader, --rate-regex, --samples and --lines are for a command; give one after --")
+	case (r.Factory != "" || r.Command != nil) && slices.Contains(r.Cold, ColdData):
+		return errors.New("feedtune cannot know which files your code reads; name them, as in --cold=/data/train")
 	}
+	r.Shown = redact.Arguments(r.Command)
 	var err error
 	if r.Factory != "" {
 		if r.Factory, err = python.ResolveTarget(r.Factory); err != nil {
@@ -100,7 +126,14 @@ func (r *Request) Resolve() error {
 	for i := range r.Cold {
 		absolute(&r.Cold[i])
 	}
+	for i := range r.AllowWrite {
+		absolute(&r.AllowWrite[i])
+	}
 	return err
+}
+
+func (r Request) counting() python.Counting {
+	return python.Counting{CountBy: r.CountBy, SamplesPerBatch: r.SamplesPerBatch}
 }
 
 // Name identifies a resolved target among the stored studies.
@@ -108,6 +141,12 @@ func (r Request) Name() string {
 	switch {
 	case r.Factory != "":
 		return r.Factory
+	case r.Command != nil:
+		words := redact.Arguments(r.Command)
+		for i, word := range words {
+			words[i] = shell.Quote(word)
+		}
+		return strings.Join(words, " ")
 	case r.Replay != "":
 		return "replay of " + r.Replay
 	case r.Data != nil:
@@ -122,6 +161,9 @@ func (r Request) ShortName() string {
 	switch {
 	case r.Factory != "":
 		return strings.TrimSuffix(source, ".py")
+	case r.Command != nil:
+		script := slices.IndexFunc(r.Command, func(word string) bool { return strings.HasSuffix(word, ".py") })
+		source = filepath.Base(redact.Text(r.Command[max(0, script)]))
 	case r.Replay != "":
 		source = filepath.Base(r.Replay)
 	case r.Data != nil:

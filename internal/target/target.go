@@ -25,6 +25,10 @@ type Target struct {
 	Space     tuner.Space
 	Defaults  probe.Config
 	Host      host.Info
+	// Ranks is the number of processes that share the host, if there are several.
+	Ranks int
+	// Script is set for a training script.
+	Script *python.Found
 	// StartUp is the time that opening it took, on its own clock.
 	StartUp time.Duration
 	Close   func()
@@ -42,12 +46,17 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	began := time.Now()
 	t := &Target{Host: host.Detect(ctx), Close: func() {}}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
-		fmt.Errorf("the import took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
+		fmt.Errorf("the start took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
 	defer cancel()
-	if request.Factory != "" {
+	switch {
+	case request.Factory != "":
 		err = t.openFactory(ctx, request, specs)
-	} else {
+	case request.Command == nil:
 		err = t.openBuiltin(request, specs)
+	case request.isProgram():
+		err = t.openProgram(request, specs)
+	default:
+		err = t.openScript(ctx, request, specs)
 	}
 	if err == nil {
 		err = t.Space.Validate()
@@ -65,11 +74,11 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		return err
 	}
 	factory, err := python.Open(ctx, python.Options{
-		Target:          request.Factory,
-		Interpreter:     request.Python,
-		CountBy:         request.CountBy,
-		SamplesPerBatch: request.SamplesPerBatch,
-		Output:          request.Output,
+		Target:      request.Factory,
+		Interpreter: request.Python,
+		Ranks:       request.Ranks,
+		Counting:    request.counting(),
+		Output:      request.Output,
 	})
 	if err != nil {
 		return err
@@ -81,7 +90,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	}
 	for _, knob := range unset {
 		if spec, given := specs[knob]; given {
-			t.Defaults[knob] = spec.Values()[0]
+			t.Defaults[knob] = spec.First()
 		} else if knob == probe.BatchSize {
 			t.Defaults[knob] = usualBatchSize
 		} else {
@@ -91,10 +100,13 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	if len(t.Defaults) == 0 {
 		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, batch_size and buffer_size")
 	}
-	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
-		return tuner.DefaultValues(knob, t.Defaults[knob], t.Host)
-	})
+	t.Ranks = request.Ranks
+	t.Space = spaceOf(t.Defaults, specs, t.defaultValues)
 	return nil
+}
+
+func (t *Target) defaultValues(knob string) probe.Values {
+	return tuner.DefaultValues(knob, t.Defaults[knob], t.Host.Share(t.Ranks))
 }
 
 // usualBatchSize is the baseline of a factory that takes a batch size and gives no default.
