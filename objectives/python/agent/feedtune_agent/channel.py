@@ -16,6 +16,8 @@ from typing import Any, Callable
 COMMAND_FD = 3
 EVENT_FD = 4
 FLUSH_MILLISECONDS = 25
+# Each flush takes the interpreter from the loader, which a fast one would feel.
+FAST_BATCHES_PER_MILLISECOND, FAST_FLUSH_MILLISECONDS = 0.5, 125
 MAX_BATCHES_PER_LINE = 4096
 
 Message = dict[str, Any]
@@ -75,16 +77,18 @@ class Channel:
 
     def _pump(self) -> None:
         with contextlib.suppress(OSError):
-            poll, pending = select.poll(), b""
+            poll, pending, pause = select.poll(), b"", FLUSH_MILLISECONDS
             poll.register(self._command_fd, select.POLLIN)
             while True:
-                if poll.poll(FLUSH_MILLISECONDS):
+                if poll.poll(pause):
                     data = os.read(self._command_fd, 65536)
                     if not data:
                         break
                     *lines, pending = (pending + data).split(b"\n")
                     for line in lines:
                         self._dispatch(json.loads(line))
+                fast = len(self.batches) > FAST_BATCHES_PER_MILLISECOND * pause
+                pause = FAST_FLUSH_MILLISECONDS if fast else FLUSH_MILLISECONDS
                 self._flush()
                 self.on_tick()
         # feedtune is gone, even if by kill -9, and nobody else will end the workers.

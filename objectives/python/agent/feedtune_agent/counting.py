@@ -49,8 +49,8 @@ class Counter:
             try:
                 for step in path:
                     part = getattr(part, step) if type(step) is Attribute else part[step]
-                size = len(part) if axis is None else int(part.shape[axis])
-                return min(size, len(batch)) if self._may_be_list else size
+                size: int = len(part) if axis is None else part.shape[axis]
+                return min(size, len(batch)) if self._may_be_list else int(size)
             except (LookupError, TypeError, AttributeError):
                 pass  # the batch has changed its shape
         if self.fixed:

@@ -107,7 +107,7 @@ class Guard:
         resolved = self.layer.resolve(path, follow=not new)
         return self.layer.to_create(resolved) if new else self.layer.to_write(resolved, keep)
 
-    def open(self, original: Function, file: Any, mode: str = "r", *args: Any, **kw: Any) -> Any:
+    def open(self, original: Function, /, file: Any, mode: str = "r", *args: Any, **kw: Any) -> Any:
         if kw.get("opener") is not None and os.path.isdir(file):  # tempfile names only a folder
             return original(file, mode, *args, **kw)
         if set(mode) & set("wax+"):

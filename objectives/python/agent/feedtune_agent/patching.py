@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any, Callable
 
 Patch = Callable[[ModuleType], object]
@@ -64,8 +64,10 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     if original is None:
         return
 
-    @functools.wraps(original, updated=())
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def method(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)
 
-    setattr(owner, name, wrapper)
+    # A built-in gets no `self` when a class holds it, which pathlib counts on up to 3.10.
+    is_built_in = isinstance(original, BuiltinFunctionType)
+    wrapper: Any = functools.partial(around, original) if is_built_in else method
+    setattr(owner, name, functools.update_wrapper(wrapper, original, updated=()))
