@@ -54,8 +54,11 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 	s := &Sandbox{}
 	for _, dir := range allowed {
 		resolved, err := resolve(dir)
+		if err == nil {
+			_, err = os.Stat(resolved + "/") // a file is no folder
+		}
 		if err != nil {
-			return nil, fmt.Errorf("--allow-write: %w; create the folder first", err)
+			return nil, fmt.Errorf("--allow-write: %w; name a folder that exists", err)
 		}
 		s.allowed = append(s.allowed, resolved)
 	}

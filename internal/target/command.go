@@ -65,6 +65,25 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		}
 		return t.defaultValues(knob)
 	})
+	if found.Unsharded {
+		return t.keepNumberOfCopies(request.Say)
+	}
+	return nil
+}
+
+// keepNumberOfCopies drops the worker counts under which the job would see each
+// sample more or less often than it does now.
+func (t *Target) keepNumberOfCopies(say func(string)) error {
+	const why = "the IterableDataset never calls get_worker_info(), so each worker would deliver all of its samples; " +
+		"share them out by worker to use more, or tune a factory if the stream is random"
+	workers := &t.Space[0] // it comes first
+	workers.Values = slices.DeleteFunc(workers.Values, func(value any) bool {
+		return max(1, probe.Config{probe.Workers: value}.Int(probe.Workers)) != max(1, t.Defaults.Int(probe.Workers))
+	})
+	if len(workers.Values) == 0 {
+		return errors.New("--workers: " + why)
+	}
+	say(fmt.Sprintf("Searching only %s: %s", tuner.Space{*workers}, why))
 	return nil
 }
 

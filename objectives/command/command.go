@@ -56,7 +56,8 @@ func (o *Objective) Protection() string { return o.sandbox.String() }
 // Close discards what the program wrote.
 func (o *Objective) Close() { o.sandbox.Close() }
 
-var placeholder = regexp.MustCompile(`\{[\w-]+\}`)
+// The dollar makes "${name}", which belongs to a shell or to Hydra, name no knob.
+var placeholder = regexp.MustCompile(`\$?\{[\w-]+\}`)
 
 func knobOf(placeholder string) string {
 	return strings.ReplaceAll(strings.Trim(placeholder, "{}"), "-", "_")

@@ -55,6 +55,8 @@ type Found struct {
 	Settings probe.Config `json:"settings"`
 	Ranks    int          `json:"ranks"`
 	HasGPU   bool         `json:"has_gpu"`
+	// Unsharded says that each worker would deliver the whole stream.
+	Unsharded bool `json:"unsharded"`
 	// EpochSeconds is a rough guess from the first steps, or 0.
 	EpochSeconds float64 `json:"epoch_seconds"`
 

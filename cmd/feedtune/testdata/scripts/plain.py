@@ -26,6 +26,11 @@ class Buckets:
         return (range(start, start + 8) for start in range(0, options.length, 8))
 
 
+class Unsharded(Stream):
+    def __iter__(self):
+        return map(Slow().__getitem__, range(4000))
+
+
 class Doubling(DataLoader):
     def __init__(self, dataset, factor):
         super().__init__(dataset, batch_size=8)
@@ -39,6 +44,8 @@ class Doubling(DataLoader):
 def training_loader():
     if options.kind == "stream":
         return DataLoader(Stream(), batch_size=8)
+    if options.kind == "unsharded":
+        return DataLoader(Unsharded(), batch_size=8)
     if options.kind == "buckets":
         return DataLoader(Slow(options.length), batch_sampler=Buckets())
     if options.kind == "subclass":
@@ -59,7 +66,7 @@ try:
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
             step(model, optimizer, batch)
             samples, steps = samples + len(batch["x"]), steps + 1
-        assert options.kind == "stream" or steps == len(loader)
+        assert options.kind in ("stream", "unsharded") or steps == len(loader)
         torch.save(model.state_dict(), "last.pt")
         time.sleep(options.validation)
 finally:

@@ -19,6 +19,7 @@ from .channel import Channel, Message
 from .feed import Feed
 from .patching import after_import, wrap
 from .roles import Cast, Role
+from .sharding import ShardingWatch
 
 # The loader of the latest batch gets a credit at each optimizer step. Validation earns none.
 CREDITS_NEEDED = 3
@@ -30,6 +31,7 @@ class Observer:
     def __init__(self, orders: Message) -> None:
         self.orders = orders
         self.cast = Cast()
+        self.sharding = ShardingWatch(orders["dir"])
         self.data: dict[Role, Message] = {}
         self.credits: Counter[Role] = Counter()
         # How many steps each loader has delivered in. One that delivers in all is no pause.
@@ -121,6 +123,7 @@ class Observer:
             "where": str(self.training),
             "others": [str(role) for role in self.cast.roles if role is not self.training][:8],
             "settings": settings.read(loader),
+            "unsharded": self.sharding.repeats_in_each_worker(loader),
             "has_gpu": torch.cuda.is_available(),
             "epoch_seconds": step * (facts.length_of(loader) or 0),
             "file": file,
