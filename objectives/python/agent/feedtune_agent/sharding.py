@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any, Callable
 
@@ -25,7 +26,8 @@ class ShardingWatch:
             wrap(module, "get_worker_info", self._asking)
 
     def _asking(self, get_worker_info: Callable[[], Any]) -> Any:
-        if not self.asked:
+        # PyTorch's collate function asks too, for its own ends.
+        if not self.asked and not sys._getframe(2).f_globals["__name__"].startswith("torch."):
             self.asked = True
             self.marker.touch()
         return get_worker_info()
