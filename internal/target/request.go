@@ -80,7 +80,7 @@ func (r *Request) SetArguments(arguments []string) error {
 
 // IsNamed reports whether the user named a target at all.
 func (r Request) IsNamed() bool {
-	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""
+	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Shown != nil || r.Replay != ""
 }
 
 // Resolve checks all that can be checked without starting anything, and makes paths absolute.
