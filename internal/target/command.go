@@ -78,7 +78,8 @@ func (t *Target) keepNumberOfCopies(say func(string)) error {
 		"share them out by worker to use more, or tune a factory if the stream is random"
 	workers := &t.Space[0] // it comes first
 	workers.Values = slices.DeleteFunc(workers.Values, func(value any) bool {
-		return max(1, probe.Config{probe.Workers: value}.Int(probe.Workers)) != max(1, t.Defaults.Int(probe.Workers))
+		count, _ := value.(int)
+		return max(1, count) != max(1, t.Defaults.Int(probe.Workers))
 	})
 	if len(workers.Values) == 0 {
 		return errors.New("--workers: " + why)

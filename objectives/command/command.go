@@ -16,7 +16,7 @@ import (
 )
 
 // Options says what to run and how its rate is found. With neither RateRegex
-// nor Samples, the program prints the lines that ParseLine reads.
+// nor Samples, the program prints "feedtune samples=N" after each batch.
 type Options struct {
 	Arguments []string
 	// RateRegex finds the program's own figure of samples a second, in its first group.

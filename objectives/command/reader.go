@@ -30,7 +30,7 @@ func (r *reader) read(l line) (more bool, err error) {
 	if r.options.Samples > 0 || !strings.HasPrefix(l.text, linePrefix) {
 		return true, nil
 	}
-	batch, err := ParseLine(l.text, l.at, r.last.End)
+	batch, err := parseLine(l.text, l.at, r.last.End)
 	if err != nil {
 		return false, &probe.Failure{Code: probe.Crashed, Message: err.Error(), Remedy: lineRemedy}
 	}
@@ -77,10 +77,10 @@ const (
 	lineRemedy = "Have it print and flush a line for each batch: `feedtune samples=32`, optionally with time=SECONDS and wait=SECONDS."
 )
 
-// ParseLine reads "feedtune samples=N [time=SECONDS] [wait=SECONDS]". Without a
+// parseLine reads "feedtune samples=N [time=SECONDS] [wait=SECONDS]". Without a
 // time the batch ended when the line arrived, and without a wait all the time
 // since the last batch was waiting.
-func ParseLine(text string, arrived, lastEnd time.Duration) (probe.Batch, error) {
+func parseLine(text string, arrived, lastEnd time.Duration) (probe.Batch, error) {
 	batch := probe.Batch{End: arrived, Wait: math.MaxInt64}
 	for field := range strings.FieldsSeq(strings.TrimPrefix(text, "feedtune")) {
 		key, value, _ := strings.Cut(field, "=")

@@ -59,11 +59,11 @@ class Channel:
 
     def send(self, event: str, **fields: Any) -> None:
         """Sends one event, after the batches that came before it."""
-        self._flush()
+        self.flush()
         with self._lock:
             self._write({"event": event, **fields})
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         with self._lock:
             while self.batches:
                 count = min(len(self.batches), MAX_BATCHES_PER_LINE)
@@ -89,7 +89,7 @@ class Channel:
                         self._dispatch(json.loads(line))
                 fast = len(self.batches) > FAST_BATCHES_PER_MILLISECOND * pause
                 pause = FAST_FLUSH_MILLISECONDS if fast else FLUSH_MILLISECONDS
-                self._flush()
+                self.flush()
                 self.on_tick()
         # feedtune is gone, even if by kill -9, and nobody else will end the workers.
         os.killpg(0, signal.SIGKILL)

@@ -92,7 +92,7 @@ class Feed:
         """Python waits for its workers, which must not be standing still then."""
         if self.trial is not None and os.getpid() == self.pid:
             self.trial.end_step()
-            self.channel.send("ending")
+            self.channel.flush()
 
     def _hold(self, command: Message) -> None:
         with self.agreement:
