@@ -29,6 +29,8 @@ type Measurement struct {
 	WaitShare    float64 `json:"wait_share"`
 	EpochSamples int     `json:"epoch_samples,omitempty"`
 	host.Usage
+	Traffic Traffic `json:"traffic,omitzero"`
+	Soak    *Soak   `json:"soak,omitempty"`
 
 	// CutShort says that the time limit came before a steady window, so that Rate is rough.
 	CutShort bool `json:"cut_short,omitempty"`
@@ -51,7 +53,30 @@ const fillingDoubt = 0.15
 // NotSteady is the code of the warning on a rate that was still changing.
 const NotSteady = "not_steady"
 
+// OtherStudy is the code of the warning that another feedtune measured at the same time.
+const OtherStudy = "other_study"
+
 func (r *Recorder) measurement() Measurement {
+	took := time.Duration(r.firstHeard.Load())
+	m := Measurement{Rate: r.result, FirstBatchSeconds: took.Seconds(), StartUp: took, WaitShare: 1, Warnings: r.warnings}
+	if r.result == 0 {
+		m = r.measureBatches()
+	}
+	if queued := r.queueLength(); r.payload != nil && queued > 0 && r.last.Memory.Used == 0 { // it was cut short
+		if seen, _ := r.scale.results(host.Resources{}); seen.Memory.Used > 0 {
+			r.withFullQueues = r.addQueues(seen, queued, true)
+		}
+	}
+	var history []reading
+	m.Resources, history = r.scale.results(r.withFullQueues.Peak(r.usage.Resources))
+	m.Traffic = r.traffic.sum()
+	if r.plan.Soak > 0 && len(r.batches) > 1 {
+		m.Soak = soakOf(r.batches, r.rhythm().round, history)
+	}
+	return m
+}
+
+func (r *Recorder) measureBatches() Measurement {
 	w, steady := steadyWindow(r.batches, r.rhythm())
 	if w.samples == 0 {
 		w = roughWindow(r.batches, rhythm{round: len(r.batches)})

@@ -21,6 +21,20 @@ type VirtualClock interface {
 	Now() time.Duration
 }
 
+// A Sleeper is a VirtualClock that can let time pass between probes.
+type Sleeper interface {
+	Sleep(time.Duration)
+}
+
+// Pause lets time pass as the objective lives it, or until ctx ends.
+func Pause(ctx context.Context, objective Objective, d time.Duration) {
+	if sleeper, ok := objective.(Sleeper); ok {
+		sleeper.Sleep(d)
+	} else if _, virtual := objective.(VirtualClock); !virtual {
+		sleep(ctx, d)
+	}
+}
+
 // ClockOf returns a function that reads the time as the objective lives it.
 func ClockOf(objective Objective) func() time.Duration {
 	if virtual, ok := objective.(VirtualClock); ok {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"os"
+	"runtime/debug"
 	"time"
 )
 
@@ -15,6 +16,7 @@ type Pipeline func(ctx context.Context, config Config) iter.Seq2[int, error]
 
 // Run implements Objective.
 func (p Pipeline) Run(ctx context.Context, request Request, recorder *Recorder) error {
+	debug.FreeOSMemory() // or this probe would be charged with the queues of the last
 	recorder.Watch(os.Getpid())
 	recorder.Loader(Loader{})
 	start := time.Now()
@@ -39,6 +41,7 @@ func (p Pipeline) Run(ctx context.Context, request Request, recorder *Recorder) 
 			}
 			batch := Batch{End: end, Wait: arrived - asked, Samples: samples, NewEpoch: epoch > 0 && delivered == 0}
 			if !recorder.Batch(batch) {
+				recorder.Fill(ctx, func() {})
 				return nil
 			}
 			asked = end

@@ -27,6 +27,17 @@ type Plan struct {
 	// The probe fails with Timeout when the first batch takes longer than
 	// StartPatience, or a later one longer than Patience. 0 waits for ever.
 	StartPatience, Patience time.Duration
+	// These two are shorter waits, for a watched loader that takes neither CPU nor
+	// more memory meanwhile. The first counts from when the Objective describes it.
+	IdleStartPatience, IdlePatience time.Duration
+
+	// MaxMemory fails the probe with OutOfMemory once its processes hold more bytes.
+	// With or without it, the probe fails before the machine's memory runs out.
+	MaxMemory int64
+	// Fill has the queues filled before memory is measured, even far from any limit.
+	Fill bool
+	// Soak runs the probe for this long, and reports what changed meanwhile.
+	Soak time.Duration
 }
 
 // unsettledStretch is how many times MaxWindow a run may take to become steady.

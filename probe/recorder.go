@@ -1,11 +1,13 @@
 package probe
 
 import (
+	"context"
 	"math"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/redact"
 	"github.com/feedtune/feedtune/probe/host"
 )
 
@@ -14,6 +16,7 @@ const maxBatches = 1 << 20
 
 // A Recorder takes an Objective's reports during one probe, from one goroutine.
 type Recorder struct {
+	ctx    context.Context
 	plan   Plan
 	config Config
 	now    func() time.Duration
@@ -26,40 +29,54 @@ type Recorder struct {
 	warnings []Warning
 	meter    *host.Meter
 	usage    host.Usage
+	traffic  trafficLog
+
+	scale   scale
+	payload *Payload
+	// last is the latest reading that the Objective waited for.
+	last, withFullQueues host.Resources
 
 	result    float64
 	nextCheck time.Duration
 	verdict   verdict
 	// The watchdog reads these. They hold a time since start, or -1.
-	firstHeard, lastHeard, giveUpAt atomic.Int64
+	readyAt, firstHeard, lastHeard, giveUpAt atomic.Int64
+	longestGap                               atomic.Int64
 }
 
-func newRecorder(config Config, plan Plan, now func() time.Duration) *Recorder {
-	r := &Recorder{plan: plan, config: config, now: now, start: now()}
+func newRecorder(ctx context.Context, config Config, plan Plan, now func() time.Duration) *Recorder {
+	r := &Recorder{ctx: ctx, plan: plan, config: config, now: now, start: now(), scale: scale{maxMemory: plan.MaxMemory}}
+	r.readyAt.Store(-1)
 	r.firstHeard.Store(-1)
 	r.lastHeard.Store(-1)
 	r.giveUpAt.Store(-1)
 	return r
 }
 
+func (r *Recorder) elapsed() time.Duration { return r.now() - r.start }
+
 // Loader reports what is known about the loader. Call it before the first batch.
 func (r *Recorder) Loader(loader Loader) {
 	r.loader = loader
+	r.readyAt.Store(int64(r.elapsed() + loader.WorkerImports))
 	if r.plan.GiveUp > 0 {
-		r.giveUpAt.Store(int64(r.now() - r.start + r.plan.GiveUp + loader.WorkerImports))
+		r.giveUpAt.Store(int64(r.elapsed() + r.plan.GiveUp + loader.WorkerImports))
 	}
 }
 
-// Watch has the CPU time and disk reads of a process and its descendants
-// measured, from the first batch to the last.
-func (r *Recorder) Watch(pid int) { r.meter = host.NewMeter(pid) }
+// Watch has a process and its descendants measured: their CPU time and disk reads
+// from the first batch to the last, and the peak of their resources.
+func (r *Recorder) Watch(pid int) {
+	r.meter = host.NewMeter(pid)
+	r.scale.watch(pid)
+}
 
 // Usage reports the use of the machine, for an Objective with no process to Watch.
 func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 
 // Warn attaches a warning to the measurement.
 func (r *Recorder) Warn(warning Warning) {
-	if !slices.Contains(r.warnings, warning) {
+	if warning.Message = redact.Text(warning.Message); !slices.Contains(r.warnings, warning) {
 		r.warnings = append(r.warnings, warning)
 	}
 }
@@ -69,7 +86,7 @@ func (r *Recorder) Batch(batch Batch) bool {
 	if r.verdict != goOn {
 		return false
 	}
-	heard := int64(r.now() - r.start)
+	heard := int64(r.elapsed())
 	r.lastHeard.Store(heard)
 	if len(r.batches) == 0 {
 		r.firstHeard.Store(heard)
@@ -77,26 +94,44 @@ func (r *Recorder) Batch(batch Batch) bool {
 			r.meter.Start()
 		}
 	}
-	r.batches = append(r.batches, batch)
+	gap := batch.End
+	if n := len(r.batches); n > 0 {
+		gap -= r.batches[n-1].End
+	}
+	r.longestGap.Store(max(r.longestGap.Load(), int64(gap)))
+	if r.plan.Soak > 0 {
+		r.gatherForSoak(batch)
+	} else {
+		r.append(batch)
+	}
 	r.samples += batch.Samples
 	r.epochs = r.epochs || batch.NewEpoch
 	r.verdict = r.decide(batch)
 	if r.verdict != goOn && r.meter != nil {
 		r.usage = r.meter.Stop()
+		r.weigh(r.ctx)
 	}
 	return r.verdict == goOn
+}
+
+// append takes the room for a very fast loader at once, since growing by steps would need it twice.
+func (r *Recorder) append(batch Batch) {
+	if len(r.batches) == maxBatches/16 {
+		r.batches = slices.Grow(r.batches, maxBatches-len(r.batches))
+	}
+	r.batches = append(r.batches, batch)
 }
 
 // Result reports the rate of a whole run, for an Objective that sees no batches.
 func (r *Recorder) Result(samplesPerSecond float64) {
 	r.result, r.verdict = samplesPerSecond, enough
-	r.firstHeard.Store(int64(r.now() - r.start))
+	r.firstHeard.Store(int64(r.elapsed()))
 }
 
 // Paused says that the job is alive, and busy with something that is not
 // measured. The time since the last report then counts as no silence.
 func (r *Recorder) Paused() {
-	now := int64(r.now() - r.start)
+	now := int64(r.elapsed())
 	if last := r.lastHeard.Swap(now); r.giveUpAt.Load() >= 0 {
 		r.giveUpAt.Add(now - max(0, last))
 	}
@@ -105,6 +140,7 @@ func (r *Recorder) Paused() {
 // Restart forgets the batches so far, because the job ended and is started again.
 func (r *Recorder) Restart() {
 	r.batches, r.samples, r.epochs, r.nextCheck = nil, 0, false, 0
+	r.readyAt.Store(-1)
 	r.lastHeard.Store(-1)
 	r.giveUpAt.Store(-1)
 }
@@ -123,12 +159,18 @@ func (r *Recorder) TimeLeft() time.Duration {
 	if giveUp := time.Duration(r.giveUpAt.Load()); giveUp >= 0 {
 		end = min(end, giveUp)
 	}
-	return max(0, end-(r.now()-r.start))
+	return max(0, end-r.elapsed())
 }
 
 func (r *Recorder) decide(batch Batch) verdict {
 	if len(r.batches) >= maxBatches || r.TimeLeft() == 0 {
 		return enough
+	}
+	if r.plan.Soak > 0 {
+		if batch.End-r.batches[0].End >= r.plan.Soak {
+			return enough
+		}
+		return goOn
 	}
 	rhythm := r.rhythm()
 	atEdge := batch.NewEpoch || !r.epochs && len(r.batches)%rhythm.round == 0

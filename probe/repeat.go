@@ -21,12 +21,18 @@ func ReportPlan(window time.Duration) Plan {
 // Repeat probes one configuration three times, or as often as fits in budget,
 // which counts from the first batch.
 func Repeat(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration) ([]Measurement, error) {
+	return RepeatWithin(ctx, objective, request, budget, startTimeout, 0)
+}
+
+// RepeatWithin is Repeat under a Plan's MaxMemory.
+func RepeatWithin(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration, maxMemory int64) ([]Measurement, error) {
 	const repeats = 3
 	now := ClockOf(objective)
 	var probes []Measurement
 	var deadline time.Duration
 	for len(probes) < repeats {
 		plan := ReportPlan(budget / (2 * repeats))
+		plan.MaxMemory, plan.Fill, plan.IdlePatience = maxMemory, len(probes) == 0, 10*time.Second
 		began := now()
 		if plan.Limit = deadline - began; len(probes) == 0 {
 			plan.Limit, plan.LimitFromFirstBatch, plan.StartPatience = budget, true, startTimeout

@@ -26,6 +26,8 @@ type Summary struct {
 	// Cache is "warm", "cold" or "mixed": whether the data came from the page cache.
 	Cache     string `json:"cache,omitempty"`
 	Effective Config `json:"effective,omitempty"`
+	// Resources holds the peaks over all the probes.
+	Resources host.Resources `json:"resources,omitzero"`
 }
 
 // betweenProbes is the assumed spread of repeated probes, for a Summary of only one.
@@ -43,7 +45,7 @@ func Summarize(config Config, probes []Measurement) Summary {
 		s.WaitShare += m.WaitShare / n
 		s.Cores += m.Cores / n
 		s.FactorySeconds += m.FactorySeconds / n
-		s.Effective = m.Effective
+		s.Effective, s.Resources = m.Effective, s.Resources.Peak(m.Resources)
 		epochSamples = max(epochSamples, m.EpochSamples)
 		reads.ReadBytes += m.ReadBytes
 		reads.DiskBytes += m.DiskBytes

@@ -2,7 +2,7 @@ package storage
 
 import "golang.org/x/sys/unix"
 
-func onNetwork(dir string) bool {
+var onNetwork = func(dir string) bool {
 	var system unix.Statfs_t
 	return unix.Statfs(dir, &system) != nil || system.Flags&unix.MNT_LOCAL == 0
 }

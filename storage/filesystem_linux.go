@@ -13,7 +13,7 @@ var networkFileSystems = []uint32{
 	unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC, lustreMagic, gpfsMagic, beegfsMagic, wekaMagic,
 }
 
-func onNetwork(dir string) bool {
+var onNetwork = func(dir string) bool {
 	var system unix.Statfs_t
 	return unix.Statfs(dir, &system) != nil || slices.Contains(networkFileSystems, uint32(system.Type))
 }

@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	_ "embed"
 	"fmt"
+	"os"
+	"strings"
 )
 
 // FormatVersion is the format that this release writes. It is SQLite's user_version.
@@ -26,13 +28,32 @@ func (db *DB) prepare(create bool) error {
 		return err
 	case version == 0 && !create:
 		return fmt.Errorf("%w at %s", ErrNoDatabase, db.path)
-	case version < FormatVersion:
+	case create || version < FormatVersion:
+		err = db.checkWhole()
+	}
+	if err == nil && version < FormatVersion {
 		err = db.write(db.migrate)
 	}
 	if err != nil || !create {
 		return err
 	}
-	return db.useWAL()
+	return db.chooseJournal()
+}
+
+// checkedBytes bounds the time that checkWhole takes. In a larger file, damage
+// shows when it is read, and that ends the writing too.
+const checkedBytes = 16 << 20
+
+// checkWhole looks for damage before anything is written, which could spread it.
+func (db *DB) checkWhole() error {
+	if info, err := os.Stat(db.path); err != nil || info.Size() > checkedBytes {
+		return db.explain(err)
+	}
+	var verdict string
+	if err := db.one(nil, &verdict, "PRAGMA quick_check(1)"); err != nil || verdict == "ok" {
+		return err
+	}
+	return damaged(db.path, strings.ReplaceAll(verdict, "\n", " "))
 }
 
 func (db *DB) migrate(tx *sql.Tx) error {
@@ -62,8 +83,8 @@ func (db *DB) version(q querier) (int, error) {
 	case application != applicationID || version < 1:
 		return 0, notOurs(db.path)
 	case version > FormatVersion:
-		return 0, fmt.Errorf("%s has format %d and this feedtune reads up to %d, so it was left as it is; "+
-			"update feedtune, or name another file with --db", db.path, version, FormatVersion)
+		return 0, fmt.Errorf("%s has format %d and this feedtune reads up to %d, so it %w; "+
+			"update feedtune, or name another file with --db", db.path, version, FormatVersion, errRefused)
 	}
 	return version, nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/c-bata/goptuna"
 	_ "github.com/mattn/go-sqlite3" // registers the driver
+	"golang.org/x/sys/unix"
 )
 
 var (
@@ -73,17 +74,56 @@ func open(path string, create bool) (*DB, error) {
 	case err != nil:
 		return nil, err
 	}
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=30000&_foreign_keys=on&_txlock=immediate&_sync=NORMAL"}
+	// Closing the last connection would move a killed process's log into the file,
+	// so a file that has one is examined without the right to write.
+	_, logErr := os.Stat(path + "-wal")
+	if logErr == nil {
+		if err := examine(path, create); err != nil {
+			return nil, err
+		}
+	}
+	options := ""
+	if !create && logErr != nil && !exists(path+"-journal") && unix.Access(filepath.Dir(path), unix.W_OK) != nil {
+		options = "&immutable=1" // SQLite could not make its index here, and nobody is writing
+	}
+	db, err := connect(path, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.prepare(create); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func connect(path, options string) (*DB, error) {
+	source := url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=30000&_foreign_keys=on&_txlock=immediate&_sync=NORMAL" + options}
 	pool, err := sql.Open("sqlite3", source.String())
 	if err != nil {
 		return nil, err
 	}
 	pool.SetMaxOpenConns(1)
-	db := &DB{sql: pool, path: path}
-	if err := db.prepare(create); err != nil {
-		return nil, errors.Join(err, pool.Close())
+	return &DB{sql: pool, path: path}, nil
+}
+
+func examine(path string, toWrite bool) error {
+	db, err := connect(path, "&mode=ro")
+	if err != nil {
+		return err
 	}
-	return db, nil
+	defer db.Close()
+	if _, err = db.version(db.sql); err == nil && toWrite {
+		err = db.checkWhole()
+	}
+	if errors.Is(err, errRefused) {
+		return err
+	}
+	return nil // any other trouble shows again, or is gone once the log can be recovered
 }
 
 // checkHeader looks before SQLite does, which takes a file of one byte for an empty database.
@@ -101,41 +141,27 @@ func checkHeader(path string) error {
 	return nil
 }
 
-func notOurs(path string) error {
-	return fmt.Errorf("%s is not a feedtune database, and was left as it is; name another file with --db", path)
-}
-
 // Path returns the absolute path of the file.
 func (db *DB) Path() string { return db.path }
 
 // Close closes the file.
 func (db *DB) Close() error { return db.sql.Close() }
 
-// useWAL lets readers and a writer work at once, and a commit go without a
-// sync. Network file systems cannot share its index, and keep the rollback journal.
-func (db *DB) useWAL() error {
-	if onNetwork(filepath.Dir(db.path)) {
-		return nil
+// chooseJournal prefers a write-ahead log, with which readers and a writer work at
+// once. Machines cannot share its index, so a network file system gets a rollback journal.
+func (db *DB) chooseJournal() error {
+	pragmas := "PRAGMA journal_mode = WAL"
+	if database, _ := filepath.EvalSymlinks(db.path); onNetwork(filepath.Dir(database)) {
+		pragmas = "PRAGMA journal_mode = DELETE; PRAGMA synchronous = FULL"
 	}
 	var err error
 	for range 100 { // this pragma does not wait for other processes by itself
-		if err = db.exec("PRAGMA journal_mode = WAL"); err == nil || !strings.Contains(err.Error(), "locked") {
+		if err = db.exec(pragmas); err == nil || !strings.Contains(err.Error(), "locked") {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
 	return err
-}
-
-// explain adds the file and a remedy to an error of SQLite.
-func (db *DB) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if strings.Contains(err.Error(), "not a database") {
-		return notOurs(db.path)
-	}
-	return fmt.Errorf("the database %s: %w; check that it is whole, writable and has room, or name another with --db", db.path, err)
 }
 
 // goptuna's interface carries no context, and a result should be stored even after Ctrl-C.

@@ -26,7 +26,7 @@ const LikelyGain = 1.05
 // that a drift of the machine hits both alike. The number of repeats is fixed
 // first: stopping once the result looks good would confirm gains that are luck.
 func (r *run) confirm(ctx context.Context) error {
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !r.study.Finished {
 		c, begun := confirmationOf(r.study)
 		if !begun {
 			if c.winner = r.leader(); c.winner == nil {
@@ -40,11 +40,12 @@ func (r *run) confirm(ctx context.Context) error {
 		}
 		plan, fits := r.confirmPlan(c, toGo)
 		if fits {
+			plan.Fill = len(c.ofWinner) == 0
 			trial, err := r.measure(ctx, Trial{Config: config, Phase: PhaseConfirm, Repeats: c.repeats}, plan)
 			if err != nil {
 				return err
 			}
-			fits = trial.Rate > 0 || trial.State == Failed && config.Equal(c.winner)
+			fits = trial.Rate > 0 || trial.State == Failed
 		}
 		if !fits {
 			if c.hasIntervals() {
@@ -74,7 +75,7 @@ func (r *run) pairCost(winner probe.Config, window time.Duration) time.Duration 
 		round := roundSamples(config) / r.study.summarize(config, "").Rate
 		return max(0, median(overheads)) + round/2 + max(round/2, window.Seconds())
 	}
-	if winner.Equal(r.study.Defaults) {
+	if !r.study.comparesWith(winner) {
 		return seconds(cost(winner))
 	}
 	return seconds(cost(winner) + cost(r.study.Defaults))
@@ -102,7 +103,7 @@ func (r *run) repeatsFor(winner probe.Config) int {
 // confirmPlan shares the time that is left among the probes to go.
 func (r *run) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits bool) {
 	overhead := r.pairCost(c.winner, 0)
-	if !c.winner.Equal(r.study.Defaults) {
+	if r.study.comparesWith(c.winner) {
 		overhead /= 2
 	}
 	// The end of the last probe, with the stop of its workers, must be inside the budget too.
@@ -119,6 +120,8 @@ type confirmation struct {
 	winner           probe.Config
 	repeats          int
 	ofWinner, ofBase []probe.Measurement
+	// alone says that there is no baseline to compare with.
+	alone bool
 }
 
 func confirmationOf(s *Study) (confirmation, bool) {
@@ -131,13 +134,14 @@ func confirmationOf(s *Study) (confirmation, bool) {
 		repeats:  first.Repeats,
 		ofWinner: probesOf(s.Trials, first.Config, PhaseConfirm),
 		ofBase:   probesOf(s.Trials, s.Defaults, PhaseConfirm),
+		alone:    !s.comparesWith(first.Config),
 	}, true
 }
 
 // next returns the configuration to probe, and how many probes are to go.
 func (c confirmation) next(s *Study) (probe.Config, int) {
 	winners, bases := len(c.ofWinner), len(c.ofBase)
-	if c.winner.Equal(s.Defaults) {
+	if c.alone {
 		return c.winner, max(0, c.repeats-winners)
 	}
 	toGo := max(0, c.repeats-winners) + max(0, c.repeats-bases)
@@ -148,7 +152,7 @@ func (c confirmation) next(s *Study) (probe.Config, int) {
 }
 
 func (c confirmation) hasIntervals() bool {
-	return min(len(c.ofWinner), len(c.ofBase)) >= leastRepeats
+	return len(c.ofWinner) >= leastRepeats && (c.alone || len(c.ofBase) >= leastRepeats)
 }
 
 // gain returns the winner's rate over the baseline's, with its 95% interval.
@@ -160,7 +164,7 @@ func (c confirmation) gain() Gain {
 // answer goes back to the baseline once all the repeats show no reason to leave it.
 func (c confirmation) answer(s *Study) probe.Config {
 	_, toGo := c.next(s)
-	if toGo > 0 && !s.Finished || !c.hasIntervals() || !s.baselineInside() || s.Goal == GoalCheapest {
+	if toGo > 0 && !s.Finished || !c.hasIntervals() || c.alone || !s.BaselineAllowed() || s.Goal == GoalCheapest {
 		return c.winner
 	}
 	gain := c.gain()

@@ -22,6 +22,7 @@ const (
 	definitionKey = "feedtune.definition"
 	versionsKey   = "feedtune.versions"
 	finishedKey   = "feedtune.finished"
+	overviewKey   = "feedtune.overview"
 	trialKey      = "feedtune.trial"
 )
 
@@ -31,6 +32,28 @@ var ErrNotStarted = errors.New("it was interrupted before it began; run feedtune
 // A BatchStorage is a goptuna.Storage that also keeps each trial's batch times.
 type BatchStorage interface {
 	SetTrialBatches(trialID int, batches []probe.Batch) error
+}
+
+// A LockingStorage is a goptuna.Storage that lets one process at a time run a study.
+type LockingStorage interface {
+	LockStudy(name string) (unlock func(), err error)
+}
+
+// LoadOverview reads what a list shows. Of a finished study it reads no trial.
+func LoadOverview(storage goptuna.Storage, name string) (overview Overview, err error) {
+	id, err := storage.GetStudyIDFromName(name)
+	if err != nil {
+		return overview, err
+	}
+	if attributes, err := storage.GetStudySystemAttrs(id); err == nil && json.Unmarshal([]byte(attributes[overviewKey]), &overview) == nil {
+		overview.Study = name
+		return overview, nil
+	}
+	study, err := Load(storage, name)
+	if err != nil {
+		return overview, err
+	}
+	return study.Overview(), nil
 }
 
 // Load reads a study, whether it is finished, running or was killed.

@@ -56,14 +56,13 @@ type observation struct {
 
 func observations(g *grid, goal string, trials []Trial) []observation {
 	var all []observation
-	var failed []observation
+	var givenUp []observation
 	worst := math.Inf(1)
 	for _, trial := range trials {
 		p := g.locate(trial.Config)
-		if trial.Rate == 0 {
-			// A probe that was given up may only have been slow to start.
-			doubt := map[string]float64{Failed: 0.1, Pruned: 0.6}[trial.State]
-			failed = append(failed, observation{point: p, variance: doubt * doubt})
+		if trial.Rate == 0 && trial.State == Pruned {
+			const doubt = 0.6 // it may only have been slow to start
+			givenUp = append(givenUp, observation{point: p, variance: doubt * doubt})
 		}
 		if !trial.usable() {
 			continue
@@ -76,9 +75,9 @@ func observations(g *grid, goal string, trials []Trial) []observation {
 		all, worst = append(all, o), min(worst, o.value)
 	}
 	if len(all) > 0 {
-		// A failure counts as a poor result, which keeps the search out of its surroundings.
+		// A probe that was given up counts as a poor result, which keeps the search out of its surroundings.
 		top := slices.MaxFunc(all, compareValues).value
-		for _, o := range failed {
+		for _, o := range givenUp {
 			o.value = min(top-0.3, max(worst, top-1))
 			all = append(all, o)
 		}

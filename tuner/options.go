@@ -60,7 +60,8 @@ type Definition struct {
 	// Step is a pause after each batch, in place of a training step.
 	Step time.Duration `json:"step_ns,omitempty"`
 	// Ranks is the number of processes that share the host. Knobs are for one, and rates for all.
-	Ranks int `json:"ranks,omitempty"`
+	Ranks  int    `json:"ranks,omitempty"`
+	Limits Limits `json:"limits,omitzero"`
 	// Host is detected if its Cores is 0.
 	Host    host.Info `json:"host"`
 	Created time.Time `json:"created"`
@@ -75,6 +76,8 @@ type Options struct {
 	Storage goptuna.Storage
 	// Budget counts from the first batch. StartTimeout is the time allowed until then.
 	Budget, StartTimeout time.Duration
+	// Soak, if set, runs the answer for this long after the study, outside its budget.
+	Soak time.Duration
 	// Elapsed is time that was spent on starting the objective, before Tune.
 	Elapsed time.Duration
 	// Progress, if set, is called before and after each probe.
@@ -112,8 +115,8 @@ func (o *Options) complete() error {
 	switch {
 	case !sameKnobs || len(o.Defaults) != len(o.Space):
 		return fmt.Errorf("the defaults (%s) and the space (%s) must name the same knobs", o.Defaults, o.Space)
-	case o.Budget < 0 || o.StartTimeout < 0 || o.Step < 0:
-		return errors.New("the budget, the start timeout and the step may not be negative")
+	case o.Budget < 0 || o.StartTimeout < 0 || o.Step < 0 || o.Soak < 0 || o.Limits.MemoryBytes < 0 || o.Limits.Cores < 0 || o.Limits.FirstBatch < 0:
+		return errors.New("the budget, the start timeout, the step, the soak and the limits may not be negative")
 	case !slices.Contains(Samplers(), o.Sampler):
 		return fmt.Errorf("there is no sampler %q; choose from %s", o.Sampler, strings.Join(Samplers(), ", "))
 	case o.Goal != GoalFastest && o.Goal != GoalCheapest:
@@ -137,6 +140,7 @@ func (d Definition) differences(wanted Definition) []string {
 	compare("sampler", d.Sampler, wanted.Sampler)
 	compare("number of ranks", max(1, d.Ranks), max(1, wanted.Ranks))
 	compare("step", d.Step, wanted.Step)
+	compare("limit", d.Limits, wanted.Limits)
 	if !d.Host.Like(wanted.Host) {
 		compare("hardware", d.Host, wanted.Host)
 	}

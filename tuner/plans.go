@@ -14,15 +14,7 @@ const (
 	searchPrecision = 0.08
 	// loserShare is the share of the leader's rate below which a probe may be dropped.
 	loserShare = 0.8
-	// leastPatience is the silence that is never taken for a hang.
-	leastPatience = 10 * time.Second
 )
-
-func (r *run) baselinePlan() probe.Plan {
-	plan := r.searchPlan(r.study.Defaults, r.options.Budget/3)
-	plan.Floor = 0
-	return plan
-}
 
 // searchPlan gives a configuration more time with each probe that it earns.
 func (r *run) searchPlan(config probe.Config, limit time.Duration) probe.Plan {
@@ -62,27 +54,11 @@ func (r *run) searchTimeLeft() time.Duration {
 	return r.left() - r.confirmationReserve(leader)
 }
 
-// addPatience says when a probe has hung: after many times what it should need.
-func (r *run) addPatience(plan *probe.Plan, config probe.Config) {
-	if r.deadline == 0 {
-		plan.LimitFromFirstBatch = true
-		plan.StartPatience = max(time.Second, r.options.StartTimeout-r.options.Elapsed)
-		return
-	}
-	round := 0.0
-	for _, m := range probesOf(r.study.Trials, r.study.Defaults, "") {
-		// At worst the workers gain nothing over the baseline.
-		round = max(round, roundSamples(config)/m.Rate)
-	}
-	plan.Patience = leastPatience + seconds(3*round)
-	plan.StartPatience = plan.Patience + 2*r.startUp + seconds(3*r.costs.overhead(config))
-}
-
 // isDisturbed reports whether other jobs took clearly more cores than they
 // usually do here. A load that stays is part of the machine, and is not waited out.
 func (r *run) isDisturbed(trial Trial) bool {
 	trials := r.study.Trials
-	if trial.Phase == PhaseBaseline || trial.Rate == 0 || trials[len(trials)-1].Disturbed {
+	if trial.Phase == PhaseBaseline || trial.Phase == PhaseSoak || trial.Rate == 0 || !slices.ContainsFunc(trials, Trial.usable) || trials[len(trials)-1].Disturbed {
 		return false
 	}
 	usual := usualLoad(trials[max(0, len(trials)-5):], r.study.Host.Cores)

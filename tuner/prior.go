@@ -76,8 +76,8 @@ type decline struct{ from, slope float64 }
 
 func (d decline) at(x float64) float64 { return d.slope * max(0, x-d.from) }
 
-func newPrior(g *grid, definition Definition, base probe.Measurement) *prior {
-	p := &prior{grid: g, goal: definition.Goal, baseline: g.load(g.locate(definition.Defaults)), known: map[int]opinion{}}
+func newPrior(g *grid, definition Definition, base Trial) *prior {
+	p := &prior{grid: g, goal: definition.Goal, baseline: g.load(g.locate(base.Config)), known: map[int]opinion{}}
 	low, high := g.extremes()
 	rate, wait := math.Log2(base.Rate), min(0.999, max(0.02, base.WaitShare))
 	perWorker := rate - math.Log2(wait)

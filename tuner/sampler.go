@@ -139,13 +139,11 @@ func (s *stockSampler) SampleRelative(*goptuna.Study, goptuna.FrozenTrial, map[s
 	return indexesOf(s.grid.space, s.grid.at(s.cursor)), nil
 }
 
-// failedPoints returns the keys of the points that have failed even once.
+// failedPoints returns the keys of the points that have failed or broken a limit even once.
 func failedPoints(g *grid, trials []Trial) map[int]bool {
 	failed := map[int]bool{}
-	for _, trial := range trials {
-		if trial.State == Failed {
-			failed[g.key(g.locate(trial.Config))] = true
-		}
+	for _, trial := range ruledOut(trials) {
+		failed[g.key(g.locate(trial.Config))] = true
 	}
 	return failed
 }

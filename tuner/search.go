@@ -22,7 +22,8 @@ type search struct {
 	model  model
 	visits map[int]int
 	// barred holds the points that failed or ran out of time.
-	barred map[int]bool
+	barred  map[int]bool
+	hazards *hazards
 	// probed holds the points that may be the answer. top is the one with the
 	// highest value, and answer the one that is recommended.
 	probed      []belief
@@ -44,8 +45,9 @@ func (s *search) observe(trials []Trial) {
 		return
 	}
 	if s.prior == nil {
-		s.prior = newPrior(s.grid, s.definition, trials[slices.IndexFunc(trials, Trial.usable)].Measurement)
+		s.prior = newPrior(s.grid, s.definition, trials[slices.IndexFunc(trials, Trial.usable)])
 	}
+	s.hazards = newHazards(s.grid, trials)
 	s.model = fitModel(s.grid, all, s.prior)
 	for _, trial := range trials {
 		p := s.grid.locate(trial.Config)
@@ -57,7 +59,7 @@ func (s *search) observe(trials []Trial) {
 		}
 	}
 	for _, trial := range trials {
-		if key := s.grid.key(s.grid.locate(trial.Config)); trial.Rate == 0 && s.visits[key] == 0 {
+		if key := s.grid.key(s.grid.locate(trial.Config)); trial.Rate == 0 && trial.State == Pruned && s.visits[key] == 0 {
 			s.barred[key] = true
 		}
 	}
@@ -151,7 +153,7 @@ func (s *search) prepare(rng *rand.Rand, costs costs, limit time.Duration) bool 
 	cost := func(b belief) float64 {
 		return costs.ofProbe(s.grid.number(b.Indexes, probe.Workers, 0), s.grid.number(b.Indexes, probe.BatchSize, 1), s.slowishRate(b))
 	}
-	if s.next = s.opening(); s.next != nil && cost(s.model.at(s.next)) > limit.Seconds() {
+	if s.next = s.opening(); s.next != nil && (cost(s.model.at(s.next)) > limit.Seconds() || s.hazards.chance(s.next) > 0.5) {
 		s.next = nil
 	}
 	mostWorkers := s.mostWorkers()
@@ -161,7 +163,8 @@ func (s *search) prepare(rng *rand.Rand, costs costs, limit time.Duration) bool 
 			return
 		}
 		s.next = s.maximize(rng, func(p point) float64 {
-			if s.barred[s.grid.key(p)] || s.grid.number(p, probe.Workers, 0) > mostWorkers {
+			hazard := s.hazards.chance(p)
+			if s.barred[s.grid.key(p)] || hazard > mostHazard || s.grid.number(p, probe.Workers, 0) > mostWorkers {
 				return 0
 			}
 			b := s.model.at(p)
@@ -169,10 +172,10 @@ func (s *search) prepare(rng *rand.Rand, costs costs, limit time.Duration) bool 
 			if seconds > limit.Seconds() && s.top.Indexes != nil {
 				return 0
 			}
-			return score(b, seconds)
+			return score(b, seconds) * (1 - hazard) * (1 - hazard)
 		})
 	}
-	if s.top.Indexes == nil { // the baseline lies outside the space
+	if s.top.Indexes == nil { // the baseline lies outside the space or the limits
 		choose(func(b belief, seconds float64) float64 { return s.slowishRate(b) / seconds })
 		return s.next != nil
 	}
@@ -186,6 +189,9 @@ func (s *search) prepare(rng *rand.Rand, costs costs, limit time.Duration) bool 
 	choose(s.oldBatchSizeScore())
 	return s.next != nil
 }
+
+// mostHazard is the chance of trouble above which a point is not probed.
+const mostHazard = 0.9
 
 // lastProbes is how many probes before the end of its time the search turns to loose ends.
 const lastProbes = 2

@@ -77,3 +77,20 @@ func TestDefaultRangesFollowTheHost(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSpec(f *testing.F) {
+	for _, text := range []string{"8", "2,4,8", "1..32", "4KiB..4MiB", "true,none,0.5"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, knob := range []string{probe.Workers, probe.BufferSize, "other"} {
+			spec, err := tuner.ParseSpec(knob, text)
+			if err != nil {
+				continue
+			}
+			if err := (tuner.Space{{Name: knob, Values: spec.Values()}}).Validate(); err != nil || !spec.Allows(spec.First()) {
+				t.Errorf("%s=%q gave %v: %v", knob, text, spec.Values(), err)
+			}
+		}
+	})
+}

@@ -1,8 +1,10 @@
 package tuner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/feedtune/feedtune/probe"
 )
@@ -22,6 +24,8 @@ type Study struct {
 	// PaybackSeconds is how long the job must run with Best to win back Seconds.
 	PaybackSeconds float64         `json:"payback_seconds,omitempty"`
 	Warnings       []probe.Warning `json:"warnings"`
+	// Soak is nil unless Best was soaked.
+	Soak *probe.Soak `json:"soak,omitempty"`
 	// Finished is false for a study that is running, or that a resume would go on with.
 	Finished bool `json:"finished"`
 	Definition
@@ -34,6 +38,24 @@ type Gain struct {
 	Ratio float64 `json:"ratio"`
 	Low   float64 `json:"low"`
 	High  float64 `json:"high"`
+}
+
+// An Overview is what a list shows of a study.
+type Overview struct {
+	Study         string         `json:"study"`
+	Target        string         `json:"target"`
+	Created       time.Time      `json:"created"`
+	Finished      bool           `json:"finished"`
+	TrialCount    int            `json:"trial_count"`
+	Seconds       float64        `json:"seconds"`
+	GainConfirmed bool           `json:"gain_confirmed"`
+	Gain          *Gain          `json:"gain"`
+	Best          *probe.Summary `json:"best"`
+}
+
+// Overview returns the study without its trials.
+func (s *Study) Overview() Overview {
+	return Overview{s.Name, s.Target, s.Created, s.Finished, len(s.Trials), s.Seconds, s.GainConfirmed, s.Gain, s.Best}
 }
 
 // conclude derives the figures from the trials.
@@ -51,16 +73,19 @@ func (s *Study) conclude() {
 	if confirmed {
 		phase = PhaseConfirm
 	}
-	s.Baseline = s.summarize(s.Defaults, phase)
+	s.Baseline = cmp.Or(s.summarize(s.Defaults, phase), s.summarize(s.Defaults, ""))
 	if answer != nil {
 		s.Best = s.summarize(answer, phase)
 	}
-	if confirmed && !answer.Equal(s.Defaults) {
+	if confirmed && !c.alone && !answer.Equal(s.Defaults) {
 		gain := c.gain()
 		s.Gain, s.GainConfirmed = &gain, gain.Low > 1
 		if s.GainConfirmed {
 			s.PaybackSeconds = s.Seconds / (gain.Ratio - 1)
 		}
+	}
+	if soak := s.lastSoak(); soak != nil && soak.Config.Equal(answer) {
+		s.Soak = soak.Soak
 	}
 	s.Warnings = s.warnings(confirmed)
 }
@@ -75,10 +100,30 @@ func (s *Study) summarize(config probe.Config, phase string) *probe.Summary {
 	return &summary
 }
 
-func (s *Study) baselineInside() bool { return s.Space.Contains(s.Defaults) }
+// BaselineAllowed reports whether the baseline could be the answer: it lies in the space, runs, and keeps the limits.
+func (s *Study) BaselineAllowed() bool {
+	return s.Space.Contains(s.Defaults) && !slices.ContainsFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Config.Equal(s.Defaults) })
+}
+
+// comparesWith reports whether there is a baseline that differs from winner and has not failed.
+func (s *Study) comparesWith(winner probe.Config) bool {
+	return !winner.Equal(s.Defaults) && s.baselineFailure() == nil
+}
+
+func (s *Study) baselineFailure() *probe.Failure {
+	for _, trial := range ruledOut(s.Trials) {
+		if trial.Error != nil && trial.Config.Equal(s.Defaults) {
+			return trial.Error
+		}
+	}
+	return nil
+}
 
 func (s *Study) whyNoAnswer() error {
 	for _, trial := range slices.Backward(s.Trials) {
+		if len(trial.OverLimit) > 0 {
+			return fmt.Errorf("%w within the limits; the last that was tried, %s", ErrNoAnswer, s.explainLimit(trial))
+		}
 		if trial.Error != nil {
 			return fmt.Errorf("%w; the last to fail was %s: %w", ErrNoAnswer, trial.Config, trial.Error)
 		}

@@ -1,6 +1,8 @@
 package tuner
 
 import (
+	"slices"
+
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -18,6 +20,7 @@ const (
 	PhaseSearch   = "search"
 	// PhaseConfirm holds the fresh probes from which the reported figures come.
 	PhaseConfirm = "confirm"
+	PhaseSoak    = "soak"
 )
 
 // A Trial is one finished probe. Its rate is 0 if it gave none.
@@ -37,10 +40,39 @@ type Trial struct {
 	Repeats int `json:"repeats,omitempty"`
 	// Disturbed says that another job took cores, so that the probe was repeated.
 	Disturbed bool `json:"disturbed,omitempty"`
+	// Repeated says that the server refused this probe, and that it got another chance after a pause.
+	Repeated bool `json:"repeated,omitempty"`
+	// OverLimit names the limits that keep this configuration from being the answer.
+	OverLimit []string `json:"over_limit,omitempty"`
 	probe.Measurement
 }
 
 func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed }
+
+func (t Trial) rulesOut() bool { return t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 }
+
+// trouble returns the code of the trial's failure, the first limit that it broke, or "".
+func (t Trial) trouble() string {
+	if t.Error != nil {
+		return t.Error.Code
+	}
+	if len(t.OverLimit) > 0 {
+		return t.OverLimit[0]
+	}
+	return ""
+}
+
+// ruledOut returns the trials whose configurations cannot be the answer. What
+// failed before the baseline ran does not count, since the user has mended it.
+func ruledOut(trials []Trial) (bad []Trial) {
+	mended := slices.IndexFunc(trials, func(t Trial) bool { return t.Phase == PhaseBaseline && t.usable() })
+	for _, trial := range trials[max(0, mended):] {
+		if trial.rulesOut() {
+			bad = append(bad, trial)
+		}
+	}
+	return bad
+}
 
 // probesOf returns the usable measurements of config, in one phase or, with "", in all.
 func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measurement {
@@ -56,14 +88,11 @@ func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measure
 // firstConfirmation returns the trial that began the confirmation: a probe of the winner.
 func firstConfirmation(trials []Trial) (first Trial, begun bool) {
 	for _, trial := range trials {
-		if trial.Phase != PhaseConfirm {
-			continue
-		}
-		if !begun {
+		if !begun && trial.Phase == PhaseConfirm {
 			first, begun = trial, true
 		}
-		if trial.State == Failed && trial.Config.Equal(first.Config) {
-			begun = false // a winner that fails is given up, and the next one starts afresh
+		if trial.rulesOut() && trial.Config.Equal(first.Config) {
+			begun = false // a winner that fails or does not fit is given up, and the next one starts afresh
 		}
 	}
 	return first, begun

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/feedtune/feedtune/probe"
@@ -30,6 +31,13 @@ func Tune(ctx context.Context, objective probe.Objective, options Options) (*Stu
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
+	if locker, ok := options.Storage.(LockingStorage); ok {
+		unlock, err := locker.LockStudy(options.Name)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+	}
 	if options.Host.Cores == 0 {
 		options.Host = host.Detect(ctx)
 	}
@@ -40,12 +48,15 @@ func Tune(ctx context.Context, objective probe.Objective, options Options) (*Stu
 	if err != nil {
 		return nil, err
 	}
-	if !study.Finished {
+	if !study.Finished || study.NeedsSoak(options.Soak) {
 		err = newRun(objective, options, ledger, study).all(ctx)
 	}
 	study.conclude()
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		err = nil
+	}
+	if err == nil && study.Finished {
+		err = ledger.setJSON(overviewKey, study.Overview())
 	}
 	if err == nil && study.Best == nil {
 		err = study.whyNoAnswer()
@@ -89,26 +100,12 @@ func (r *run) all(ctx context.Context) error {
 	if err := r.storeVersions(); err != nil {
 		return err
 	}
-	for _, phase := range []func(context.Context) error{r.baseline, r.search, r.confirm} {
+	for _, phase := range []func(context.Context) error{r.baseline, r.search, r.confirm, r.soak} {
 		if err := phase(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (r *run) baseline(ctx context.Context) error {
-	if len(probesOf(r.study.Trials, r.study.Defaults, "")) > 0 {
-		return nil
-	}
-	trial, err := r.measure(ctx, Trial{Config: r.study.Defaults, Phase: PhaseBaseline}, r.baselinePlan())
-	if err == nil && trial.Error != nil {
-		err = fmt.Errorf("the baseline (%s) failed: %w", trial.Config, trial.Error)
-	}
-	if err != nil {
-		return err
-	}
-	return r.storeVersions() // the factory may have imported more
 }
 
 func (r *run) search(ctx context.Context) error {
@@ -122,7 +119,7 @@ func (r *run) search(ctx context.Context) error {
 		}
 		var trial Trial
 		var err error
-		if n := len(r.study.Trials); r.study.Trials[n-1].Disturbed {
+		if n := len(r.study.Trials); r.study.Trials[n-1].Disturbed || r.study.Trials[n-1].Repeated {
 			again := r.study.Trials[n-1].Config
 			trial, err = r.measure(ctx, Trial{Config: again, Phase: PhaseSearch}, r.searchPlan(again, limit))
 		} else if r.sampler.prepare(r.random(streamSampler), r.costs, limit) {
@@ -161,7 +158,8 @@ func (r *run) measure(ctx context.Context, trial Trial, plan probe.Plan) (Trial,
 func (r *run) probe(ctx context.Context, id int, trial Trial, plan probe.Plan) (Trial, error) {
 	number := len(r.study.Trials) + 1
 	r.report(number, trial, false)
-	r.addPatience(&plan, trial.Config)
+	r.addPatience(&plan, trial)
+	plan.MaxMemory = r.study.Limits.MaxMemory(r.study.Host)
 	began := r.now()
 	request := probe.Request{Config: maps.Clone(trial.Config), Step: r.study.Step, Seed: r.random(streamProbe).Uint64()}
 	measurement, err := probe.Measure(ctx, r.objective, request, plan)
@@ -175,11 +173,16 @@ func (r *run) probe(ctx context.Context, id int, trial Trial, plan probe.Plan) (
 		return trial, errors.Join(err, r.ledger.abandon(id))
 	}
 	ended := r.now()
-	if r.deadline == 0 {
+	if r.deadline == 0 && (measurement.Rate > 0 || slices.ContainsFunc(r.study.Trials, Trial.usable)) {
 		began = r.startBudget(began, ended, measurement)
 	}
 	trial.Seconds, trial.EndSeconds = (ended - began).Seconds(), (r.age + ended).Seconds()
 	trial.Disturbed = r.isDisturbed(trial)
+	trial.OverLimit = r.study.overLimit(trial)
+	// The first refusal may be owed to the probes before it.
+	trial.Repeated = trial.trouble() == probe.RateLimited && trial.Phase != PhaseSoak && !slices.ContainsFunc(r.study.Trials, func(t Trial) bool {
+		return t.Repeated && t.Config.Equal(trial.Config)
+	})
 
 	r.study.Trials = append(r.study.Trials, trial)
 	stored := &r.study.Trials[number-1]
@@ -187,8 +190,13 @@ func (r *run) probe(ctx context.Context, id int, trial Trial, plan probe.Plan) (
 	stored.Leader = r.leader()
 	err = r.ledger.finish(id, *stored)
 	stored.Batches = nil
-	r.report(number, *stored, true)
-	return *stored, err
+	if err != nil {
+		return *stored, err
+	}
+	if r.report(number, *stored, true); trial.Phase != PhaseSoak {
+		r.backOff(ctx, trial)
+	}
+	return *stored, nil
 }
 
 // startBudget dates the budget from the probe's first batch. It returns when

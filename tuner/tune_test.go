@@ -91,7 +91,7 @@ func TestTheReportedFiguresComeFromFreshInterleavedProbes(t *testing.T) {
 }
 
 func TestWorkersGoFarBeyondTheCoresForALoaderThatWaits(t *testing.T) {
-	loader := &simulate.Loader{Load: simulate.PerSample(8 * ms), Start: 200 * ms, Usage: func() host.Usage { return host.Usage{Cores: 0.05} }}
+	loader := &simulate.Loader{Load: simulate.PerSample(8 * ms), Start: 200 * ms, Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.05} }}
 	if study := tune(t, loader, options(2, 1)); study.Gain.Low < 10 {
 		t.Errorf("the gain is %+v with %s", study.Gain, study.Best.Config)
 	}
@@ -234,7 +234,7 @@ func TestAWinnerThatFailsItsConfirmationIsGivenUp(t *testing.T) {
 
 func TestAProbeThatAnotherJobDisturbedIsRepeated(t *testing.T) {
 	loader := onCores(4)
-	loader.Usage = func() host.Usage {
+	loader.Usage = func(probe.Config) host.Usage {
 		if len(loader.Runs) == 3 {
 			return host.Usage{OtherCores: 3, AllowedCores: 4}
 		}

@@ -1,10 +1,13 @@
 package tuner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
 )
 
 // slowFactory is the time in the factory, in seconds, from which it crowds out the probes.
@@ -22,7 +25,8 @@ func (l *warningList) add(code, format string, arguments ...any) {
 func (s *Study) warnings(confirmed bool) []probe.Warning {
 	list := warningList{}
 	s.warnOfFailures(&list)
-	if s.Best == nil || s.Baseline == nil {
+	s.warnOfLimits(&list)
+	if s.warnOfSoak(&list); s.Best == nil {
 		return list
 	}
 	if !confirmed {
@@ -40,7 +44,7 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 		list.add("slow_factory", "the factory takes %.1f s for each trial, which leaves time for fewer of them; "+
 			"build the dataset in a function of its own, marked @functools.cache", s.Best.FactorySeconds)
 	}
-	if best, base := s.Best.Cache, s.Baseline.Cache; best != base && best != "" && base != "" {
+	if best, base := s.Best.Cache, cmp.Or(s.Baseline, s.Best).Cache; best != base && best != "" && base != "" {
 		list.add("page_cache", "the winner read from a %s page cache and the baseline from a %s one, "+
 			"so the gain may be the cache's; tune with --cold", best, base)
 	}
@@ -56,10 +60,33 @@ func (s *Study) warnOfFailures(list *warningList) {
 	}
 	for _, trial := range s.Trials {
 		if e := trial.Error; e != nil {
-			list.add(e.Code, "%d of %d trials failed, first %s: %s; `feedtune show --json` has the tracebacks",
-				counts[e.Code], len(s.Trials), trial.Config, e.Message)
+			remedy := e.Remedy + " "
+			if e.Code == probe.Crashed {
+				remedy = ""
+			}
+			list.add(e.Code, "%d of %d trials failed, first %s: %s. %s`feedtune show --trials` has the tracebacks",
+				counts[e.Code], len(s.Trials), trial.Config, strings.TrimSuffix(e.Message, "."), remedy)
 		}
 	}
+	if failure := s.baselineFailure(); failure != nil && s.Best != nil {
+		list.add("baseline_failed", "your present settings (%s) fail with %s, so there is no gain to report; change them to the answer", s.Defaults, failure.Code)
+	}
+}
+
+func (s *Study) warnOfLimits(list *warningList) {
+	over := slices.DeleteFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Error != nil })
+	if len(over) > 0 {
+		fastest := slices.MaxFunc(over, func(a, b Trial) int { return cmp.Compare(a.Rate, b.Rate) })
+		list.add("over_limit", "%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
+			len(over), len(s.Trials), fastest.Rate, s.explainLimit(fastest))
+	}
+	if s.Best != nil && s.Best.Resources.GPUMemory.Share() > 1-Headroom {
+		list.add("gpu_nearly_full", "the job, with your own settings too, %s", s.Limits.Explain(string(host.GPUMemory), *s.Best))
+	}
+}
+
+func (s *Study) explainLimit(trial Trial) string {
+	return fmt.Sprintf("%s, %s", trial.Config, s.Limits.Explain(trial.OverLimit[0], *s.summarize(trial.Config, "")))
 }
 
 func (s *Study) warnOfTrainingChanges(list *warningList) {
@@ -68,16 +95,19 @@ func (s *Study) warnOfTrainingChanges(list *warningList) {
 		return
 	}
 	var rival *probe.Summary
+	bad := ruledOut(s.Trials)
 	for _, trial := range s.Trials {
-		if trial.usable() && trial.Config.Int(probe.BatchSize) == was {
+		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
 			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
 				rival = summary
 			}
 		}
 	}
-	list.add("changes_training", "the batch size goes from %d to %d, which changes what the model learns. "+
-		"The best seen at %[1]d was %[3]s, at about %.0[4]f samples/s; --batch-size %[1]d searches only there",
-		was, now, rival.Config, rival.Rate)
+	seen := fmt.Sprintf("Nothing that was tried at %d fits", was)
+	if rival != nil {
+		seen = fmt.Sprintf("The best seen at %d was %s, at about %.0f samples/s", was, rival.Config, rival.Rate)
+	}
+	list.add("changes_training", "the batch size goes from %d to %d, which changes what the model learns. %s; --batch-size %[1]d searches only there", was, now, seen)
 }
 
 // warnFromProbes passes on the warnings of the probes behind the reported figures.
@@ -98,6 +128,11 @@ func (s *Study) warnOfOtherJobs(list *warningList) {
 	for _, trial := range s.Trials {
 		if trial.Disturbed {
 			repeated++
+		}
+	}
+	for _, trial := range s.Trials {
+		if i := slices.IndexFunc(trial.Warnings, func(w probe.Warning) bool { return w.Code == probe.OtherStudy }); i >= 0 {
+			list.add(probe.OtherStudy, "%s", trial.Warnings[i].Message)
 		}
 	}
 	const remedy = "tune while the machine is as busy as it will be during the job"

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +37,9 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.StringArrayVar(&f.params, paramFlag, nil, "a further knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
 	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
 	flags.Var((*span)(&f.options.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
+	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory", "end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
+	flags.Var((*cores)(&f.options.Limits.Cores), "max-cpus", "the most cores that the answer may keep busy, over all ranks")
+	flags.Var((*span)(&f.options.Limits.FirstBatch), "max-first-batch", "the most that the answer may take to its first batch")
 	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the search and the data order (default: a new one)")
 	flags.StringVar(&request.Python, "python", "", "the `PATH` of the interpreter (default: the active environment's)")
 	flags.StringVar(&request.CountBy, "count-by", "", "count samples by the length of this `PART` of a batch: labels, 1, 0.input_ids, or . for the batch")
@@ -108,58 +109,3 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 	}
 	return knobs, nil
 }
-
-// A span is a flag that takes a length of time, which cannot be negative.
-type span time.Duration
-
-func (s *span) Set(text string) error {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-	if err != nil || d < 0 {
-		return errors.New("give a length of time with its unit, such as 30ms, 45s or 2m")
-	}
-	*s = span(d)
-	return nil
-}
-
-func (s *span) String() string {
-	if *s == 0 {
-		return ""
-	}
-	return time.Duration(*s).String()
-}
-
-func (*span) Type() string { return "TIME" }
-
-// A budget is a span that cannot be 0 either.
-type budget struct{ *span }
-
-func budgetOf(d *time.Duration) budget { return budget{(*span)(d)} }
-
-func (b budget) Set(text string) error {
-	if err := b.span.Set(text); err != nil || *b.span > 0 {
-		return err
-	}
-	return errors.New("give a time above 0, such as 45s or 2m")
-}
-
-// A choice is a flag that takes one of a few words.
-type choice struct {
-	value *string
-	words []string
-}
-
-func addChoice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
-	cmd.Flags().Var(choice{value, words}, name, usage+": "+strings.Join(words, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func (c choice) Set(text string) error {
-	if *c.value = strings.ToLower(text); !slices.Contains(c.words, *c.value) {
-		return fmt.Errorf("choose from %s", strings.Join(c.words, ", "))
-	}
-	return nil
-}
-
-func (c choice) String() string { return *c.value }
-
-func (choice) Type() string { return "WORD" }

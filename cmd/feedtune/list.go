@@ -18,9 +18,10 @@ func newList(g *globals) *cobra.Command {
 		Example: "  feedtune list\n  feedtune list --db cluster.db --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			entries := []view.Entry{}
-			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) error {
-				return session.Each(db, func(study *tuner.Study) { entries = append(entries, view.EntryOf(study)) })
+			entries := []tuner.Overview{}
+			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
+				entries, err = session.List(db)
+				return err
 			})
 			if err != nil && !errors.Is(err, storage.ErrNoDatabase) {
 				return err

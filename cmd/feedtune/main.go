@@ -21,10 +21,13 @@ func execute() int {
 	if !storage.Available {
 		fmt.Fprintln(os.Stderr, "feedtune: warning:", storage.ErrNoCgo)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
-	// The first signal ends the work cleanly. With the handler gone, the second exits at once.
-	context.AfterFunc(ctx, stop)
+	go exitAtSecondSignal()
 
 	err := newRoot().ExecuteContext(ctx)
 	switch {
@@ -36,4 +39,13 @@ func execute() int {
 	}
 	fmt.Fprintln(os.Stderr, "feedtune:", redact.Text(err.Error()))
 	return 1
+}
+
+// exitAtSecondSignal leaves the clearing up to the janitor. The first signal ends the work cleanly.
+func exitAtSecondSignal() {
+	received := make(chan os.Signal, 2)
+	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
+	<-received
+	<-received
+	os.Exit(exitInterrupted)
 }

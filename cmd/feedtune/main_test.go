@@ -42,7 +42,7 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone, "vanish": vanish},
 	})
 }
 
@@ -82,4 +82,27 @@ func gone(ts *testscript.TestScript, _ bool, arguments []string) {
 	if alive := testenv.Survivors(pids); len(alive) > 0 || len(pids) == 0 {
 		ts.Fatalf("%v of %v are alive", alive, pids)
 	}
+}
+
+// vanish PATTERN... checks that no file matches, after a few seconds' grace. @FILE stands for the paths in it.
+func vanish(ts *testscript.TestScript, _ bool, patterns []string) {
+	var left []string
+	for range 200 {
+		left = nil
+		for _, pattern := range patterns {
+			paths := []string{pattern}
+			if file, listed := strings.CutPrefix(pattern, "@"); listed {
+				paths = strings.Fields(ts.ReadFile(file))
+			}
+			for _, path := range paths {
+				matches, _ := filepath.Glob(ts.MkAbs(path))
+				left = append(left, matches...)
+			}
+		}
+		if len(left) == 0 {
+			return
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	ts.Fatalf("%v are left", left)
 }

@@ -31,7 +31,7 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 	flags := addTuneFlags(cmd, g)
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		study, err := tune(cmd, g, flags, arguments)
-		if study == nil || err != nil && !g.json {
+		if study == nil || err != nil && study.Best == nil && !g.json {
 			return err
 		}
 		return errors.Join(err, g.print(cmd, study, view.Study(study)+g.nextSteps(study)))
@@ -42,6 +42,7 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	flags := addTargetFlags(cmd)
 	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
+	cmd.Flags().Var((*span)(&flags.options.Soak), "soak", "then run the answer for this long, to see whether it slows down or grows")
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
 	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", tuner.GoalFastest, tuner.GoalCheapest)

@@ -1,11 +1,11 @@
-// Package child runs users' programs so that none of their processes is left behind.
+// Package child runs users' programs so that none of their processes, shared
+// memory or temporary files is left behind, even if feedtune is killed.
 package child
 
 import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"sync"
 	"syscall"
 	"time"
@@ -14,19 +14,32 @@ import (
 	"github.com/feedtune/feedtune/probe/host"
 )
 
-// A Process is a running program, in a process group of its own.
-type Process struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
-	output *outputTail
-	killed sync.Once
+// Options are the arguments of Start.
+type Options struct {
+	// Scratch is where the program notes what it creates.
+	Scratch *Scratch
+	// Echo, if set, gets the program's lines with secrets masked, and OnLine gets each as it is.
+	Echo   io.Writer
+	OnLine func(string)
+	// Grace is how long the program may take to leave by itself, if feedtune dies.
+	Grace time.Duration
 }
 
-// Start starts cmd, and takes over its stdout and stderr. echo, if set, gets
-// their lines with secrets masked, and onLine gets each as it is.
-func Start(cmd *exec.Cmd, echo io.Writer, onLine func(string)) (*Process, error) {
-	p := &Process{cmd: cmd, exited: make(chan struct{}), output: &outputTail{echo: echo, onLine: onLine}}
+// A Process is a running program, in a process group of its own.
+type Process struct {
+	cmd     *exec.Cmd
+	scratch *Scratch
+	exited  chan struct{}
+	output  *outputTail
+	forget  func()
+	killed  sync.Once
+}
+
+// Start starts cmd, and takes over its stdout and stderr.
+func Start(cmd *exec.Cmd, options Options) (*Process, error) {
+	p := &Process{cmd: cmd, scratch: options.Scratch, exited: make(chan struct{}), output: &outputTail{echo: options.Echo, onLine: options.OnLine}}
 	cmd.Stdout, cmd.Stderr = p.output, p.output
+	cmd.Env = append(cmd.Environ(), scratchVariable+"="+options.Scratch.Dir)
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
@@ -36,6 +49,8 @@ func Start(cmd *exec.Cmd, echo io.Writer, onLine func(string)) (*Process, error)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	p.forget = entrust(charge{Leader: p.Pid(), Grace: options.Grace})
+	offerToOOMKiller(p.Pid())
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState
 		p.output.flush()
@@ -66,6 +81,13 @@ func (p *Process) Awaiter(grace time.Duration) func() {
 	}
 }
 
+// Terminate asks the process's group to end, and kills what is left after grace.
+func (p *Process) Terminate(grace time.Duration) {
+	await := p.Awaiter(grace)
+	_ = syscall.Kill(-p.Pid(), syscall.SIGTERM) // it may have ended
+	await()
+}
+
 // Kill ends the process, its group, and descendants that have left the group.
 func (p *Process) Kill() { p.kill(nil) }
 
@@ -80,22 +102,20 @@ func (p *Process) descendants() []int {
 
 func (p *Process) kill(strays []int) {
 	p.killed.Do(func() {
-		// The group goes first, so that no shell in it moves on to its next command.
-		for _, target := range append(append([]int{-p.Pid()}, p.descendants()...), strays...) {
-			_ = syscall.Kill(target, syscall.SIGKILL) // most have ended already
-		}
+		killed := killTree(p.Pid(), append(strays, p.descendants()...))
 		<-p.exited
+		p.scratch.noteProcesses(killed)
+		p.forget()
 	})
 }
 
-var outOfMemory = regexp.MustCompile(`OutOfMemoryError|CUDA out of memory|\bMemoryError`)
+// ForgetOutput drops what the process has printed, which says nothing about its next trial.
+func (p *Process) ForgetOutput() { p.output.reset() }
+
+// Output returns the end of what the process has printed, with secrets masked.
+func (p *Process) Output() string { return p.output.String() }
 
 // Failure explains an unwanted end from the last output. It is valid after Exited or Kill.
 func (p *Process) Failure(message, remedy string) *probe.Failure {
-	failure := &probe.Failure{Code: probe.Crashed, Message: message, Detail: p.output.String(), Remedy: remedy}
-	if outOfMemory.MatchString(failure.Detail) {
-		failure.Code, failure.Message = probe.OutOfMemory, message+": out of memory"
-		failure.Remedy = "Search smaller batches, or shallower queues."
-	}
-	return failure
+	return &probe.Failure{Code: probe.Crashed, Message: message, Detail: p.Output(), Remedy: remedy}
 }

@@ -2,6 +2,7 @@ package child
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"sync"
 
@@ -30,7 +31,7 @@ func (o *outputTail) Write(data []byte) (int, error) {
 	o.partial = append(o.partial, data...)
 	end := bytes.LastIndexAny(o.partial, "\r\n") + 1
 	if len(o.partial) > maxLineBytes && end == 0 {
-		end = len(o.partial)
+		end = cmp.Or(bytes.LastIndexByte(o.partial, ' ')+1, len(o.partial))
 	}
 	o.take(end)
 	return len(data), nil
@@ -54,12 +55,20 @@ func (o *outputTail) take(count int) {
 	}
 	o.tail = append(o.tail, lines...)
 	if excess := len(o.tail) - tailBytes; excess > 0 {
-		if cut := bytes.IndexAny(o.tail[excess:], "\r\n"); cut >= 0 {
+		if cut := bytes.IndexAny(o.tail[excess:len(o.tail)-1], "\r\n"); cut >= 0 {
 			excess += cut + 1
+		} else {
+			excess += bytes.IndexByte(o.tail[excess:], ' ') + 1
 		}
 		o.tail = append(o.tail[:0], o.tail[excess:]...)
 	}
 	o.partial = append(o.partial[:0], o.partial[count:]...)
+}
+
+func (o *outputTail) reset() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.tail = o.tail[:0]
 }
 
 func (o *outputTail) String() string {

@@ -9,16 +9,21 @@ func TestSecretsAreMaskedAndTheRestIsKept(t *testing.T) {
 	t.Setenv("MY_API_KEY", "planted-in-env")
 	t.Setenv("TOKENIZERS_PARALLELISM", "not-a-secret")
 	for text, want := range map[string]string{
-		"key planted-in-env refused":                     "key [redacted] refused",
-		"https://user:pw@host/a":                         "https://[redacted]@host/a",
-		"GET 'https://h/a.tar?sv=1&sig=abc%3D' failed":   "GET 'https://h/a.tar?[redacted]' failed",
-		"Max retries with url: /a.tar?Signature=abc (x)": "Max retries with url: /a.tar?[redacted] (x)",
-		"Authorization: Bearer abcdefghijklmnop.q":       "Authorization: Bearer [redacted]",
-		"login(hf_abcdefghijklmnopqrstuvwxyz)":           "login([redacted])",
-		`Client(api_key = "0123456789")`:                 `Client(api_key = "[redacted]")`,
-		"token = tokenizer.encode(text)":                 "",
-		"not-a-secret in /data/what?":                    "",
-		"max_token=1024,2048":                            "",
+		"key planted-in-env refused":                                   "key [redacted] refused",
+		"https://user:pw@host/a":                                       "https://[redacted]@host/a",
+		"GET 'https://h/a.tar?sv=1&sig=abc%3D' failed":                 "GET 'https://h/a.tar?[redacted]' failed",
+		"Max retries with url: /a.tar?Signature=abc (x)":               "Max retries with url: /a.tar?[redacted] (x)",
+		"Authorization: Bearer abcdefghijklmnop.q":                     "Authorization: Bearer [redacted]",
+		"login(hf_abcdefghijklmnopqrstuvwxyz)":                         "login([redacted])",
+		`Client(api_key = "0123456789")`:                               `Client(api_key = "[redacted]")`,
+		"sh -c 'get --api-key 0123456789 x'":                           "sh -c 'get --api-key [redacted] x'",
+		"X-Api-Key: 0123456789":                                        "X-Api-Key: [redacted]",
+		"got eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.abcdefghij":          "got [redacted]",
+		"-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY-----!": "[redacted]!",
+		"--pad-token <pad> --max-token 12":                             "",
+		"token = tokenizer.encode(text)":                               "",
+		"not-a-secret in /data/what?":                                  "",
+		"max_token=1024,2048":                                          "",
 	} {
 		if want == "" {
 			want = text
@@ -34,4 +39,21 @@ func TestArgumentsAfterASecretFlagAreMasked(t *testing.T) {
 	if want := "train.py --hub_token [redacted] wandb.key=[redacted] --tokenizer bert-base-cased --key image"; strings.Join(got, " ") != want {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestASecretOfTheCommandLineIsMaskedWhenItIsPrintedBare(t *testing.T) {
+	Arguments([]string{"--token", "first-planted", "https://u:second-planted@h/a?v=12345678&X-Amz-Signature=third%2Fplanted"})
+	if got := Text("first-planted second-planted third/planted 12345678"); got != "[redacted] [redacted] [redacted] 12345678" {
+		t.Error(got)
+	}
+}
+
+func FuzzASignatureNeverSurvives(f *testing.F) {
+	f.Add("cannot open", "for reading")
+	f.Fuzz(func(t *testing.T, before, after string) {
+		const signature = "0ddba11c0ffee"
+		if got := Text(before + " https://host/a.tar?sig=" + signature + " " + after); strings.Contains(got, signature) && !strings.Contains(before+after, signature) {
+			t.Error(got)
+		}
+	})
 }

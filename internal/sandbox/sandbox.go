@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/child"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -37,15 +38,13 @@ func Kinds() []string { return []string{Overlay, Landlock, Python, None} }
 // A Sandbox runs one program at a time. It must be closed.
 type Sandbox struct {
 	Kind string
-	// Dir is a private folder that the program may write to.
-	Dir string
+	// The program may write to the Scratch's folder. Closing it discards all that was written.
+	*child.Scratch
 
 	allowed []string
 	// uncovered says that the working folder can take no overlay, as when a container
 	// has a volume inside it. The guards in Python then stand in front.
 	uncovered bool
-	// created holds the links and empty folders that Close removes.
-	created []string
 }
 
 // New returns a sandbox of the given kind or, for "", the strongest that this
@@ -62,12 +61,9 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 		}
 		s.allowed = append(s.allowed, resolved)
 	}
-	dir, err := os.MkdirTemp("", "feedtune-")
-	if err == nil {
-		s.Dir, err = resolve(dir)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
+	var err error
+	if s.Scratch, err = child.NewScratch(); err != nil {
+		return nil, err
 	}
 	s.allowCaches()
 	for _, s.Kind = range Kinds() {
@@ -119,7 +115,7 @@ func (s *Sandbox) allowCaches() {
 			continue
 		}
 		if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && os.MkdirAll(dir, 0o750) == nil {
-			s.created = append(s.created, dir)
+			s.AlsoRemove(dir)
 		}
 		// A cache that holds the working folder or the home folder holds more than a cache.
 		if dir, err := resolve(dir); err == nil && !within(here, dir) && !within(home, dir) {
@@ -177,7 +173,7 @@ func (s *Sandbox) Command(arguments, environment []string) (*exec.Cmd, error) {
 
 func (s *Sandbox) command(program string, arguments, environment []string) (*exec.Cmd, error) {
 	scratch := filepath.Join(s.Dir, "s")
-	if err := errors.Join(removeAll(scratch), os.MkdirAll(filepath.Join(scratch, "tmp"), 0o700)); err != nil {
+	if err := errors.Join(child.RemoveAll(scratch), os.MkdirAll(filepath.Join(scratch, "tmp"), 0o700)); err != nil {
 		return nil, err
 	}
 	text, err := json.Marshal(orders{s.Kind, scratch, append(slices.Clone(s.allowed), s.Dir), program})
@@ -197,10 +193,10 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 // addresses end at 108 bytes. Without it they fail silently, and no batch arrives.
 func (s *Sandbox) shorten(dir string) string {
 	link := filepath.Join("/tmp", filepath.Base(s.Dir)+".tmp")
-	if len(dir) > 64 && !slices.Contains(s.created, link) && os.Symlink(dir, link) == nil {
-		s.created = append(s.created, link)
+	if len(dir) > 64 && os.Symlink(dir, link) == nil {
+		s.AlsoRemove(link)
 	}
-	if slices.Contains(s.created, link) {
+	if target, _ := os.Readlink(link); target == dir {
 		return link
 	}
 	return dir
@@ -220,23 +216,4 @@ func (s *Sandbox) check() error {
 	}
 	s.uncovered = string(output) == readOnlyHere
 	return nil
-}
-
-// Close discards all that the programs wrote.
-func (s *Sandbox) Close() {
-	_ = removeAll(s.Dir) // the answer matters more than a leftover
-	for _, dir := range s.created {
-		_ = os.Remove(dir) // a cache stays if it was used
-	}
-}
-
-// removeAll also removes folders without permissions, as an overlay leaves them.
-func removeAll(root string) error {
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700) // RemoveAll reports what matters
-		}
-		return nil
-	})
-	return os.RemoveAll(root)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/c-bata/goptuna"
+
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -17,10 +19,10 @@ const lookBack = 20
 // like hardware. A study that repeats an earlier one's seed starts where that one
 // did, or the seed would not reproduce it.
 func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, error) {
-	studies, err := latest(db, tuner.TargetKey, wanted.Target, lookBack)
+	studies, err := loadLatest(db, tuner.TargetKey, wanted.Target, lookBack, tuner.Load)
 	var start probe.Config
 	for _, study := range studies {
-		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks || !study.Host.Like(wanted.Host) {
+		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks || study.Limits != wanted.Limits || !study.Host.Like(wanted.Host) {
 			continue
 		}
 		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {
@@ -54,28 +56,23 @@ func Find(db *storage.DB, name string) (*tuner.Study, error) {
 	return nil, fmt.Errorf("%w in %s yet; run `feedtune tune`, or name another database with --db", storage.ErrNoStudy, db.Path())
 }
 
-// Each visits every study, the latest first.
-func Each(db *storage.DB, visit func(*tuner.Study)) error {
-	return each(db, "", "", -1, visit)
+// List returns an overview of every study, the latest first.
+func List(db *storage.DB) ([]tuner.Overview, error) {
+	return loadLatest(db, "", "", -1, tuner.LoadOverview)
 }
 
-func latest(db *storage.DB, key, value string, limit int) ([]*tuner.Study, error) {
-	var studies []*tuner.Study
-	err := each(db, key, value, limit, func(study *tuner.Study) { studies = append(studies, study) })
-	return studies, err
-}
-
-func each(db *storage.DB, key, value string, limit int, visit func(*tuner.Study)) error {
+func loadLatest[T any](db *storage.DB, key, value string, limit int, load func(goptuna.Storage, string) (T, error)) ([]T, error) {
+	all := []T{}
 	names, err := db.LatestStudies(key, value, limit)
 	for _, name := range names {
-		study, err := tuner.Load(db, name)
+		loaded, err := load(db, name)
 		if errors.Is(err, tuner.ErrNotStarted) {
 			continue
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		visit(study)
+		all = append(all, loaded)
 	}
-	return err
+	return all, err
 }

@@ -44,11 +44,16 @@ func Probe(ctx context.Context, options Options) (ProbeResult, error) {
 			config[knob.Name] = knob.Values[0]
 		}
 	}
-	probes, err := probe.Repeat(ctx, opened.Objective,
+	probes, err := probe.RepeatWithin(ctx, opened.Objective,
 		probe.Request{Config: config, Step: options.Step, Seed: definition.Seed},
-		cmp.Or(options.Budget, DefaultProbeBudget), max(time.Second, options.StartTimeout-opened.StartUp))
+		cmp.Or(options.Budget, DefaultProbeBudget), max(time.Second, options.StartTimeout-opened.StartUp),
+		options.Limits.MaxMemory(opened.Host))
 	if err != nil {
 		return ProbeResult{}, err
 	}
-	return ProbeResult{probe.Summarize(config, probes), append([]probe.Warning{}, probe.CommonWarnings(probes)...)}, nil
+	result := ProbeResult{probe.Summarize(config, probes), append([]probe.Warning{}, probe.CommonWarnings(probes)...)}
+	for _, name := range options.Limits.Broken(result.Summary) {
+		result.Warnings = append(result.Warnings, probe.Warning{Code: "over_limit", Message: "it " + options.Limits.Explain(name, result.Summary)})
+	}
+	return result, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/feedtune/feedtune/internal/redact"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -37,7 +38,8 @@ type Options struct {
 	Goal, Sampler        string
 	Seed                 *uint64
 	Budget, StartTimeout time.Duration
-	Step                 time.Duration
+	Step, Soak           time.Duration
+	Limits               tuner.Limits
 	// NoHistory keeps earlier studies from giving the starting point.
 	NoHistory bool
 
@@ -64,8 +66,16 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 	}
 	sameRequest := earlier != nil && earlier.Settings[requestKey] == definition.Settings[requestKey]
 	if sameRequest && earlier.Finished && earlier.Goal == definition.Goal &&
-		earlier.Sampler == definition.Sampler && earlier.Step == definition.Step {
+		earlier.Sampler == definition.Sampler && earlier.Step == definition.Step &&
+		earlier.Limits == definition.Limits && !earlier.NeedsSoak(options.Soak) && earlier.Host.Like(options.machine(ctx, earlier)) {
 		return earlier, nil
+	}
+	if earlier != nil { // now, and not after a start that may take minutes
+		unlock, err := db.LockStudy(options.Study)
+		if err != nil {
+			return nil, err
+		}
+		unlock()
 	}
 
 	opened, err := options.open(ctx)
@@ -105,9 +115,18 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Storage:      db,
 		Budget:       options.Budget,
 		StartTimeout: options.StartTimeout,
+		Soak:         options.Soak,
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
 	})
+}
+
+// machine returns the hardware on which a study would go on. A replay's is in its file.
+func (o *Options) machine(ctx context.Context, earlier *tuner.Study) host.Info {
+	if o.Request.Replay != "" {
+		return earlier.Host
+	}
+	return host.Detect(ctx)
 }
 
 // named returns the stored study of that name, or nil if there is none to resume.
@@ -150,7 +169,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 	r.Python, r.Ranks, r.Loader = cmp.Or(r.Python, stored.Python), cmp.Or(r.Ranks, stored.Ranks), cmp.Or(r.Loader, stored.Loader)
 	r.RateRegex, r.Samples, r.Lines = cmp.Or(r.RateRegex, stored.RateRegex), cmp.Or(r.Samples, stored.Samples), r.Lines || stored.Lines
 	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
-	o.Seed = &earlier.Seed
+	o.Seed, o.Limits = &earlier.Seed, cmp.Or(o.Limits, earlier.Limits)
 	return nil
 }
 
@@ -171,6 +190,9 @@ func (o *Options) definition() (tuner.Definition, error) {
 	if o.Request.Replay != "" && o.Step > 0 {
 		return tuner.Definition{}, errors.New("a landscape holds its own step times; leave out --step")
 	}
+	if o.Request.Replay != "" && o.Limits.MemoryBytes > 0 {
+		return tuner.Definition{}, errors.New("a landscape holds no memory figures; leave out --max-memory")
+	}
 	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
 	request, err := json.Marshal(o.Request)
 	folder, _ := os.Getwd() // a study does without
@@ -182,6 +204,7 @@ func (o *Options) definition() (tuner.Definition, error) {
 		Sampler:  cmp.Or(o.Sampler, tuner.SamplerFeedtune),
 		Seed:     seedOr(o.Seed),
 		Step:     o.Step,
+		Limits:   o.Limits,
 	}, err
 }
 

@@ -21,7 +21,7 @@ type Loader struct {
 	// Fail, if set, may refuse a configuration.
 	Fail func(config probe.Config) error
 	// Usage, if set, is called for each run.
-	Usage func() host.Usage
+	Usage func(config probe.Config) host.Usage
 	// Start is paid at each epoch's start. EpochBatches of 0 is an endless stream.
 	Start        time.Duration
 	EpochBatches int
@@ -44,6 +44,9 @@ func batchSize(config probe.Config) int { return max(1, config.Int(probe.BatchSi
 // Now implements probe.VirtualClock.
 func (l *Loader) Now() time.Duration { return l.now }
 
+// Sleep implements probe.Sleeper.
+func (l *Loader) Sleep(d time.Duration) { l.now += d }
+
 // Run implements probe.Objective.
 func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	l.Runs = append(l.Runs, request)
@@ -54,7 +57,7 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 		}
 	}
 	if l.Usage != nil {
-		recorder.Usage(l.Usage())
+		recorder.Usage(l.Usage(request.Config))
 	}
 	recorder.Loader(l.About)
 	rng := rand.New(rand.NewPCG(request.Seed, 1))

@@ -44,7 +44,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		return err
 	}
 	found := script.Found()
-	t.Objective, t.Close, t.Script, t.Ranks = live{script, script.Versions, request.Cold}, script.Close, &found, found.Ranks
+	t.Objective, t.Close, t.Script, t.Ranks = live{script, script.Versions, request.Cold, t.presence}, script.Close, &found, found.Ranks
 	request.Say(describe(found))
 
 	matters := map[string]bool{
@@ -127,7 +127,7 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = live{program, func() map[string]string { return nil }, request.Cold}, program.Close
+	t.Objective, t.Close = live{program, func() map[string]string { return nil }, request.Cold, t.presence}, program.Close
 	request.Say("Protection: " + program.Protection())
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
 		// To most programs 0 workers means all cores, or is an error.

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"runtime"
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/child"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/objectives/replay"
@@ -32,6 +32,8 @@ type Target struct {
 	// StartUp is the time that opening it took, on its own clock.
 	StartUp time.Duration
 	Close   func()
+
+	presence host.Presence
 }
 
 // Open starts the target of a resolved request, within timeout.
@@ -44,7 +46,10 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 		return openReplay(request.Replay, specs)
 	}
 	began := time.Now()
-	t := &Target{Host: host.Detect(ctx), Close: func() {}}
+	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: host.Announce()}
+	if t.presence.HasCompany() {
+		request.Say("Warning: " + otherStudy.Message)
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 		fmt.Errorf("the start took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
 	defer cancel()
@@ -57,6 +62,11 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 		err = t.openProgram(request, specs)
 	default:
 		err = t.openScript(ctx, request, specs)
+	}
+	closeObjective := t.Close
+	t.Close = func() {
+		closeObjective()
+		t.presence.Close()
 	}
 	if err == nil {
 		err = t.Space.Validate()
@@ -83,7 +93,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = live{factory, factory.Versions, request.Cold}, factory.Close
+	t.Objective, t.Close = live{factory, factory.Versions, request.Cold, t.presence}, factory.Close
 	var unset []string
 	if t.Defaults, unset, err = factory.Signature().Knobs(slices.Collect(maps.Keys(specs))); err != nil {
 		return err
@@ -124,12 +134,12 @@ func (t *Target) openBuiltin(request Request, specs map[string]tuner.Spec) error
 	}
 	paths := request.Data
 	if paths == nil {
-		dir, err := os.MkdirTemp("", "feedtune-")
+		scratch, err := child.NewScratch()
 		if err != nil {
-			return fmt.Errorf("%w; set TMPDIR to a folder that you may write to", err)
+			return err
 		}
-		t.Close = func() { _ = os.RemoveAll(dir) } // the answer matters more than a leftover
-		if paths, err = builtin.Generate(dir); err != nil {
+		t.Close = scratch.Close
+		if paths, err = builtin.Generate(scratch.Dir); err != nil {
 			return err
 		}
 	}
@@ -141,7 +151,7 @@ func (t *Target) openBuiltin(request Request, specs map[string]tuner.Spec) error
 	if i := slices.Index(cold, ColdData); i >= 0 {
 		cold = slices.Concat(cold[:i], cold[i+1:], slices.Compact(slices.Sorted(slices.Values(paths))))
 	}
-	t.Objective = live{loader, func() map[string]string { return map[string]string{"go": runtime.Version()} }, cold}
+	t.Objective = live{loader, func() map[string]string { return map[string]string{"go": runtime.Version()} }, cold, t.presence}
 	ranges := builtinRanges(t.Host)
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values { return ranges[knob] })
 	return nil
@@ -214,20 +224,4 @@ func OfLandscape(landscape *replay.Landscape) *Target {
 	t := &Target{Objective: replay.New(landscape), Defaults: landscape.Baseline(), Host: landscape.Machine(), Close: func() {}}
 	t.Space = spaceOf(t.Defaults, nil, func(knob string) probe.Values { return landscape.Space[knob] })
 	return t
-}
-
-// live is an objective on the real clock, which may have its files evicted before each probe.
-type live struct {
-	probe.Objective
-	versions func() map[string]string
-	cold     []string
-}
-
-func (l live) Versions() map[string]string { return l.versions() }
-
-func (l live) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	if err := host.Evict(l.cold...); err != nil {
-		return err
-	}
-	return l.Objective.Run(ctx, request, recorder)
 }

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -31,6 +32,16 @@ func Python(t testing.TB) string {
 func Path(name string) string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..", name)
+}
+
+// Binary builds the command without the race detector, for tests that start it often or cap its memory.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "feedtune")
+	if output, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", path, Path("cmd/feedtune")).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return path
 }
 
 // Main runs a package's tests with a fixed seed for the property tests, unless one is given.

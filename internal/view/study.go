@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -20,13 +21,19 @@ func Study(study *tuner.Study) string {
 	if study.Best == nil {
 		return text + "It has no answer yet.\n" + warningLines(study.Warnings)
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict(study) + "\n" + warningLines(study.Warnings)
+	if hasWarning(study, "baseline_failed") {
+		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
+	}
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict(study) + "\n" + soakLine(study.Soak) + warningLines(study.Warnings)
 }
 
 // Probe returns the table of one configuration, and its warnings.
 func Probe(summary probe.Summary, warnings []probe.Warning) string {
 	return summaries(nil, &summary) + warningLines(warnings)
 }
+
+// noticeableShare of a limit earns a resource its row.
+const noticeableShare = 0.05
 
 // summaries has a column for each summary, and leaves out the rows that none of them fills.
 func summaries(titles []string, columns ...*probe.Summary) string {
@@ -67,6 +74,15 @@ func summaries(titles []string, columns ...*probe.Summary) string {
 	add("factory", func(s *probe.Summary) string { return when(s.FactorySeconds >= 0.1, duration(s.FactorySeconds)) })
 	add("first batch", func(s *probe.Summary) string { return duration(s.FirstBatchSeconds) })
 	add("one epoch", func(s *probe.Summary) string { return when(s.EpochSeconds > 0, duration(s.EpochSeconds)) })
+	for _, resource := range host.AllResources() {
+		add(resource.Label(), func(s *probe.Summary) string {
+			use := s.Resources.Of(resource)
+			if resource != host.Memory && use.Share() < noticeableShare {
+				return ""
+			}
+			return when(use.Used > 0, fmt.Sprintf("%s (%.0f%%)", resource.Format(use.Used), 100*use.Share()))
+		})
+	}
 	add("page cache", func(s *probe.Summary) string { return s.Cache })
 	return Table(rows)
 }
@@ -75,6 +91,10 @@ func verdict(study *tuner.Study) string {
 	gain := study.Gain
 	keepsBaseline := study.Best.Config.Equal(study.Defaults)
 	switch {
+	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):
+		return "Workers could not start, so this is only the best without them. Mend that and tune again."
+	case hasWarning(study, "baseline_failed"):
+		return "Your present settings fail. These run, and keep the limits."
 	case keepsBaseline && study.Finished:
 		return "No gain found: keep your present settings."
 	case keepsBaseline || study.Baseline == nil:
@@ -92,10 +112,29 @@ func verdict(study *tuner.Study) string {
 			times(gain.Ratio), interval, duration(study.PaybackSeconds))
 	case gain.Ratio >= tuner.LikelyGain:
 		return fmt.Sprintf("No gain confirmed: the best ran at %s the baseline's rate, but the probes were noisy (%s).", times(gain.Ratio), interval)
-	case !study.Space.Contains(study.Defaults):
-		return fmt.Sprintf("No gain found: the best inside the given ranges runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
+	case !study.BaselineAllowed():
+		return fmt.Sprintf("No gain found: the best inside the given ranges and the limits runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
 	}
 	return fmt.Sprintf("No gain found, but these settings do as well with less CPU or memory (%s).", interval)
+}
+
+func hasWarning(study *tuner.Study, code string) bool {
+	return slices.ContainsFunc(study.Warnings, func(w probe.Warning) bool { return w.Code == code })
+}
+
+func soakLine(soak *probe.Soak) string {
+	if soak == nil {
+		return ""
+	}
+	line := "Soaked for " + duration(soak.Seconds)
+	if min(soak.EarlyRate, soak.LateRate) == 0 {
+		return line + ", which is too few batches to show a trend.\n"
+	}
+	line += fmt.Sprintf(": %s samples/s early and %s late", Rate(soak.EarlyRate), Rate(soak.LateRate))
+	if len(soak.Growing) == 0 {
+		line += ", and nothing kept growing"
+	}
+	return line + ".\n"
 }
 
 func times(ratio float64) string {
@@ -107,7 +146,7 @@ func times(ratio float64) string {
 
 // Trials returns a table of every trial.
 func Trials(study *tuner.Study) string {
-	rows := [][]string{slices.Concat([]string{"trial", "phase"}, study.Defaults.Names(), []string{"samples/s", "first batch", "state"})}
+	rows := [][]string{slices.Concat([]string{"trial", "phase"}, study.Defaults.Names(), []string{"samples/s", "first batch", "memory", "state"})}
 	for i, trial := range study.Trials {
 		row := []string{strconv.Itoa(i + 1), trial.Phase}
 		for _, knob := range study.Defaults.Names() {
@@ -118,15 +157,38 @@ func Trials(study *tuner.Study) string {
 		} else {
 			row = append(row, "-", "-")
 		}
-		rows = append(rows, append(row, stateOf(trial)))
+		memory := "-"
+		if used := trial.Resources.Memory.Used; used > 0 {
+			memory = host.Memory.Format(used)
+		}
+		rows = append(rows, append(row, memory, stateOf(trial)))
 	}
-	return Table(rows)
+	return Table(rows) + Failures(study)
+}
+
+// Failures returns the first traceback of each kind of failure.
+func Failures(study *tuner.Study) string {
+	var text strings.Builder
+	shown := map[string]bool{}
+	for i, trial := range study.Trials {
+		if trial.Error == nil || shown[trial.Error.Code] {
+			continue
+		}
+		shown[trial.Error.Code] = true
+		fmt.Fprintf(&text, "\nTrial %d (%s) failed with %s:\n", i+1, trial.Config, trial.Error.Code)
+		for line := range strings.Lines(trial.Error.Error()) {
+			fmt.Fprintln(&text, strings.TrimRight("    "+oneLine(line), " "))
+		}
+	}
+	return text.String()
 }
 
 func stateOf(trial tuner.Trial) string {
 	switch {
 	case trial.Failure != nil:
 		return trial.State + ": " + *trial.Failure
+	case len(trial.OverLimit) > 0:
+		return "over limit: " + strings.Join(trial.OverLimit, ", ")
 	case trial.Disturbed:
 		return "disturbed"
 	}

@@ -42,6 +42,7 @@ func Open(paths ...string) (*Objective, error) {
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	seed := request.Seed
+	recorder.Payload(probe.Payload{PrivateBytes: int64(request.Config.Int(probe.BatchSize)) * SampleBytes})
 	return probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
 		seed++
 		options := stream.Options{

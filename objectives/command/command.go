@@ -3,6 +3,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -94,6 +95,9 @@ func Fill(arguments []string, config probe.Config) (filled, environment []string
 	return filled, environment
 }
 
+// exitGrace is the time that a program gets to remove its shared memory.
+const exitGrace = 500 * time.Millisecond
+
 type line struct {
 	text string
 	at   time.Duration
@@ -108,18 +112,26 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	}
 	lines, done := make(chan line, 1024), make(chan struct{})
 	start := time.Now()
-	process, err := child.Start(cmd, o.options.Output, func(text string) {
+	process, err := child.Start(cmd, child.Options{Scratch: o.sandbox.Scratch, Echo: o.options.Output, OnLine: func(text string) {
 		select {
 		case lines <- line{text, time.Since(start)}:
 		case <-done:
 		}
-	})
+	}})
 	if err != nil {
 		return err
 	}
-	defer process.Kill()
+	defer func() {
+		if failure, ok := errors.AsType[*probe.Failure](context.Cause(ctx)); ok && failure.IsShortage() {
+			process.Kill()
+		} else {
+			process.Terminate(exitGrace)
+		}
+	}()
 	defer close(done)
-	recorder.Watch(process.Pid())
+	if recorder.Watch(process.Pid()); o.options.RateRegex == nil && o.options.Samples == 0 {
+		recorder.Loader(probe.Loader{})
+	}
 	reader := &reader{options: o.options, recorder: recorder}
 	for exited := false; !exited || len(lines) > 0; {
 		select {

@@ -40,7 +40,7 @@ func agentSources() ([]byte, error) {
 }
 
 // startAgent starts a factory's agent, which reads its own source from a pipe, and adds it to the team.
-func startAgent(t *team, options Options, environment []string) (*child.Process, error) {
+func startAgent(t *team, scratch *child.Scratch, options Options, environment []string) (*child.Process, error) {
 	sources, err := agentSources()
 	commandsIn, commandsOut, err1 := os.Pipe()
 	eventsIn, eventsOut, err2 := os.Pipe()
@@ -50,7 +50,7 @@ func startAgent(t *team, options Options, environment []string) (*child.Process,
 	cmd.ExtraFiles = []*os.File{commandsIn, eventsOut, sourcesIn}
 	var process *child.Process
 	if err = errors.Join(err, err1, err2, err3); err == nil {
-		process, err = child.Start(cmd, options.Output, nil)
+		process, err = child.Start(cmd, child.Options{Scratch: scratch, Echo: options.Output, Grace: exitGrace})
 	}
 	closeAll(cmd.ExtraFiles...)
 	if err != nil {

@@ -51,10 +51,10 @@ type Objective struct {
 	signature    Signature
 	versions     map[string]string
 
+	scratch *child.Scratch
 	// processes is nil until the next trial needs them.
 	processes  []*child.Process
 	team       *team
-	rendezvous string
 	firstSize  int64
 	importTime time.Duration
 }
@@ -69,7 +69,11 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 	if o.options.Interpreter, err = FindInterpreter(options.Interpreter); err != nil {
 		return nil, err
 	}
+	if o.scratch, err = child.NewScratch(); err != nil {
+		return nil, err
+	}
 	if err := o.start(ctx); err != nil {
+		o.Close()
 		return nil, probe.Redacted(err)
 	}
 	return o, nil
@@ -104,8 +108,12 @@ func (o *Objective) Signature() Signature { return o.signature }
 func (o *Objective) Versions() map[string]string { return maps.Clone(o.versions) }
 
 // Close ends Python and every process under it.
-func (o *Objective) Close() { o.end(exitGrace) }
+func (o *Objective) Close() {
+	o.end(exitGrace)
+	o.scratch.Close()
+}
 
+// end asks first, since libraries remove their shared memory at exit.
 func (o *Objective) end(grace time.Duration) {
 	if o.team == nil {
 		return
@@ -114,31 +122,30 @@ func (o *Objective) end(grace time.Duration) {
 	for _, process := range o.processes {
 		ending.Go(process.Awaiter(grace))
 	}
+	o.team.send(map[string]any{"op": "stop"})
 	o.team.send(map[string]any{"op": "exit"})
 	ending.Wait()
 	o.team.close()
-	if o.rendezvous != "" {
-		_ = os.Remove(o.rendezvous) // PyTorch removes it after a clean exit
-	}
+	o.scratch.RemoveLeftovers()
 	o.processes, o.team = nil, nil
 }
 
 func (o *Objective) start(ctx context.Context) error {
 	began := time.Now()
 	o.team = newTeam()
-	ranks := max(1, o.options.Ranks)
+	ranks, rendezvous := max(1, o.options.Ranks), ""
 	if ranks > 1 {
-		o.rendezvous = filepath.Join(os.TempDir(), "feedtune-ranks-"+rand.Text())
+		rendezvous = filepath.Join(o.scratch.Dir, "ranks-"+rand.Text())
 	}
 	for rank := range ranks {
-		process, err := startAgent(o.team, o.options, rankEnvironment(rank, ranks))
+		process, err := startAgent(o.team, o.scratch, o.options, rankEnvironment(rank, ranks))
 		if err != nil {
 			o.end(0)
 			return err
 		}
 		o.processes = append(o.processes, process)
 	}
-	o.team.send(map[string]any{"op": "load", "source": o.source, "name": o.name, "rendezvous": o.rendezvous})
+	o.team.send(map[string]any{"op": "load", "source": o.source, "name": o.name, "rendezvous": rendezvous})
 	ready, err := o.team.collect(ctx, "ready")
 	if err != nil {
 		return o.fail(err)
@@ -171,7 +178,12 @@ func (o *Objective) fail(err error) error {
 		err = process.Failure(fmt.Sprintf("%s ended unasked (%s)", o.options.Interpreter, process.State()),
 			"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")
 	}
-	o.end(0)
+	err = explainHang(err, o.scratch.Dir, o.processes...)
+	grace := cancelGrace
+	if failure, ok := errors.AsType[*probe.Failure](err); err == nil || ok && failure.Code == probe.OutOfMemory {
+		grace = 0 // it has had its time, or there is none
+	}
+	o.end(grace)
 	return err
 }
 
@@ -185,19 +197,29 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	if recorder.Watch(o.processes[0].Pid()); len(o.processes) > 1 {
 		recorder.Watch(os.Getpid()) // all ranks are under it
 	}
+	for _, process := range o.processes {
+		process.ForgetOutput()
+	}
+	defer followTraffic(o.scratch.Dir, recorder)()
 	o.team.send(o.options.runCommand(request, o.signature.arguments(request.Config)))
 	err := relay(ctx, o.team, &apart{waiting: make([][]probe.Batch, len(o.processes))}, request.Config, o.importTime, recorder)
-	if failed := err != nil && ctx.Err() == nil; failed || !o.stop(ctx, recorder) {
-		return o.fail(err)
+	if err == nil {
+		recorder.Fill(ctx, func() { o.team.send(map[string]any{"op": "hold"}) })
+	}
+	if hasFailed(ctx, err) {
+		return o.fail(cmp.Or(err, context.Cause(ctx)))
+	}
+	if stopErr := o.stop(ctx, recorder); stopErr != nil {
+		return cmp.Or(err, shortageOnly(o.fail(unlessLate(stopErr))))
 	}
 	if o.hasGrown() {
-		o.Close()
+		o.end(exitGrace)
 	}
 	return err
 }
 
-// stop shuts the loaders down, and reports whether the processes can serve another trial.
-func (o *Objective) stop(ctx context.Context, recorder *probe.Recorder) bool {
+// stop shuts the loaders down. After an error the processes can serve no other trial.
+func (o *Objective) stop(ctx context.Context, recorder *probe.Recorder) error {
 	ctx, cancel := graceAfter(ctx, stopGrace)
 	defer cancel()
 	o.team.send(map[string]any{"op": "stop"})
@@ -206,7 +228,7 @@ func (o *Objective) stop(ctx context.Context, recorder *probe.Recorder) bool {
 		maps.Copy(o.versions, stopped[0].Versions)
 		warnOfDoubt(stopped[0], recorder)
 	}
-	return err == nil
+	return err
 }
 
 func (o *Objective) hasGrown() bool {

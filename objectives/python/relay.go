@@ -2,13 +2,14 @@ package python
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
 	"github.com/feedtune/feedtune/probe"
 )
 
-// cancelGrace is how long a loader may take to shut down once the probe has been cancelled.
+// cancelGrace is how long a loader may take to shut down once the probe has been cancelled, or has failed.
 const cancelGrace = time.Second
 
 // Counting says how samples are counted. By default the batch is examined.
@@ -44,6 +45,8 @@ func relay(ctx context.Context, t *team, m merger, config probe.Config, importTi
 		switch {
 		case e.Event == "paused":
 			recorder.Paused()
+		case e.Event == "payload" && e.member == 0:
+			recorder.Payload(probe.Payload{SharedBytes: e.SharedBytes * int64(ranks), PrivateBytes: e.PrivateBytes * int64(ranks), SharedParts: e.SharedParts})
 		case e.Event == "loader" && e.member == 0:
 			workers := config.Int(probe.Workers)
 			loader := probe.Loader{
@@ -68,6 +71,29 @@ func relay(ctx context.Context, t *team, m merger, config probe.Config, importTi
 			}
 		}
 	}
+}
+
+// hasFailed tells a trial that went wrong from one that has enough, or was called off.
+func hasFailed(ctx context.Context, err error) bool {
+	_, ended := errors.AsType[*probe.Failure](context.Cause(ctx))
+	return ended || err != nil && ctx.Err() == nil
+}
+
+// unlessLate drops the error of a shutdown that only took too long.
+func unlessLate(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+// shortageOnly keeps what went wrong after the last batch only if the full queues
+// caused it. A stream that aborts because it was left half read has not failed.
+func shortageOnly(err error) error {
+	if failure, ok := errors.AsType[*probe.Failure](probe.Redacted(err)); ok && failure.IsShortage() {
+		return failure
+	}
+	return nil
 }
 
 // graceAfter returns a context for shutting down. It outlasts ctx, though not by long.

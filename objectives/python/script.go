@@ -1,6 +1,7 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/child"
@@ -120,6 +122,7 @@ func (s *Script) kill() {
 	if s.job != nil {
 		s.job.Kill()
 		s.team.close()
+		s.sandbox.RemoveLeftovers()
 		s.job = nil
 	}
 }
@@ -133,7 +136,7 @@ func (s *Script) start(ctx context.Context) error {
 	defer listener.Close()
 	_ = os.Remove(s.notes()) // there are none before the first start
 	environment, err := hookEnvironment(map[string]any{
-		"mode": "tune", "dir": s.sandbox.Dir, "loader": s.options.Loader,
+		"mode": "tune", "dir": s.sandbox.Dir, "loader": s.options.Loader, "unprotected": s.sandbox.Kind == sandbox.None,
 	})
 	if err != nil {
 		return err
@@ -142,7 +145,7 @@ func (s *Script) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.job, err = child.Start(cmd, s.options.Output, nil); err != nil {
+	if s.job, err = child.Start(cmd, child.Options{Scratch: s.sandbox.Scratch, Echo: s.options.Output}); err != nil {
 		return err
 	}
 	s.team = newTeam()
@@ -227,6 +230,7 @@ func (s *Script) endedEarly() error {
 // Run implements probe.Objective. If the script ends before the probe does, it is
 // started again. If it is too short even then, the probe has what it delivered.
 func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	defer followTraffic(s.sandbox.Dir, recorder)()
 	for {
 		fresh := s.job == nil
 		if fresh {
@@ -235,13 +239,11 @@ func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe
 			}
 		}
 		recorder.Watch(s.job.Pid())
+		s.job.ForgetOutput()
 		s.team.send(s.options.runCommand(request, request.Config))
 		err := relay(ctx, s.team, make(inStep, len(s.team.commands)), request.Config, s.startTime, recorder)
 		if _, ended := errors.AsType[errGone](err); !ended {
-			if failed := err != nil && ctx.Err() == nil; failed || !s.stop(ctx, recorder) {
-				s.kill()
-			}
-			return err
+			return s.endTrial(ctx, err, recorder)
 		}
 		job := s.job
 		job.Awaiter(rankGrace)()
@@ -256,12 +258,29 @@ func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe
 	}
 }
 
+// endTrial kills a script that cannot serve another trial.
+func (s *Script) endTrial(ctx context.Context, err error, recorder *probe.Recorder) error {
+	hold := sync.OnceFunc(func() { s.team.send(map[string]any{"op": "hold"}) })
+	if err == nil {
+		recorder.Fill(ctx, hold)
+	}
+	if hasFailed(ctx, err) {
+		defer s.kill()
+		return explainHang(cmp.Or(err, context.Cause(ctx)), s.sandbox.Dir, s.job)
+	}
+	if hold(); s.stop(ctx, recorder) {
+		return err
+	}
+	job := s.job
+	s.kill()
+	return cmp.Or(err, shortageOnly(job.Failure("the script ended while its queues filled", "")))
+}
+
 // stop has all ranks switch at the same step, since a rank that waited for the
 // next trial would hang the others in their all-reduce.
 func (s *Script) stop(ctx context.Context, recorder *probe.Recorder) bool {
 	ctx, cancel := graceAfter(ctx, stepGrace)
 	defer cancel()
-	s.team.send(map[string]any{"op": "hold"})
 	held, err := s.team.collect(ctx, "held")
 	if err != nil {
 		return false

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,10 +32,30 @@ type event struct {
 	ForksWorkers    bool          `json:"forks_workers"`
 	Opaque          bool          `json:"opaque"`
 
+	SharedBytes  int64 `json:"shared_bytes"`
+	PrivateBytes int64 `json:"private_bytes"`
+	SharedParts  int64 `json:"shared_parts"`
+
 	Batches [][4]int64 `json:"batches"`
 	Fetched int        `json:"fetched"`
 	Doubt   string     `json:"doubt"`
 	probe.Failure
+}
+
+func parseEvent(line []byte) event {
+	var e event
+	impossible := func(row [4]int64) bool { return slices.Min(row[:]) < 0 || slices.Max(row[:]) > 1<<56 }
+	if json.Unmarshal(line, &e) != nil || slices.ContainsFunc(e.Batches, impossible) {
+		return foreignLine("something else")
+	}
+	return e
+}
+
+func foreignLine(what string) event {
+	return event{Event: "failed", Failure: probe.Failure{
+		Message: "the agent's pipe carried " + what,
+		Remedy:  "Keep your code from writing to file descriptors that it did not open.",
+	}}
 }
 
 // gone is the event of an agent whose pipe has closed.
@@ -58,11 +80,10 @@ func (t *team) add(commands io.WriteCloser, events io.ReadCloser) {
 		lines.Buffer(nil, maxEventBytes)
 		for alive := true; alive; {
 			e := event{Event: gone}
-			if alive = lines.Scan(); alive && json.Unmarshal(lines.Bytes(), &e) != nil {
-				e = event{Event: "failed", Failure: probe.Failure{
-					Message: "the agent's pipe carried something else",
-					Remedy:  "Keep your code from writing to file descriptors that it did not open.",
-				}}
+			if alive = lines.Scan(); alive {
+				e = parseEvent(lines.Bytes())
+			} else if errors.Is(lines.Err(), bufio.ErrTooLong) {
+				e = foreignLine("a line over the limit of 1 MiB")
 			}
 			e.member = member
 			select {

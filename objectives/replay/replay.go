@@ -29,6 +29,9 @@ func New(landscape *Landscape) *Objective { return &Objective{landscape: landsca
 // Now implements probe.VirtualClock.
 func (o *Objective) Now() time.Duration { return o.now }
 
+// Sleep implements probe.Sleeper.
+func (o *Objective) Sleep(d time.Duration) { o.now += d }
+
 // Run implements probe.Objective. A probe draws one factor for its noise, plays
 // the batches in order, and then repeats the steady ones.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {

@@ -97,3 +97,18 @@ func TestAFaultyLandscapeNamesTheKey(t *testing.T) {
 		}
 	}
 }
+
+func FuzzLandscape(f *testing.F) {
+	f.Add(`{"format":1,"host":{"cores":2},"space":{"workers":[0]},"process_start_ms":1,"noise_sd":0.1,
+		"points":[{"config":{"workers":0},"steady_from":1,"stop_ms":1,"wait_ms":[9,5],"step_ms":[1,1],"samples":[1,2]}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		landscape, err := Parse([]byte(text))
+		if err != nil {
+			return
+		}
+		plan := probe.Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: time.Hour}
+		if m, err := probe.Measure(t.Context(), New(landscape), probe.Request{Config: landscape.Baseline()}, plan); err == nil && !(m.Rate > 0) {
+			t.Errorf("the rate is %v", m.Rate)
+		}
+	})
+}

@@ -18,45 +18,87 @@ type GPU struct {
 	MemoryBytes int64  `json:"memory_bytes"`
 }
 
-func detectGPUs(ctx context.Context) ([]GPU, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	query := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,uuid,memory.total,name", "--format=csv,noheader,nounits")
-	query.WaitDelay = time.Second
-	table, err := query.Output()
-	if errors.Is(err, exec.ErrNotFound) {
-		return []GPU{}, nil
-	}
-	if err != nil {
-		return []GPU{}, fmt.Errorf("nvidia-smi failed: %w", err)
-	}
-	visible, restricted := os.LookupEnv("CUDA_VISIBLE_DEVICES")
-	return visibleGPUs(string(table), visible, restricted), nil
+// A device is a GPU as nvidia-smi lists it.
+type device struct {
+	GPU
+	index, uuid string
+	usedBytes   int64
 }
 
-// visibleGPUs applies CUDA_VISIBLE_DEVICES, which nvidia-smi ignores.
-func visibleGPUs(table, visible string, restricted bool) []GPU {
-	all := []GPU{}
-	var ids [][]string
+func nvidiaSMI(ctx context.Context, query string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "nvidia-smi", query, "--format=csv,noheader,nounits")
+	cmd.WaitDelay = time.Second
+	table, err := cmd.Output()
+	return string(table), err
+}
+
+func listDevices(ctx context.Context) ([]device, error) {
+	table, err := nvidiaSMI(ctx, "--query-gpu=index,uuid,memory.total,memory.used,name")
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("nvidia-smi failed: %w", err)
+	}
+	visible, restricted := os.LookupEnv("CUDA_VISIBLE_DEVICES")
+	return visibleDevices(table, visible, restricted), nil
+}
+
+func detectGPUs(ctx context.Context) ([]GPU, error) {
+	devices, err := listDevices(ctx)
+	gpus := []GPU{}
+	for _, d := range devices {
+		gpus = append(gpus, d.GPU)
+	}
+	return gpus, err
+}
+
+// fullestGPU looks at the devices that the processes use. In a container nvidia-smi
+// gives the host's process ids, and then it looks at all that are visible.
+func fullestGPU(ctx context.Context, pids []int) Use {
+	devices, _ := listDevices(ctx) // Detect has reported it
+	if len(devices) > 1 {
+		users, _ := nvidiaSMI(ctx, "--query-compute-apps=pid,gpu_uuid")
+		users = "\n" + users
+		ours := slices.DeleteFunc(slices.Clone(devices), func(d device) bool {
+			return !slices.ContainsFunc(pids, func(pid int) bool { return strings.Contains(users, fmt.Sprintf("\n%d, %s\n", pid, d.uuid)) })
+		})
+		if len(ours) > 0 {
+			devices = ours
+		}
+	}
+	var fullest Use
+	for _, d := range devices {
+		if use := (Use{d.usedBytes, d.MemoryBytes}); use.Share() > fullest.Share() {
+			fullest = use
+		}
+	}
+	return fullest
+}
+
+// visibleDevices applies CUDA_VISIBLE_DEVICES, which nvidia-smi ignores.
+func visibleDevices(table, visible string, restricted bool) []device {
+	var all, chosen []device
 	for line := range strings.Lines(table) {
-		if fields := strings.SplitN(strings.TrimSpace(line), ", ", 4); len(fields) == 4 {
-			mebibytes, _ := strconv.ParseInt(fields[2], 10, 64)
-			all = append(all, GPU{Name: fields[3], MemoryBytes: mebibytes << 20})
-			ids = append(ids, fields[:2])
+		if fields := strings.SplitN(strings.TrimSpace(line), ", ", 5); len(fields) == 5 {
+			total, _ := strconv.ParseInt(fields[2], 10, 64)
+			used, _ := strconv.ParseInt(fields[3], 10, 64)
+			all = append(all, device{GPU{Name: fields[4], MemoryBytes: total << 20}, fields[0], fields[1], used << 20})
 		}
 	}
 	if !restricted {
 		return all
 	}
-	chosen := []GPU{}
 	for entry := range strings.SplitSeq(visible, ",") {
 		entry = strings.TrimSpace(entry)
 		if strings.HasPrefix(entry, "MIG-") {
-			chosen = append(chosen, GPU{Name: "MIG instance"})
+			chosen = append(chosen, device{GPU: GPU{Name: "MIG instance"}})
 			continue
 		}
-		index := slices.IndexFunc(ids, func(id []string) bool {
-			return entry == id[0] || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(id[1], entry)
+		index := slices.IndexFunc(all, func(d device) bool {
+			return entry == d.index || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(d.uuid, entry)
 		})
 		if index < 0 {
 			break // CUDA stops at the first entry that it does not know

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"os"
 
@@ -13,7 +14,7 @@ func detectPlatform(info *Info) {
 		info.MemoryBytes = int64(memory)
 	}
 	info.Missing = append(info.Missing,
-		"/dev/shm", "busy cores", "load from other jobs", "disk reads (warm or cold cache)")
+		"/dev/shm", "memory in use", "busy cores", "load from other jobs", "disk reads (warm or cold cache)")
 }
 
 func readCounters(int) (counters, bool) { return counters{}, false }
@@ -23,6 +24,33 @@ func Descendants(int) []int { return nil }
 
 // ResidentBytes returns 0 on macOS, which has no /proc.
 func ResidentBytes(int) int64 { return 0 }
+
+// Group returns nothing on macOS, which has no /proc.
+func Group(int) []int { return nil }
+
+// Weigh measures nothing on macOS, which has no /proc.
+func Weigh(context.Context, int, bool) Resources { return Resources{} }
+
+// TakePulse measures nothing on macOS, which has no /proc.
+func TakePulse(int) Pulse { return Pulse{} }
+
+// SpareSharedMemory returns 0 on macOS, which has no /dev/shm.
+func SpareSharedMemory() int64 { return 0 }
+
+// TorchSegments returns nothing on macOS, which has no /dev/shm.
+func TorchSegments([]int) []string { return nil }
+
+// A Presence sees no other feedtune on macOS.
+type Presence struct{}
+
+// Announce does nothing on macOS.
+func Announce() Presence { return Presence{} }
+
+// HasCompany is false on macOS.
+func (Presence) HasCompany() bool { return false }
+
+// Close does nothing on macOS.
+func (Presence) Close() {}
 
 func dropCache(*os.File) error {
 	return errors.New("macOS cannot drop single files from its cache; leave out --cold")

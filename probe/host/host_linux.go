@@ -6,10 +6,7 @@ import (
 )
 
 func detectPlatform(info *Info) {
-	var shm unix.Statfs_t
-	if unix.Statfs("/dev/shm", &shm) == nil {
-		info.SharedMemoryBytes = int64(shm.Bavail) * int64(shm.Bsize) //nolint:unconvert // Bsize is narrower on some architectures
-	} else {
+	if info.SharedMemoryBytes = SpareSharedMemory(); unix.Access(sharedMemoryDir, unix.F_OK) != nil {
 		info.Missing = append(info.Missing, "/dev/shm")
 	}
 	var system unix.Sysinfo_t

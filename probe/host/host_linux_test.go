@@ -83,7 +83,13 @@ func TestSlurmLimits(t *testing.T) {
 }
 
 func TestVisibleGPUs(t *testing.T) {
-	const table = "0, GPU-aaa1, 81559, NVIDIA H100 80GB HBM3\n1, GPU-bbb2, 24564, NVIDIA RTX 4090\n"
+	const table = "0, GPU-aaa1, 81559, 0, NVIDIA H100 80GB HBM3\n1, GPU-bbb2, 24564, 7, NVIDIA RTX 4090\n"
+	visibleGPUs := func(table, visible string, restricted bool) (gpus []GPU) {
+		for _, d := range visibleDevices(table, visible, restricted) {
+			gpus = append(gpus, d.GPU)
+		}
+		return gpus
+	}
 	h100, rtx := GPU{"NVIDIA H100 80GB HBM3", 81559 << 20}, GPU{"NVIDIA RTX 4090", 24564 << 20}
 	if got := visibleGPUs(table, "", false); !slices.Equal(got, []GPU{h100, rtx}) {
 		t.Errorf("unrestricted: %v", got)

@@ -13,6 +13,8 @@ type Usage struct {
 	// ReadBytes is what the loader read. DiskBytes is what came from a block device.
 	ReadBytes int64 `json:"read_bytes,omitempty"`
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
+	// Resources holds the peaks, with the queues full.
+	Resources Resources `json:"resources,omitzero"`
 }
 
 // Cache says whether the reads were served by the page cache: "warm", "cold" or

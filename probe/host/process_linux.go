@@ -28,6 +28,18 @@ func Descendants(pid int) []int {
 	return found
 }
 
+// Group returns the ids of the processes in a process group, orphans too.
+func Group(leader int) []int {
+	var members []int
+	all, _ := procfs.AllProcs()
+	for _, process := range all {
+		if group, err := unix.Getpgid(process.PID); err == nil && group == leader {
+			members = append(members, process.PID)
+		}
+	}
+	return members
+}
+
 var kernelListsChildren = sync.OnceValue(func() bool {
 	_, err := os.Stat(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
 	return err == nil

@@ -10,6 +10,7 @@ import select
 import signal
 import socket
 import threading
+import time
 from collections import deque
 from typing import Any, Callable
 
@@ -19,6 +20,7 @@ FLUSH_MILLISECONDS = 25
 # Each flush takes the interpreter from the loader, which a fast one would feel.
 FAST_BATCHES_PER_MILLISECOND, FAST_FLUSH_MILLISECONDS = 0.5, 125
 MAX_BATCHES_PER_LINE = 4096
+JANITOR_SECONDS = 4
 
 Message = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -33,6 +35,7 @@ class Channel:
         # These run on the channel's thread. A command without a handler waits for `receive`.
         self.handlers: dict[str, Callable[[Message], None]] = {}
         self.on_tick: Callable[[], None] = lambda: None
+        self.on_orphaned: Callable[[], None] = lambda: None
         self._command_fd, self._event_fd = command_fd, event_fd
         self._commands: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._lock = threading.Lock()
@@ -86,15 +89,18 @@ class Channel:
                         break
                     *lines, pending = (pending + data).split(b"\n")
                     for line in lines:
-                        self._dispatch(json.loads(line))
+                        self.dispatch(json.loads(line))
                 fast = len(self.batches) > FAST_BATCHES_PER_MILLISECOND * pause
                 pause = FAST_FLUSH_MILLISECONDS if fast else FLUSH_MILLISECONDS
                 self.flush()
                 self.on_tick()
-        # feedtune is gone, even if by kill -9, and nobody else will end the workers.
+        # feedtune is gone, even if by kill -9. Its janitor ends this group, unless it is gone too.
+        with contextlib.suppress(OSError):
+            self.on_orphaned()
+        time.sleep(JANITOR_SECONDS)
         os.killpg(0, signal.SIGKILL)
 
-    def _dispatch(self, command: Message) -> None:
+    def dispatch(self, command: Message) -> None:
         self.handlers.get(command["op"], self._commands.put)(command)
 
     def _close_in_child(self) -> None:

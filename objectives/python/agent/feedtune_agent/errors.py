@@ -7,7 +7,7 @@ import traceback
 
 from .channel import Message
 
-MAX_TRACEBACK_CHARACTERS = 16_000
+MAX_SUMMARY_CHARACTERS, MAX_TRACEBACK_CHARACTERS = 300, 16_000
 
 
 class UsageError(Exception):
@@ -23,10 +23,19 @@ def describe(error: BaseException, doing: str) -> Message:
         return {"message": str(error), "remedy": error.remedy}
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not _is_ours(frame.filename)]
-    summary = (str(error).strip().splitlines() or [""])[0][:300]
+    lines = str(error).strip().splitlines() or [""]
+    # A DataLoader wraps a worker's error, whose own line comes last.
+    summary = lines[-1 if lines[0].startswith("Caught ") else 0]
+    summary = summary.removeprefix(f"{type(error).__name__}: ")
+    text = "".join(report.format())
+    # Cuts fall between words, since half a secret would not be recognised.
+    if len(summary) > MAX_SUMMARY_CHARACTERS:
+        summary = summary[:MAX_SUMMARY_CHARACTERS].rpartition(" ")[0]
+    if len(text) > MAX_TRACEBACK_CHARACTERS:
+        text = text[-MAX_TRACEBACK_CHARACTERS:].partition(" ")[2]
     return {
         "message": f"{doing} raised {type(error).__name__}: {summary}",
-        "detail": "".join(report.format())[-MAX_TRACEBACK_CHARACTERS:],
+        "detail": text,
         "remedy": _remedy(error),
     }
 

@@ -13,7 +13,7 @@ from typing import Any, Callable, NoReturn
 
 import torch
 
-from . import errors, facts, settings
+from . import errors, facts, payload, settings
 from .channel import Channel, Message
 from .counting import Counter
 
@@ -69,6 +69,8 @@ class Feed:
             self._fail(error)
         self.channel.send("loader", **facts.of_loader(twin))
         self.device.drain()
+        if "batch_size" in command["arguments"]:
+            payload.release_gpu_cache()
         own_size = settings.read(loader).get("batch_size")
         self.trial = Timing(self.channel, lambda: self.iterate(twin), command, own_size)
 
@@ -123,7 +125,7 @@ class Timing:
         self.channel, self.begin, self.own_size = channel, begin, own_size
         size = command["batch_size"] or own_size
         self.counter = Counter(size, command["count_by"], command["samples_per_batch"])
-        self.step_seconds = command["step_ns"] / 1e9
+        self.step_ns, self.overslept = command["step_ns"], 0
         self.iterator: Any = None
         self.origin = self.arrived = clock()
         self.pending: tuple[int, int, int] | None = None
@@ -147,12 +149,17 @@ class Timing:
                     raise
         self.arrived = clock()
         samples = self.counter.count(batch)
+        if restarted and self.epochs == 1:
+            payload.report(self.channel, batch)
         if restarted and samples == self.own_size and self.counter.expected != self.own_size:
             raise settings.CANNOT_RESIZE
         self.pending = self.arrived - asked, samples, int(restarted and self.epochs > 1)
         self.wrote = False
-        if self.step_seconds:
-            time.sleep(self.step_seconds)
+        if self.step_ns:
+            # Sleeps run over, so each one is shortened by the excess of the last.
+            due = self.step_ns - min(self.overslept, self.step_ns // 2)
+            time.sleep(due / 1e9)
+            self.overslept = clock() - self.arrived - due
         return batch
 
     def end_step(self) -> None:

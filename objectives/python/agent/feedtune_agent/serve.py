@@ -6,23 +6,26 @@ import functools
 import importlib
 import importlib.util
 import os
-import signal
 import sys
-import threading
 
-from . import errors, factory, facts
-from .channel import Channel, Message
-from .trial import WAKE_SIGNAL, Trial
+from . import errors, factory, facts, leftovers, stacks, traffic
+from .channel import Channel
+from .trial import Brake, Trial
 
 
 def main() -> None:
-    channel, stop, main_thread = Channel(), threading.Event(), threading.get_ident()
+    channel, brake = Channel(), Brake()
+    channel.handlers.update(hold=lambda _: brake.hold(), stop=lambda _: brake.stop())
 
-    def on_stop(command: Message) -> None:
-        stop.set()
-        signal.pthread_kill(main_thread, WAKE_SIGNAL)
+    def leave() -> None:
+        brake.stop()
+        channel.dispatch({"op": "exit"})
 
-    channel.handlers["stop"] = on_stop
+    channel.on_orphaned = leave
+    scratch = os.environ["FEEDTUNE_SCRATCH"]
+    leftovers.install(scratch, with_temporary_files=True)
+    stacks.install(scratch)
+    traffic.install(scratch)
     target = channel.receive()
     try:
         place = join_ranks(target["rendezvous"])
@@ -35,7 +38,7 @@ def main() -> None:
     while (command := channel.receive())["op"] == "run":
         arguments = {name: n for name, n in place.items() if name in signature["parameters"]}
         build = functools.partial(make_loader, **arguments, **command["arguments"])
-        run_trial(Trial(channel, build, command, stop))
+        run_trial(Trial(channel, build, command, brake))
     sys.exit(0)
 
 
@@ -55,5 +58,5 @@ def run_trial(trial: Trial) -> None:
     except BaseException as error:
         trial.channel.send("failed", **errors.describe(error, trial.doing))
     else:
-        trial.stop.clear()
+        trial.brake.release()
         trial.channel.send("stopped", doubt=trial.counter.doubt, versions=facts.versions())

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable
 
-from . import facts
+from . import facts, payload
 from .channel import Channel, Message
 from .counting import Counter
 from .errors import UsageError
@@ -33,11 +33,31 @@ class Stopped(BaseException):
     """Ends the wait for a batch that is no longer wanted."""
 
 
+class Brake:
+    """A held loop takes no batch, so that its queues fill. A stopped one ends."""
+
+    def __init__(self) -> None:
+        self.held, self.stopped = threading.Event(), threading.Event()
+        self._main_thread = threading.get_ident()
+
+    def hold(self) -> None:
+        self.held.set()
+
+    def stop(self) -> None:
+        self.held.set()
+        self.stopped.set()
+        signal.pthread_kill(self._main_thread, WAKE_SIGNAL)
+
+    def release(self) -> None:
+        self.held.clear()
+        self.stopped.clear()
+
+
 class Trial:
     def __init__(
-        self, channel: Channel, build: Callable[[], Any], command: Message, stop: threading.Event
+        self, channel: Channel, build: Callable[[], Any], command: Message, brake: Brake
     ) -> None:
-        self.channel, self.stop = channel, stop
+        self.channel, self.brake = channel, brake
         self.build = build
         self.command = command
         self.doing = "the factory"
@@ -46,6 +66,7 @@ class Trial:
         self._timing = False
 
     def run(self) -> None:
+        payload.release_gpu_cache()
         began = time.perf_counter_ns()
         self._loader = self.build()
         factory_ns = time.perf_counter_ns() - began
@@ -68,7 +89,7 @@ class Trial:
 
     def _time_batches(self) -> None:
         clock, count = time.perf_counter_ns, self.counter.count
-        record, stop_requested = self.channel.batches.append, self.stop.is_set
+        record, is_held = self.channel.batches.append, self.brake.held.is_set
         step_ns = self.command["step_ns"]
         start = asked = clock()
         overslept = waited = samples = new_epoch = events = next_event = 0
@@ -87,8 +108,11 @@ class Trial:
                     overslept = end - arrived - due
                 waited, asked, empty = waited + arrived - asked, end, False
                 if end >= next_event:
+                    if not events:
+                        payload.report(self.channel, batch)
                     record((end - start, waited, samples, new_epoch))
-                    if stop_requested():
+                    if is_held():
+                        self.brake.stopped.wait()
                         return
                     waited, samples, new_epoch, events = 0, 0, 0, events + 1
                     if events > EXACT_EVENTS:
@@ -99,7 +123,7 @@ class Trial:
 
     def _wake(self, number: int, frame: FrameType | None) -> None:
         """Lets a stop end an idle wait, which would otherwise cost a round of the workers."""
-        if frame is not None and self._timing and self.stop.is_set():
+        if frame is not None and self._timing and self.brake.stopped.is_set():
             place = frame.f_code.co_filename.rpartition("/")[2], frame.f_code.co_name
             if place in IDLE_FRAMES and _called_by_torch_loader(frame):
                 self._timing = False

@@ -1,0 +1,98 @@
+"""Counts the HTTP requests of a loader and its forked workers, and notices HTTP 429."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from types import ModuleType
+from typing import Any, Callable
+
+from .patching import after_import, wrap
+
+# Bytes are reported in pieces of this size, so that small reads cost nothing.
+REPORT_BYTES = 256 << 10
+FAILED = 599  # stands for a request that got no reply
+
+
+class Log:
+    """Appends "STATUS BYTES RETRY-AFTER" lines to a file. A status of 0 is no request."""
+
+    def __init__(self, scratch: str) -> None:
+        self.file = os.path.join(scratch, "traffic")
+        self.unreported = 0
+        os.register_at_fork(after_in_child=lambda: setattr(self, "unreported", 0))
+
+    def replied(self, status: int, retry_after: str | None = None) -> None:
+        count, self.unreported = self.unreported, 0
+        pause = " ".join((retry_after or "").split())[:40]
+        with contextlib.suppress(OSError), open(self.file, "a", errors="replace") as log:
+            log.write(f"{status} {count} {pause}\n")
+
+    def received(self, count: int) -> None:
+        self.unreported += count
+        if self.unreported >= REPORT_BYTES:
+            self.replied(0)
+
+    def reading(self, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        data = read(*args, **kwargs)
+        self.received(data if isinstance(data, int) else len(data or b""))
+        return data
+
+    def watch_http_client(self, module: ModuleType) -> None:
+        """urllib, urllib3, requests and boto3 all rest on it."""
+
+        def beginning(begin: Callable[[Any], None], response: Any) -> None:
+            try:
+                begin(response)
+            except Exception:
+                self.replied(FAILED)
+                raise
+            self.replied(response.status, response.getheader("Retry-After"))
+
+        wrap(module.HTTPResponse, "begin", beginning)
+        for name in ("read", "read1", "readinto"):
+            wrap(module.HTTPResponse, name, self.reading)
+
+    def watch_httpx(self, module: ModuleType) -> None:
+        def handling(handle: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            try:
+                response = handle(*args, **kwargs)
+            except Exception:
+                self.replied(FAILED)
+                raise
+            self.replied(response.status_code, response.headers.get("Retry-After"))
+            return response
+
+        def iterating(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            for chunk in iterate(*args, **kwargs):
+                self.received(len(chunk))
+                yield chunk
+
+        wrap(module.HTTPTransport, "handle_request", handling)
+        wrap(module.Response, "iter_raw", iterating)
+
+    def watch_aiohttp(self, module: ModuleType) -> None:
+        """fsspec and s3fs rest on it."""
+
+        async def starting(start: Callable[..., Any], response: Any, *args: Any) -> Any:
+            try:
+                started = await start(response, *args)
+            except Exception:
+                self.replied(FAILED)
+                raise
+            self.replied(response.status, response.headers.get("Retry-After"))
+            return started
+
+        def receiving(receive: Callable[..., Any], protocol: Any, data: bytes) -> Any:
+            self.received(len(data))
+            return receive(protocol, data)
+
+        wrap(module.ClientResponse, "start", starting)
+        wrap(module.client_proto.ResponseHandler, "data_received", receiving)
+
+
+def install(scratch: str) -> None:
+    log = Log(scratch)
+    after_import("http.client", log.watch_http_client)
+    after_import("httpx", log.watch_httpx)
+    after_import("aiohttp", log.watch_aiohttp)
