@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"sync"
 )
 
@@ -23,6 +24,9 @@ func Measure(ctx context.Context, objective Objective, request Request, plan Pla
 
 	if err := recorder.outcome(ctx, err, cause); err != nil {
 		return Measurement{Traffic: recorder.traffic.sum()}, err
+	}
+	if len(recorder.batches) > manyBatches {
+		defer debug.FreeOSMemory()
 	}
 	return recorder.measurement(), nil
 }

@@ -3,6 +3,8 @@ package probe
 import (
 	"context"
 	"math"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,6 +15,9 @@ import (
 
 // maxBatches ends a probe of a very fast loader before it fills the memory.
 const maxBatches = 1 << 20
+
+// From manyBatches on, garbage is collected by hand, or the heap would grow to twice their size.
+const manyBatches = maxBatches / 16
 
 // A Recorder takes an Objective's reports during one probe, from one goroutine.
 type Recorder struct {
@@ -116,7 +121,8 @@ func (r *Recorder) Batch(batch Batch) bool {
 
 // append takes the room for a very fast loader at once, since growing by steps would need it twice.
 func (r *Recorder) append(batch Batch) {
-	if len(r.batches) == maxBatches/16 {
+	if len(r.batches) == manyBatches {
+		debug.FreeOSMemory() // those of the last probe
 		r.batches = slices.Grow(r.batches, maxBatches-len(r.batches))
 	}
 	r.batches = append(r.batches, batch)
@@ -180,6 +186,9 @@ func (r *Recorder) decide(batch Batch) verdict {
 	}
 	// Checks are spaced out, because each reads all the batches so far.
 	r.nextCheck = elapsed + elapsed/20
+	if len(r.batches) > manyBatches {
+		defer runtime.GC()
+	}
 	w, steady := steadyWindow(r.batches, rhythm)
 	if !steady {
 		if len(r.batches) >= 2*rhythm.round && elapsed >= unsettledStretch*r.plan.MaxWindow {

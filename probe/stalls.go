@@ -11,22 +11,27 @@ const (
 	leastStall  = 50 * time.Millisecond
 	// Stalls matter once they take this share of the time.
 	stallShare = 0.08
+	// sampledRounds is enough to find the usual one.
+	sampledRounds = 1 << 14
 )
 
 // stallEdges returns the edges at which stalls end, such as those between
 // shards. It returns none if stalls take too little time to matter.
 func stallEdges(batches []Batch, edges []int) []int {
-	rounds := make([]time.Duration, len(edges)-1)
-	for i := range rounds {
-		rounds[i] = batches[edges[i+1]].End - batches[edges[i]].End
+	rounds := len(edges) - 1
+	length := func(i int) time.Duration { return batches[edges[i+1]].End - batches[edges[i]].End }
+	sample := make([]time.Duration, min(rounds, sampledRounds))
+	for i := range sample {
+		sample[i] = length(i * rounds / len(sample))
 	}
-	usual := slices.Sorted(slices.Values(rounds))[len(rounds)/2]
-	isStall := func(i int) bool { return i < len(rounds) && rounds[i] > max(stallFactor*usual, usual+leastStall) }
+	slices.Sort(sample)
+	usual := sample[len(sample)/2]
+	isStall := func(i int) bool { return i < rounds && length(i) > max(stallFactor*usual, usual+leastStall) }
 	var ends []int
 	var lost time.Duration
-	for i, round := range rounds {
+	for i := range rounds {
 		if isStall(i) {
-			lost += round - usual
+			lost += length(i) - usual
 			if !isStall(i + 1) {
 				ends = append(ends, edges[i+1])
 			}

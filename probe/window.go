@@ -109,7 +109,7 @@ func epochEdges(batches []Batch) []int {
 }
 
 func roundEdges(origin, count, round int) []int {
-	var edges []int
+	edges := make([]int, 0, max(0, count-origin)/round+1)
 	for i := origin; i < count; i += round {
 		edges = append(edges, i)
 	}

@@ -88,7 +88,7 @@ func (h *hazards) addRegions(trials, bad []Trial) {
 	bySize := bad[0].Error == nil || bad[0].Error.IsShortage()
 	certainty := 1.0
 	if !bySize {
-		certainty = []float64{0.7, 0.88, 1}[min(2, len(unsafe)-1)]
+		certainty = []float64{0.7, 0.92, 1}[min(2, len(unsafe)-1)]
 	}
 	for _, p := range unsafe {
 		h.regions = append(h.regions, region{h.bordersOf(p, safe, unsafe, bySize), certainty})

@@ -13,7 +13,7 @@ import (
 const (
 	// leastPatience is the silence that is not taken for a hang while the loader
 	// works, or where nothing is known of its start. Otherwise leastIdle is.
-	leastPatience, leastIdle = 10 * time.Second, 2 * time.Second
+	leastPatience, leastIdle = 10 * time.Second, 1500 * time.Millisecond
 	// soakPatience lets a long run meet stalls that no probe has.
 	soakPatience = time.Minute
 )

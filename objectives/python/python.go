@@ -179,7 +179,7 @@ func (o *Objective) fail(err error) error {
 			"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")
 	}
 	err = explainHang(err, o.scratch.Dir, o.processes...)
-	grace := cancelGrace
+	grace := cancelGrace / 2 // for its exit handlers, which run first
 	if failure, ok := errors.AsType[*probe.Failure](err); err == nil || ok && failure.Code == probe.OutOfMemory {
 		grace = 0 // it has had its time, or there is none
 	}
