@@ -137,7 +137,7 @@ func TestInputPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
 		"knobs is over the limit of 16":  append(wide, "--", "true"+" {k0}"),
 		"configurations; list fewer":     append(wide[:9:9], "--", "true"+" {k0}"),
 		"--workers: ":                    {"--workers", "1..999999999999"},
-		"more than 1024 values":            {"--param", "k=" + strings.Trim(strings.ReplaceAll(fmt.Sprint(rand.Perm(2000)), " ", ","), "[]"), "--", "true {k}"},
+		"more than 1024 values":          {"--param", "k=" + strings.Trim(strings.ReplaceAll(fmt.Sprint(rand.Perm(2000)), " ", ","), "[]"), "--", "true {k}"},
 	} {
 		cmd := exec.CommandContext(t.Context(), "prlimit", append([]string{"--data=300000000", binary, "tune", "--db", "db"}, arguments...)...)
 		cmd.Dir = dir
