@@ -7,7 +7,7 @@ if ! cmp -s scripts/requirements.txt "$tools/venv/requirements.txt"; then
   echo "== installing PyTorch and the Python linters into $tools/venv"
   python3 -m venv "$tools/venv"
   "$tools/venv/bin/python" -m pip install --quiet "$(grep '^uv==' scripts/requirements.txt)"
-  "$tools/venv/bin/uv" pip install --quiet --native-tls \
+  "$tools/venv/bin/uv" pip install --quiet --system-certs \
     --python "$tools/venv/bin/python" -r scripts/requirements.txt
   cp scripts/requirements.txt "$tools/venv/requirements.txt"
 fi

@@ -124,7 +124,7 @@ func TestANetworkFileSystemGetsNoWriteAheadLog(t *testing.T) {
 	if journal := mode(local); journal != "wal" {
 		t.Errorf("a local disk has the journal %s", journal)
 	}
-	defer func(real func(string) bool) { onNetwork = real }(onNetwork)
+	defer func(detect func(string) bool) { onNetwork = detect }(onNetwork)
 	onNetwork = func(string) bool { return true }
 	if journal := mode(must(Open(local.Path()))); journal != "delete" {
 		t.Errorf("a database that was moved to the network has the journal %s", journal)
