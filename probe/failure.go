@@ -21,7 +21,7 @@ const (
 )
 
 // ErrOutOfTime means that a probe's time limit came before its first batch.
-var ErrOutOfTime = errors.New("the time limit came before the first batch")
+var ErrOutOfTime = errors.New("the limit on time or on requests came before the first batch")
 
 // A Failure is a configuration that did not run.
 type Failure struct {

@@ -9,7 +9,7 @@ import (
 
 // Measure runs one probe. The error is a *Failure if the configuration did not
 // run, ErrOutOfTime if the plan's limit came first, or the error of ctx. With an
-// error, the measurement holds only its Traffic.
+// error, the measurement holds only its Traffic and Shards.
 func Measure(ctx context.Context, objective Objective, request Request, plan Plan) (Measurement, error) {
 	runCtx, cancel := context.WithCancelCause(ctx)
 	recorder := newRecorder(runCtx, request.Config, plan, ClockOf(objective))
@@ -23,7 +23,7 @@ func Measure(ctx context.Context, objective Objective, request Request, plan Pla
 	watching.Wait()
 
 	if err := recorder.outcome(ctx, err, cause); err != nil {
-		return Measurement{Traffic: recorder.traffic.sum()}, err
+		return Measurement{Traffic: recorder.traffic.sum(), OutOfRequests: recorder.isOutOfRequests(), Shards: recorder.loader.Shards}, err
 	}
 	if len(recorder.batches) > manyBatches {
 		defer debug.FreeOSMemory()
@@ -34,9 +34,9 @@ func Measure(ctx context.Context, objective Objective, request Request, plan Pla
 // outcome returns why a probe has no measurement. err is the Objective's, and cause the watchdog's.
 func (r *Recorder) outcome(ctx context.Context, err, cause error) error {
 	decided := r.verdict != goOn
-	outOfTime := errors.Is(cause, ErrOutOfTime) || err == nil && r.TimeLeft() == 0
+	outOfTime := errors.Is(cause, ErrOutOfTime) || err == nil && r.TimeLeft() == 0 || r.isOutOfRequests()
 	ended, _ := errors.AsType[*Failure](cause)
-	if refusal, refused := errors.AsType[*Failure](r.traffic.verdict(r.plan)); refused && ctx.Err() == nil {
+	if refusal, refused := errors.AsType[*Failure](r.traffic.verdict()); refused && ctx.Err() == nil {
 		return asFailure(refusal)
 	}
 	switch {

@@ -25,12 +25,18 @@ type Measurement struct {
 	FactorySeconds    float64 `json:"factory_seconds,omitempty"`
 	FirstBatchSeconds float64 `json:"first_batch_seconds"`
 	WindowSeconds     float64 `json:"window_seconds"`
+	// LongestStallSeconds is the longest wait for a batch after the first.
+	LongestStallSeconds float64 `json:"longest_stall_seconds,omitempty"`
 	// WaitShare is the part of the window in which the consumer was blocked.
 	WaitShare    float64 `json:"wait_share"`
 	EpochSamples int     `json:"epoch_samples,omitempty"`
 	host.Usage
-	Traffic Traffic `json:"traffic,omitzero"`
-	Soak    *Soak   `json:"soak,omitempty"`
+	Traffic      Traffic      `json:"traffic,omitzero"`
+	Soak         *Soak        `json:"soak,omitempty"`
+	Shards       int          `json:"shards,omitempty"`
+	Fingerprints Fingerprints `json:"fingerprints,omitzero"`
+	// OutOfRequests says that the plan's MaxRequests ended the probe.
+	OutOfRequests bool `json:"out_of_requests,omitempty"`
 
 	// CutShort says that the time limit came before a steady window, so that Rate is rough.
 	CutShort bool `json:"cut_short,omitempty"`
@@ -69,7 +75,7 @@ func (r *Recorder) measurement() Measurement {
 	}
 	var history []reading
 	m.Resources, history = r.scale.results(r.withFullQueues.Peak(r.usage.Resources))
-	m.Traffic = r.traffic.sum()
+	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.prints
 	if r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.rhythm().round, history)
 	}
@@ -100,6 +106,9 @@ func (r *Recorder) measureBatches() Measurement {
 		Batches:           r.batches,
 		SteadyFrom:        w.first + 1,
 		SteadyTo:          w.last + 1,
+	}
+	for _, batch := range r.batches[1:] {
+		m.LongestStallSeconds = max(m.LongestStallSeconds, batch.Wait.Seconds())
 	}
 	if !w.wholeEpochs && w.first >= 0 && r.loader.RestartsWorkers && m.EpochSamples > 0 {
 		m.addRestart(span(r.batches, -1, r.rhythm().round-1))

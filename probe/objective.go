@@ -51,6 +51,8 @@ type Request struct {
 	Step time.Duration
 	// Seed differs between probes, so that they can read different data.
 	Seed uint64
+	// Audit asks for as many Fingerprints as there can be, whatever they cost the rate.
+	Audit bool
 }
 
 // A Batch is one delivery of a loader.
@@ -82,6 +84,23 @@ type Loader struct {
 	Opaque bool
 	// FillSamples is how many samples may pass until a shuffle buffer is full.
 	FillSamples int
+	// RoundBatches is how many batches one read by every worker yields, if that is more than one each.
+	RoundBatches int
+	// Shards is how many workers the data has work for.
+	Shards int
+}
+
+// Fingerprints say how many of the first samples of a probe differed from each other.
+type Fingerprints struct {
+	Samples  int `json:"samples"`
+	Distinct int `json:"distinct"`
+	// Unsharded says that the stream never asked which worker it is in.
+	Unsharded bool `json:"unsharded,omitempty"`
+}
+
+// DistinctShare returns Distinct over Samples.
+func (f Fingerprints) DistinctShare() float64 {
+	return float64(f.Distinct) / float64(max(1, f.Samples))
 }
 
 // A Warning travels with a result. Its message gives a cause and a remedy.

@@ -34,6 +34,8 @@ type Plan struct {
 	// MaxMemory fails the probe with OutOfMemory once its processes hold more bytes.
 	// With or without it, the probe fails before the machine's memory runs out.
 	MaxMemory int64
+	// MaxRequests ends the probe as its Limit does, once it has made that many.
+	MaxRequests int64
 	// Fill has the queues filled before memory is measured, even far from any limit.
 	Fill bool
 	// Soak runs the probe for this long, and reports what changed meanwhile.

@@ -35,6 +35,7 @@ type Recorder struct {
 	meter    *host.Meter
 	usage    host.Usage
 	traffic  trafficLog
+	prints   Fingerprints
 
 	scale   scale
 	payload *Payload
@@ -78,6 +79,9 @@ func (r *Recorder) Watch(pid int) {
 
 // Usage reports the use of the machine, for an Objective with no process to Watch.
 func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
+
+// Fingerprints reports on the first samples.
+func (r *Recorder) Fingerprints(prints Fingerprints) { r.prints = prints }
 
 // Warn attaches a warning to the measurement.
 func (r *Recorder) Warn(warning Warning) {
@@ -154,6 +158,9 @@ func (r *Recorder) Restart() {
 // TimeLeft returns the time until the plan's limit. An Objective on a virtual
 // clock needs it, because no timer ends its context.
 func (r *Recorder) TimeLeft() time.Duration {
+	if r.isOutOfRequests() {
+		return 0
+	}
 	from := time.Duration(0)
 	if r.plan.LimitFromFirstBatch {
 		from = time.Duration(r.firstHeard.Load())
@@ -217,8 +224,8 @@ func (r *Recorder) effective(knob string, fallback int) int {
 func (r *Recorder) rhythm() rhythm {
 	workers := max(0, r.effective(Workers, 0))
 	return rhythm{
-		round:         max(1, workers),
-		queue:         workers * max(1, r.effective(Prefetch, 2)),
+		round:         max(1, workers, r.loader.RoundBatches),
+		queue:         max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
 		distrustStart: r.plan.Thorough || r.loader.Opaque,
 	}
 }

@@ -21,18 +21,25 @@ func ReportPlan(window time.Duration) Plan {
 // Repeat probes one configuration three times, or as often as fits in budget,
 // which counts from the first batch.
 func Repeat(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration) ([]Measurement, error) {
-	return RepeatWithin(ctx, objective, request, budget, startTimeout, 0)
+	return RepeatWithin(ctx, objective, request, budget, startTimeout, Plan{})
 }
 
-// RepeatWithin is Repeat under a Plan's MaxMemory.
-func RepeatWithin(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration, maxMemory int64) ([]Measurement, error) {
+// RepeatWithin is Repeat under the MaxMemory of limits, and its MaxRequests for all the probes together.
+func RepeatWithin(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration, limits Plan) ([]Measurement, error) {
 	const repeats = 3
 	now := ClockOf(objective)
 	var probes []Measurement
 	var deadline time.Duration
+	var requests int64
 	for len(probes) < repeats {
 		plan := ReportPlan(budget / (2 * repeats))
-		plan.MaxMemory, plan.Fill, plan.IdlePatience = maxMemory, len(probes) == 0, 10*time.Second
+		plan.MaxMemory, plan.Fill, plan.IdlePatience = limits.MaxMemory, len(probes) == 0, 10*time.Second
+		if limits.MaxRequests > 0 {
+			if plan.MaxRequests = (limits.MaxRequests - requests) / int64(repeats-len(probes)); plan.MaxRequests <= 0 && len(probes) > 0 {
+				break
+			}
+			plan.MaxRequests = max(1, plan.MaxRequests)
+		}
 		began := now()
 		if plan.Limit = deadline - began; len(probes) == 0 {
 			plan.Limit, plan.LimitFromFirstBatch, plan.StartPatience = budget, true, startTimeout
@@ -49,7 +56,7 @@ func RepeatWithin(ctx context.Context, objective Objective, request Request, bud
 		if len(probes) == 0 {
 			deadline = began + m.StartUp + budget
 		}
-		m.Batches = nil
+		m.Batches, requests = nil, requests+m.Traffic.Requests
 		probes = append(probes, m)
 		request.Seed++
 	}

@@ -28,6 +28,9 @@ type Summary struct {
 	Effective Config `json:"effective,omitempty"`
 	// Resources holds the peaks over all the probes.
 	Resources host.Resources `json:"resources,omitzero"`
+	// Traffic is the sum over all the probes.
+	Traffic             Traffic `json:"traffic,omitzero"`
+	LongestStallSeconds float64 `json:"longest_stall_seconds,omitempty"`
 }
 
 // betweenProbes is the assumed spread of repeated probes, for a Summary of only one.
@@ -46,6 +49,7 @@ func Summarize(config Config, probes []Measurement) Summary {
 		s.Cores += m.Cores / n
 		s.FactorySeconds += m.FactorySeconds / n
 		s.Effective, s.Resources = m.Effective, s.Resources.Peak(m.Resources)
+		s.Traffic, s.LongestStallSeconds = s.Traffic.Add(m.Traffic), max(s.LongestStallSeconds, m.LongestStallSeconds)
 		epochSamples = max(epochSamples, m.EpochSamples)
 		reads.ReadBytes += m.ReadBytes
 		reads.DiskBytes += m.DiskBytes
@@ -65,7 +69,9 @@ func Summarize(config Config, probes []Measurement) Summary {
 	}
 	s.Rate, s.Low, s.High = math.Exp(interval.Center), math.Exp(interval.Low), math.Exp(interval.High)
 	s.EpochSeconds = float64(epochSamples) / s.Rate
-	s.Cache = reads.Cache()
+	if s.Traffic.Bytes <= reads.ReadBytes/10 { // reads from sockets say nothing about the page cache
+		s.Cache = reads.Cache()
+	}
 	return s
 }
 

@@ -34,6 +34,30 @@ func (r *Recorder) Traffic(more Traffic) {
 	r.traffic.total = r.traffic.total.Add(more)
 }
 
+// Requesting counts a request, or returns ErrOutOfTime if the plan allows no more. Any goroutine may call it.
+func (r *Recorder) Requesting() error {
+	r.traffic.mu.Lock()
+	defer r.traffic.mu.Unlock()
+	if r.plan.MaxRequests > 0 && r.traffic.total.Requests >= r.plan.MaxRequests {
+		return ErrOutOfTime
+	}
+	r.traffic.total.Requests++
+	return nil
+}
+
+// RequestsLeft returns how many more requests the plan allows, if it has a limit.
+func (r *Recorder) RequestsLeft() (left int64, limited bool) {
+	if r.plan.MaxRequests == 0 {
+		return 0, false
+	}
+	return max(0, r.plan.MaxRequests-r.traffic.sum().Requests), true
+}
+
+func (r *Recorder) isOutOfRequests() bool {
+	left, limited := r.RequestsLeft()
+	return limited && left == 0
+}
+
 // Refused reports a reply of HTTP 429, which fails the probe with RateLimited: the
 // client's back-off would pass for a slow configuration, or a hang. Any goroutine may call it.
 func (r *Recorder) Refused(retryAfter time.Duration) {
@@ -49,7 +73,7 @@ func (l *trafficLog) sum() Traffic {
 }
 
 // verdict returns why the probe may ask for no more, or nil.
-func (l *trafficLog) verdict(Plan) error {
+func (l *trafficLog) verdict() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.refused {

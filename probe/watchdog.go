@@ -87,7 +87,7 @@ func (w *watchdog) checkOwnMemory(ctx context.Context) error {
 		host.Memory.Format(used), host.Memory.Format(most))}
 }
 
-func (w *watchdog) checkRefusals(context.Context) error { return w.traffic.verdict(w.plan) }
+func (w *watchdog) checkRefusals(context.Context) error { return w.traffic.verdict() }
 
 func (w *watchdog) checkTime(context.Context) error {
 	now, heard := w.elapsed(), time.Duration(w.lastHeard.Load())

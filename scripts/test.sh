@@ -33,6 +33,7 @@ trap 'rm -f "$log"' EXIT
 status=0
 # One package at a time, since the real loaders need the cores to themselves.
 go test -race -count=1 -p 1 -timeout 30m -v "${tags[@]}" ./... >"$log" 2>&1 || status=$?
+with_turbojpeg go test -count=1 -v -tags turbojpeg -run JPEG ./stream >>"$log" 2>&1 || status=$?
 if [ "${#tags[@]}" -gt 0 ]; then # thousands of replays, which the race detector would slow tenfold
   go test -count=1 -v "${tags[@]}" -run Honesty ./internal/bench >>"$log" 2>&1 || status=$?
   while IFS=: read -r file target; do

@@ -1,4 +1,4 @@
-# Sourced by the other scripts. Installs PyTorch and the linters once, outside the checkout.
+# Sourced by the other scripts. Installs PyTorch, the servers and the linters once, outside the checkout.
 tools="${FEEDTUNE_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/feedtune-test}"
 golangci_version=2.12.2
 mkdir -p "$tools"
@@ -18,4 +18,20 @@ if [ "$("$tools/bin/golangci-lint" version --short 2>/dev/null)" != "$golangci_v
     { grep -v '^go: downloading' || true; }
 fi
 
-export FEEDTUNE_TEST_PYTHON="$tools/venv/bin/python"
+conda_packages="seaweedfs=4.18 libjpeg-turbo=3.2.0"
+if [ "$(cat "$tools/conda/packages" 2>/dev/null)" != "$conda_packages" ]; then
+  conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    { echo "the tests need micromamba, mamba or conda, to install $conda_packages" >&2; exit 1; }
+  echo "== installing $conda_packages into $tools/conda"
+  rm -rf "$tools/conda"
+  # shellcheck disable=SC2086
+  "$conda" create --quiet --yes --prefix "$tools/conda" --override-channels --channel conda-forge $conda_packages >/dev/null
+  echo "$conda_packages" >"$tools/conda/packages"
+fi
+
+# with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
+with_turbojpeg() {
+  CGO_CFLAGS="-O2 -I$tools/conda/include" CGO_LDFLAGS="-L$tools/conda/lib -Wl,-rpath,$tools/conda/lib" "$@"
+}
+
+export FEEDTUNE_TEST_TOOLS="$tools"

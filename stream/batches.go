@@ -13,39 +13,72 @@ const (
 	DefaultPrefetch   = 2
 	DefaultBatchSize  = 32
 	DefaultBufferSize = 64 << 10
+	// DefaultRemoteBufferSize is for a dataset with remote files, where each read is a request.
+	DefaultRemoteBufferSize = 1 << 20
 )
 
-// Options are the loader's settings. They change its speed, and never which
-// samples arrive or in what order.
+// Options are the loader's settings. The first four change its speed, and never
+// which samples arrive or in what order.
+//
+// A pass holds Workers x Prefetch batches, at most twice as many reads of
+// BufferSize, ShuffleBuffer undecoded records, and one Parquet row group.
 type Options struct {
-	// Workers is the number of goroutines that decode. With 0, the consumer does it all.
+	// Workers is the number of reads at once, and of goroutines that decode. With 0, the consumer does it all.
 	Workers int
-	// Prefetch is the number of batches in flight for each worker.
+	// Prefetch is the number of batches, and of reads, that each worker may be ahead.
 	Prefetch  int
 	BatchSize int
-	// BufferSize is the number of bytes read from a file at once.
+	// BufferSize is the number of bytes read from a file, or asked of a server, at once.
 	BufferSize int
 	// Side scales every image to Side x Side RGBA. With 0, images stay as decoded.
 	Side int
-	// Seed sets the order of the files.
+	// Seed sets the order of the files, and that within the shuffle buffer.
 	Seed uint64
+	// ShuffleBuffer is the number of neighbouring samples that are permuted among each other.
+	ShuffleBuffer int
+	// Undecoded leaves images in Fields, as bytes.
+	Undecoded bool
+	// Rank, from 0, takes its share of the samples among WorldSize passes with one Seed.
+	// The shares are whole files where there are enough, so their lengths may differ.
+	Rank, WorldSize int
+	// From resumes a pass. Only the samples of one shuffle buffer are read again,
+	// and the start of their row group or compressed shard.
+	From *Position
+}
+
+func (d *Dataset) complete(o Options) (Options, error) {
+	if min(o.Workers, o.Prefetch, o.BatchSize, o.BufferSize, o.Side, o.ShuffleBuffer, o.Rank, o.WorldSize) < 0 {
+		return o, fmt.Errorf("stream: no option may be negative: %+v", o)
+	}
+	if o.BufferSize == 0 && d.isRemote() {
+		o.BufferSize = DefaultRemoteBufferSize
+	}
+	o.Prefetch, o.BatchSize, o.BufferSize = cmp.Or(o.Prefetch, DefaultPrefetch), cmp.Or(o.BatchSize, DefaultBatchSize), cmp.Or(o.BufferSize, DefaultBufferSize)
+	if o.ShuffleBuffer, o.WorldSize = max(1, o.ShuffleBuffer), max(1, o.WorldSize); o.Rank >= o.WorldSize {
+		return o, fmt.Errorf("stream: Rank is %d, and must be below WorldSize, which is %d", o.Rank, o.WorldSize)
+	}
+	return o, nil
 }
 
 // A Batch holds BatchSize samples. The last of a pass may hold fewer.
 type Batch []Sample
 
 // Batches makes one pass over the dataset. An error ends the pass. No goroutine
-// outlives the loop.
+// outlives the loop, apart from those of connections that wait for reuse or Close.
 func (d *Dataset) Batches(ctx context.Context, options Options) iter.Seq2[Batch, error] {
-	options.Prefetch = cmp.Or(options.Prefetch, DefaultPrefetch)
-	options.BatchSize = cmp.Or(options.BatchSize, DefaultBatchSize)
-	options.BufferSize = cmp.Or(options.BufferSize, DefaultBufferSize)
 	return func(yield func(Batch, error) bool) {
-		if min(options.Workers, options.Prefetch, options.BatchSize, options.BufferSize, options.Side) < 0 {
-			yield(nil, fmt.Errorf("stream: no option may be negative: %+v", options))
+		options, err := d.complete(options)
+		var from *Position
+		if err == nil {
+			from, err = d.start(options)
+		}
+		if err != nil {
+			yield(nil, err)
 			return
 		}
-		jobs := d.jobs(options)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		jobs := d.jobs(shuffled(d.records(ctx, from.Block, options), from, options), options.BatchSize)
 		if options.Workers > 0 {
 			jobs = inParallel(ctx, jobs, options)
 		}
@@ -54,6 +87,7 @@ func (d *Dataset) Batches(ctx context.Context, options Options) iter.Seq2[Batch,
 				j.decode(ctx, options)
 			}
 			if !yield(j.batch, j.err) || j.err != nil {
+				cancel() // before the loop waits for reads that may have stalled
 				return
 			}
 		}
@@ -65,6 +99,7 @@ func (d *Dataset) Batches(ctx context.Context, options Options) iter.Seq2[Batch,
 
 // A job is one batch on its way through the pipeline.
 type job struct {
+	dataset *Dataset
 	records []record
 	batch   Batch
 	err     error
@@ -73,28 +108,31 @@ type job struct {
 
 func (j *job) decode(ctx context.Context, options Options) {
 	if j.err == nil {
-		j.batch, j.err = decodeBatch(ctx, j.records, options)
+		j.batch, j.err = j.dataset.decodeBatch(ctx, j.records, options)
 	}
 	j.records = nil
 }
 
-func (d *Dataset) jobs(options Options) iter.Seq[*job] {
+func (d *Dataset) jobs(records iter.Seq2[record, error], size int) iter.Seq[*job] {
 	return func(yield func(*job) bool) {
-		next := &job{}
-		for r, err := range d.records(options) {
+		var next []record
+		for r, err := range records {
 			if err != nil {
 				yield(&job{err: err})
 				return
 			}
-			if next.records = append(next.records, r); len(next.records) == options.BatchSize {
-				if !yield(next) {
+			if next == nil {
+				next = make([]record, 0, min(size, 4096))
+			}
+			if next = append(next, r); len(next) == size {
+				if !yield(&job{dataset: d, records: next}) {
 					return
 				}
-				next = &job{}
+				next = nil
 			}
 		}
-		if len(next.records) > 0 {
-			yield(next)
+		if len(next) > 0 {
+			yield(&job{dataset: d, records: next})
 		}
 	}
 }

@@ -1,90 +1,145 @@
-// Package stream reads, decodes and batches images from folders and from tar
-// shards in the WebDataset layout.
+// Package stream reads, decodes and batches training data from local files, HTTP,
+// S3 and the Hugging Face hub: folders of images, tar shards in the WebDataset
+// layout, Parquet and JSON Lines.
 package stream
 
 import (
+	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"net/http"
+	"path"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 )
 
-// A Dataset is a list of image files and tar shards, resolved once.
+// A Dataset is a list of files, resolved once. Any number of passes may read it at once.
 type Dataset struct {
-	files []string
+	files     []*file
+	revisions []string
+	client    *client
+	digest    func() string
 }
 
-// Open lists the images and shards at the given paths. Folders are searched to
-// any depth; hidden files and files of other types are passed over.
-func Open(paths ...string) (*Dataset, error) {
-	dataset := &Dataset{}
-	for _, path := range paths {
-		before := len(dataset.files)
-		if err := dataset.add(path, map[string]bool{}); err != nil {
+// A file is an image or a shard.
+type file struct {
+	// name is for people, and holds no credentials. For a local file it is the path.
+	name   string
+	format format
+	// size is -1 where the listing does not give it.
+	size   int64
+	remote *location
+}
+
+// An Opener holds the settings for remote files. Its zero value has the defaults.
+type Opener struct {
+	// Transport defaults to one that keeps a connection for each worker.
+	Transport http.RoundTripper
+	// Timeout is how long a server may send nothing before the request is repeated. The default is 30 s.
+	Timeout time.Duration
+	// Retries is how often in a row a request is repeated without progress. The default is 10.
+	Retries int
+	// Backoff is the first pause, which doubles up to 64 times that. The default is 100 ms.
+	Backoff time.Duration
+}
+
+// Open is Opener.Open with the defaults.
+func Open(sources ...string) (*Dataset, error) {
+	return Opener{}.Open(context.Background(), sources...)
+}
+
+// Open lists the files of each source, which is one of these:
+//
+//	photos/                                     a file or a folder, to any depth
+//	https://host/shard-{000..063}.tar           braces, as in a shell
+//	s3://bucket/prefix/                         a key, a folder, braces or a pattern with *
+//	hf://datasets/owner/name@revision/folder    the same; the revision is pinned as it is now
+//
+// In a folder, hidden files and those of other types are passed over. So are
+// Parquet and JSON Lines beside images or tar shards, since they only describe those.
+func (o Opener) Open(ctx context.Context, sources ...string) (*Dataset, error) {
+	if len(sources) == 0 {
+		return nil, errors.New("no path was given; name a folder of images, or shards")
+	}
+	d := &Dataset{client: newClient(o)}
+	d.digest = sync.OnceValue(d.digestOfNames)
+	for _, source := range sources {
+		files, err := d.list(ctx, source)
+		if err == nil && len(files) == 0 {
+			err = fmt.Errorf("%s holds no images (%s) and no shards (%s); name a folder or a file that does",
+				Shown(source), strings.Join(imageTypes, ", "), shardTypes)
+		}
+		if err != nil {
+			d.Close()
 			return nil, err
 		}
-		if len(dataset.files) == before {
-			return nil, fmt.Errorf("%s holds no images (%s) and no tar shards; name a folder or a .tar file that does",
-				path, strings.Join(imageTypes, ", "))
-		}
+		d.files = append(d.files, files...)
 	}
-	if len(dataset.files) == 0 {
-		return nil, errors.New("no path was given; name a folder of images, or tar shards")
-	}
-	return dataset, nil
+	return d, nil
 }
 
-// add follows symbolic links, since datasets are often put together from them.
-// visited holds the folders seen so far, so that a loop of links ends.
-func (d *Dataset) add(path string, visited map[string]bool) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return fmt.Errorf("cannot read the data: %w; check the path", err)
+func (d *Dataset) list(ctx context.Context, source string) ([]*file, error) {
+	scheme, _, remote := strings.Cut(source, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case !remote:
+		return listLocal(source)
+	case scheme == "http" || scheme == "https":
+		return d.listHTTP(ctx, source)
+	case scheme == "s3":
+		return d.listS3(ctx, source[len("s3://"):])
+	case scheme == "hf":
+		return d.listHub(ctx, source[len("hf://"):])
 	}
-	if !info.IsDir() {
-		if info.Mode().IsRegular() && isData(path) {
-			d.files = append(d.files, path)
-		}
-		return nil
-	}
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil || visited[resolved] {
-		return err
-	}
-	visited[resolved] = true
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		return fmt.Errorf("cannot list the data: %w", err)
-	}
-	for _, entry := range entries {
-		child := filepath.Join(path, entry.Name())
-		switch {
-		case isHidden(entry.Name()):
-		case entry.Type().IsRegular():
-			if isData(child) { // no stat: a folder may hold millions
-				d.files = append(d.files, child)
-			}
-		default:
-			if err := d.add(child, visited); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-	}
-	return nil
+	return nil, fmt.Errorf("%s:// is no known kind of source; use a local path, http(s)://, s3:// or hf://datasets/", scheme)
 }
 
-func isData(name string) bool { return isShard(name) || isImage(name) }
+// Close drops the connections that are kept for reuse. The Dataset can still be read.
+func (d *Dataset) Close() { d.client.http.CloseIdleConnections() }
 
-// isHidden also catches the "._photo.jpg" files that macOS leaves in archives.
-func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
-
-func isShard(name string) bool {
-	return strings.HasSuffix(strings.ToLower(name), ".tar") || isCompressed(name)
+// A File is one image or shard of a Dataset.
+type File struct {
+	// Name is its path or its address, without credentials.
+	Name string
+	// Bytes is -1 where it is not known without reading the file.
+	Bytes  int64
+	Remote bool
 }
 
-func isCompressed(name string) bool {
-	name = strings.ToLower(name)
-	return strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tgz")
+// Files returns the files in the order in which they were listed.
+func (d *Dataset) Files() []File {
+	files := make([]File, len(d.files))
+	for i, f := range d.files {
+		files[i] = File{f.name, f.size, f.remote != nil}
+	}
+	return files
+}
+
+// Revision returns the commits at which sources on the hub were pinned, or "".
+func (d *Dataset) Revision() string { return strings.Join(d.revisions, ",") }
+
+func (d *Dataset) isRemote() bool {
+	return slices.ContainsFunc(d.files, func(f *file) bool { return f.remote != nil })
+}
+
+// digestOfNames leaves the folders out, so that a position holds for a copy elsewhere.
+func (d *Dataset) digestOfNames() string {
+	hash := sha256.New()
+	for _, f := range d.files {
+		_, _ = fmt.Fprintln(hash, path.Base(f.name))
+	}
+	return fmt.Sprintf("%d:%.8x", len(d.files), hash.Sum(nil))
+}
+
+// Shown returns a source without the credentials and the query of its address.
+func Shown(source string) string {
+	scheme, rest, remote := strings.Cut(source, "://")
+	if !remote || !strings.HasPrefix(strings.ToLower(scheme), "http") {
+		return source
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	host, _, _ := strings.Cut(rest, "/")
+	return scheme + "://" + rest[strings.LastIndexByte(host, '@')+1:]
 }

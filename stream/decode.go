@@ -11,12 +11,13 @@ import (
 	"golang.org/x/image/draw"
 
 	// Each of these registers a format with image.Decode.
-	_ "golang.org/x/image/bmp"
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
 	_ "image/gif"
 	_ "image/jpeg"
 	_ "image/png"
+
+	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/tiff"
+	_ "golang.org/x/image/webp"
 )
 
 // MaxPixels is the size of the largest image that is decoded.
@@ -24,13 +25,18 @@ const MaxPixels = 1 << 27
 
 var imageTypes = []string{"jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff"}
 
-// A Sample is one training example. Both maps are keyed by file extension, in lower case.
+// A Sample is one training example. Both maps are keyed by a tar member's extension
+// in lower case, a JSON key, or a Parquet column.
 type Sample struct {
-	// Key is the sample's name without its extensions.
+	// Key is the sample's name without its extensions, or its shard and "#" and its number there.
 	Key    string
 	Images map[string]image.Image
 	// Fields holds the parts that are no images, such as a label.
 	Fields map[string][]byte
+	// StoredBytes is about what it takes in its file, before any compression of the whole.
+	StoredBytes int
+
+	after place
 }
 
 func extension(name string) string {
@@ -41,32 +47,45 @@ func isImage(name string) bool {
 	return strings.Contains(name, ".") && slices.Contains(imageTypes, extension(name))
 }
 
-func decodeBatch(ctx context.Context, records []record, options Options) (Batch, error) {
+func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Options) (Batch, error) {
 	batch := make(Batch, len(records))
 	for i, r := range records {
 		err := ctx.Err()
 		if err != nil {
 			return nil, err
 		}
+		if r.file.format.container == loneImage {
+			data, err := d.readWhole(ctx, r.file, options.BufferSize)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", r.file.name, err)
+			}
+			r.fields, r.storedBytes = map[string][]byte{extension(r.file.name): data}, len(data)
+		}
 		if batch[i], err = decodeRecord(r, options); err != nil {
-			return nil, fmt.Errorf("%s: %w; replace or remove this file", r.source, err)
+			return nil, &RecordError{r.file.name, r.offset, err}
 		}
 	}
 	return batch, nil
 }
 
 func decodeRecord(r record, options Options) (sample Sample, err error) {
-	if r.fields == nil {
-		if r.fields, err = readImageFile(r.source, options.BufferSize); err != nil {
-			return Sample{}, err
-		}
+	sample = Sample{Key: r.key, Images: map[string]image.Image{}, Fields: r.fields, StoredBytes: r.storedBytes, after: r.after}
+	if r.line != nil {
+		sample.Fields, err = fieldsOfLine(r.line)
 	}
-	sample = Sample{Key: r.key, Images: map[string]image.Image{}, Fields: r.fields}
+	if options.Undecoded || r.line != nil {
+		return sample, err
+	}
 	for field, data := range r.fields {
-		if !isImage("." + field) {
+		name := field
+		if r.file.format.container == parquetShard {
+			if name = strings.TrimSuffix(field, ".bytes"); !slices.Contains(r.mayBeImages, field) || !startsAsImage(data) {
+				continue
+			}
+		} else if !isImage("." + field) {
 			continue
 		}
-		if sample.Images[field], err = decodeImage(data, options.Side); err != nil {
+		if sample.Images[name], err = decodeImage(data, options.Side); err != nil {
 			return Sample{}, fmt.Errorf("cannot decode %s.%s: %w", r.key, field, err)
 		}
 		delete(sample.Fields, field)
@@ -74,15 +93,26 @@ func decodeRecord(r record, options Options) (sample Sample, err error) {
 	return sample, nil
 }
 
+func startsAsImage(data []byte) bool {
+	_, _, err := image.DecodeConfig(bytes.NewReader(data))
+	return err == nil
+}
+
 func decodeImage(data []byte, side int) (image.Image, error) {
-	header, _, err := image.DecodeConfig(bytes.NewReader(data))
+	header, kind, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
 	if header.Width*header.Height > MaxPixels {
 		return nil, fmt.Errorf("%dx%d is over the limit of %d pixels", header.Width, header.Height, MaxPixels)
 	}
-	decoded, _, err := image.Decode(bytes.NewReader(data))
+	var decoded image.Image
+	if kind == "jpeg" {
+		decoded = decodeJPEG(data, header)
+	}
+	if decoded == nil {
+		decoded, _, err = image.Decode(bytes.NewReader(data))
+	}
 	if err != nil || side == 0 {
 		return decoded, err
 	}

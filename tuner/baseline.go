@@ -11,13 +11,13 @@ import (
 // baseline makes sure that one trial has a rate, from which the search can start.
 // If the user's own settings take more than there is, smaller ones stand in.
 func (r *run) baseline(ctx context.Context) error {
-	if slices.ContainsFunc(r.study.Trials, Trial.usable) {
+	if slices.ContainsFunc(r.study.Trials, Trial.usable) || r.left() <= 0 {
 		return nil
 	}
 	trial, err := r.measureFirst(ctx, r.study.Defaults, PhaseBaseline)
 	failure := trial.Error
 	for _, config := range r.smallerConfigs() {
-		if err != nil || trial.Error == nil || !trial.Error.IsShortage() && trial.Error.Code != probe.RateLimited || r.left() <= 0 {
+		if err != nil || trial.Error == nil || trial.Wrong == "" && !trial.Error.IsShortage() && trial.Error.Code != probe.RateLimited || r.left() <= 0 {
 			break
 		}
 		trial, err = r.measureFirst(ctx, config, PhaseSearch)

@@ -27,6 +27,9 @@ const LikelyGain = 1.05
 // first: stopping once the result looks good would confirm gains that are luck.
 func (r *run) confirm(ctx context.Context) error {
 	for ctx.Err() == nil && !r.study.Finished {
+		if err := r.audit(ctx); err != nil {
+			return err
+		}
 		c, begun := confirmationOf(r.study)
 		if !begun {
 			if c.winner = r.leader(); c.winner == nil {
@@ -82,6 +85,9 @@ func (r *run) pairCost(winner probe.Config, window time.Duration) time.Duration 
 }
 
 func (r *run) wantedRepeats() int {
+	if r.options.MaxRequests > 0 {
+		return usualRepeats
+	}
 	ratio := r.sampler.noise() / wantedError
 	return min(mostRepeats, max(usualRepeats, int(math.Ceil(ratio*ratio))))
 }
@@ -110,6 +116,9 @@ func (r *run) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits bool)
 	left := r.left() - seconds(r.costs.overhead(c.winner)/2) - r.options.Budget/100
 	share := left/time.Duration(toGo) - overhead
 	plan = probe.ReportPlan(max(leastWindow, share))
+	if r.options.MaxRequests > 0 {
+		plan.MaxRequests = max(1, r.requestsLeft()/int64(toGo))
+	}
 	plan.Thorough = share > leastWindow
 	plan.Limit = min(left, max(3*overhead+plan.MaxWindow, 2*left/time.Duration(toGo+1)))
 	return plan, left > leastWindow

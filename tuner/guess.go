@@ -15,7 +15,7 @@ const longestFirstRound = 1.5
 func (s *search) firstGuess() point {
 	defaults := s.definition.Defaults
 	wanted := probe.Config{
-		probe.Workers:    min(s.prior.enoughWorkers, s.mostWorkers()),
+		probe.Workers:    min(s.prior.enoughWorkers, s.mostWorkers(), s.hazards.mostWorkers),
 		probe.Prefetch:   max(2, defaults.Int(probe.Prefetch)),
 		probe.BufferSize: 4 * defaults.Int(probe.BufferSize),
 	}

@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -15,6 +16,7 @@ type hazards struct {
 	regions   []region
 	// unstartable holds the points whose workers could not start.
 	unstartable []point
+	mostWorkers float64
 }
 
 // A region is the guesses at what lies around one bad trial.
@@ -58,11 +60,17 @@ func (g *grid) levels(p point) []float64 {
 }
 
 func newHazards(g *grid, trials []Trial) *hazards {
-	h := &hazards{grid: g, forecasts: newForecasts(g, trials)}
+	h := &hazards{grid: g, forecasts: newForecasts(g, trials), mostWorkers: float64(cmp.Or(mostUsefulWorkers(g.space, trials), math.MaxInt32))}
 	bad := ruledOut(trials)
 	done := map[string]bool{}
 	for _, trial := range bad {
-		if kind := trial.trouble(); kind == probe.WorkerStart {
+		workers := float64(trial.Config.Int(probe.Workers))
+		if kind := trial.trouble(); trial.Wrong == TooFewShards {
+			continue
+		} else if kind == DuplicateSamples {
+			// No more than this many workers had samples of their own.
+			h.mostWorkers = min(h.mostWorkers, workers-1, max(1, math.Ceil(1.3*workers*trial.Fingerprints.DistinctShare())))
+		} else if kind == probe.WorkerStart {
 			h.unstartable = append(h.unstartable, g.locate(trial.Config))
 		} else if !done[kind] {
 			done[kind] = true
@@ -154,7 +162,7 @@ func (h *hazards) culpritsOf(p point, safe, unsafe []point) (borders []border) {
 
 // chance returns how likely a probe of p is to be wasted.
 func (h *hazards) chance(p point) float64 {
-	if slices.ContainsFunc(h.unstartable, func(q point) bool { return h.startsAlike(p, q) }) {
+	if h.grid.number(p, probe.Workers, 0) > h.mostWorkers || slices.ContainsFunc(h.unstartable, func(q point) bool { return h.startsAlike(p, q) }) {
 		return 1
 	}
 	chance := 0.0

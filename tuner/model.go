@@ -60,7 +60,7 @@ func observations(g *grid, goal string, trials []Trial) []observation {
 	worst := math.Inf(1)
 	for _, trial := range trials {
 		p := g.locate(trial.Config)
-		if trial.Rate == 0 && trial.State == Pruned {
+		if trial.Rate == 0 && trial.State == Pruned && trial.Phase != PhaseAudit {
 			const doubt = 0.6 // it may only have been slow to start
 			givenUp = append(givenUp, observation{point: p, variance: doubt * doubt})
 		}

@@ -45,7 +45,7 @@ func newForecasts(g *grid, trials []Trial) (forecasts []forecast) {
 		var peak host.Use
 		for _, trial := range trials[max(0, len(trials)-maxSites):] {
 			use := *trial.Resources.Of(resource)
-			if use.Used == 0 || use.Limit == 0 {
+			if use.Used == 0 || use.Limit == 0 || !trial.usable() {
 				continue
 			}
 			row := g.needTerms(g.locate(trial.Config))

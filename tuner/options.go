@@ -62,6 +62,10 @@ type Definition struct {
 	// Ranks is the number of processes that share the host. Knobs are for one, and rates for all.
 	Ranks  int    `json:"ranks,omitempty"`
 	Limits Limits `json:"limits,omitzero"`
+	// MaxRequests bounds the requests of all trials together, over all resumes. A resume may change it.
+	MaxRequests int64 `json:"max_requests,omitempty"`
+	// ReadBuffer says that the knob buffer_size is known not to be a shuffle buffer.
+	ReadBuffer bool `json:"read_buffer,omitempty"`
 	// Host is detected if its Cores is 0.
 	Host    host.Info `json:"host"`
 	Created time.Time `json:"created"`
@@ -115,7 +119,7 @@ func (o *Options) complete() error {
 	switch {
 	case !sameKnobs || len(o.Defaults) != len(o.Space):
 		return fmt.Errorf("the defaults (%s) and the space (%s) must name the same knobs", o.Defaults, o.Space)
-	case o.Budget < 0 || o.StartTimeout < 0 || o.Step < 0 || o.Soak < 0 || o.Limits.MemoryBytes < 0 || o.Limits.Cores < 0 || o.Limits.FirstBatch < 0:
+	case o.Budget < 0 || o.StartTimeout < 0 || o.Step < 0 || o.Soak < 0 || o.MaxRequests < 0 || o.Limits.MemoryBytes < 0 || o.Limits.Cores < 0 || o.Limits.FirstBatch < 0:
 		return errors.New("the budget, the start timeout, the step, the soak and the limits may not be negative")
 	case !slices.Contains(Samplers(), o.Sampler):
 		return fmt.Errorf("there is no sampler %q; choose from %s", o.Sampler, strings.Join(Samplers(), ", "))

@@ -58,7 +58,7 @@ func (r *run) searchTimeLeft() time.Duration {
 // usually do here. A load that stays is part of the machine, and is not waited out.
 func (r *run) isDisturbed(trial Trial) bool {
 	trials := r.study.Trials
-	if trial.Phase == PhaseBaseline || trial.Phase == PhaseSoak || trial.Rate == 0 || !slices.ContainsFunc(trials, Trial.usable) || trials[len(trials)-1].Disturbed {
+	if trial.Phase == PhaseBaseline || trial.Phase == PhaseSoak || trial.Phase == PhaseAudit || trial.Rate == 0 || !slices.ContainsFunc(trials, Trial.usable) || trials[len(trials)-1].Disturbed {
 		return false
 	}
 	usual := usualLoad(trials[max(0, len(trials)-5):], r.study.Host.Cores)

@@ -91,6 +91,9 @@ func (s *stockSampler) observe(trials []Trial) {
 	failed := failedPoints(s.grid, trials)
 	bestScore := math.Inf(-1)
 	for _, trial := range trials {
+		if trial.Phase == PhaseAudit {
+			continue
+		}
 		p := s.grid.locate(trial.Config)
 		s.tried[s.grid.key(p)] = true
 		score := trial.Rate

@@ -50,16 +50,16 @@ func (s *search) observe(trials []Trial) {
 	s.hazards = newHazards(s.grid, trials)
 	s.model = fitModel(s.grid, all, s.prior)
 	for _, trial := range trials {
-		p := s.grid.locate(trial.Config)
-		key := s.grid.key(p)
 		if trial.usable() {
+			p := s.grid.locate(trial.Config)
+			key := s.grid.key(p)
 			if s.visits[key]++; s.visits[key] == 1 && s.grid.inside(p) && !s.barred[key] {
 				s.probed = append(s.probed, s.model.at(p))
 			}
 		}
 	}
 	for _, trial := range trials {
-		if key := s.grid.key(s.grid.locate(trial.Config)); trial.Rate == 0 && trial.State == Pruned && s.visits[key] == 0 {
+		if key := s.grid.key(s.grid.locate(trial.Config)); trial.Rate == 0 && trial.State == Pruned && trial.Phase != PhaseAudit && s.visits[key] == 0 {
 			s.barred[key] = true
 		}
 	}

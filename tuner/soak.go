@@ -13,7 +13,7 @@ import (
 // soak runs the answer for longer, outside the budget. An answer that does not last is given up.
 func (r *run) soak(ctx context.Context) error {
 	answer := r.leader()
-	if ctx.Err() != nil || answer == nil || !r.study.NeedsSoak(r.options.Soak) {
+	if ctx.Err() != nil || answer == nil || r.requestsLeft() <= 0 || !r.study.NeedsSoak(r.options.Soak) {
 		return ctx.Err()
 	}
 	if err := r.ledger.SetSystemAttr(overviewKey, ""); err != nil {

@@ -24,6 +24,7 @@ type Study struct {
 	// PaybackSeconds is how long the job must run with Best to win back Seconds.
 	PaybackSeconds float64         `json:"payback_seconds,omitempty"`
 	Warnings       []probe.Warning `json:"warnings"`
+	Traffic        probe.Traffic   `json:"traffic,omitzero"`
 	// Soak is nil unless Best was soaked.
 	Soak *probe.Soak `json:"soak,omitempty"`
 	// Finished is false for a study that is running, or that a resume would go on with.
@@ -60,6 +61,8 @@ func (s *Study) Overview() Overview {
 
 // conclude derives the figures from the trials.
 func (s *Study) conclude() {
+	s.markWrong()
+	s.Traffic = trafficOf(s.Trials)
 	var answer probe.Config
 	if n := len(s.Trials); n > 0 {
 		answer, s.Seconds = s.Trials[n-1].Leader, s.Trials[n-1].EndSeconds
@@ -123,6 +126,13 @@ func (s *Study) whyNoAnswer() error {
 	for _, trial := range slices.Backward(s.Trials) {
 		if len(trial.OverLimit) > 0 {
 			return fmt.Errorf("%w within the limits; the last that was tried, %s", ErrNoAnswer, s.explainLimit(trial))
+		}
+		if trial.Wrong == DuplicateSamples {
+			return fmt.Errorf("%w without %s: the workers of %s repeat each other's samples. "+
+				"Give each its own share, by torch.utils.data.get_worker_info(), or allow --workers 1", ErrNoAnswer, DuplicateSamples, trial.Config)
+		}
+		if trial.OutOfRequests {
+			return fmt.Errorf("%w within --max-requests; resume the study with more", ErrNoAnswer)
 		}
 		if trial.Error != nil {
 			return fmt.Errorf("%w; the last to fail was %s: %w", ErrNoAnswer, trial.Config, trial.Error)

@@ -20,7 +20,9 @@ const (
 	PhaseSearch   = "search"
 	// PhaseConfirm holds the fresh probes from which the reported figures come.
 	PhaseConfirm = "confirm"
-	PhaseSoak    = "soak"
+	// PhaseAudit shows whether the data repeats with one worker too.
+	PhaseAudit = "audit"
+	PhaseSoak  = "soak"
 )
 
 // A Trial is one finished probe. Its rate is 0 if it gave none.
@@ -44,14 +46,18 @@ type Trial struct {
 	Repeated bool `json:"repeated,omitempty"`
 	// OverLimit names the limits that keep this configuration from being the answer.
 	OverLimit []string `json:"over_limit,omitempty"`
+	// Wrong is DuplicateSamples or TooFewShards for a configuration that is never the answer.
+	Wrong string `json:"wrong,omitempty"`
 	probe.Measurement
 }
 
-func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed }
+func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed && t.Phase != PhaseAudit }
 
-func (t Trial) rulesOut() bool { return t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 }
+func (t Trial) rulesOut() bool {
+	return t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 || t.Wrong != ""
+}
 
-// trouble returns the code of the trial's failure, the first limit that it broke, or "".
+// trouble returns the code of the trial's failure, the first limit that it broke, or its Wrong.
 func (t Trial) trouble() string {
 	if t.Error != nil {
 		return t.Error.Code
@@ -59,7 +65,7 @@ func (t Trial) trouble() string {
 	if len(t.OverLimit) > 0 {
 		return t.OverLimit[0]
 	}
-	return ""
+	return t.Wrong
 }
 
 // ruledOut returns the trials whose configurations cannot be the answer. What
@@ -67,7 +73,7 @@ func (t Trial) trouble() string {
 func ruledOut(trials []Trial) (bad []Trial) {
 	mended := slices.IndexFunc(trials, func(t Trial) bool { return t.Phase == PhaseBaseline && t.usable() })
 	for _, trial := range trials[max(0, mended):] {
-		if trial.rulesOut() {
+		if trial.rulesOut() && trial.Phase != PhaseAudit {
 			bad = append(bad, trial)
 		}
 	}

@@ -113,8 +113,11 @@ func (r *run) search(ctx context.Context) error {
 		return nil
 	}
 	for ctx.Err() == nil {
+		if err := r.audit(ctx); err != nil {
+			return err
+		}
 		limit := r.searchTimeLeft()
-		if limit <= 0 {
+		if limit <= 0 || r.requestsLeft() <= r.requestShare(confirmRequests) {
 			return nil
 		}
 		var trial Trial
@@ -159,9 +162,10 @@ func (r *run) probe(ctx context.Context, id int, trial Trial, plan probe.Plan) (
 	number := len(r.study.Trials) + 1
 	r.report(number, trial, false)
 	r.addPatience(&plan, trial)
+	r.limitRequests(&plan, trial.Phase)
 	plan.MaxMemory = r.study.Limits.MaxMemory(r.study.Host)
 	began := r.now()
-	request := probe.Request{Config: maps.Clone(trial.Config), Step: r.study.Step, Seed: r.random(streamProbe).Uint64()}
+	request := probe.Request{Config: maps.Clone(trial.Config), Step: r.study.Step, Seed: r.random(streamProbe).Uint64(), Audit: trial.Phase == PhaseAudit}
 	measurement, err := probe.Measure(ctx, r.objective, request, plan)
 	trial.Measurement, trial.State = measurement, Complete
 	switch {
@@ -180,7 +184,7 @@ func (r *run) probe(ctx context.Context, id int, trial Trial, plan probe.Plan) (
 	trial.Disturbed = r.isDisturbed(trial)
 	trial.OverLimit = r.study.overLimit(trial)
 	// The first refusal may be owed to the probes before it.
-	trial.Repeated = trial.trouble() == probe.RateLimited && trial.Phase != PhaseSoak && !slices.ContainsFunc(r.study.Trials, func(t Trial) bool {
+	trial.Repeated = trial.trouble() == probe.RateLimited && trial.Phase != PhaseSoak && trial.Phase != PhaseAudit && !slices.ContainsFunc(r.study.Trials, func(t Trial) bool {
 		return t.Repeated && t.Config.Equal(trial.Config)
 	})
 
@@ -212,6 +216,7 @@ func (r *run) startBudget(began, ended time.Duration, m probe.Measurement) time.
 }
 
 func (r *run) observe() {
+	r.study.markWrong()
 	if _, begun := firstConfirmation(r.study.Trials); !begun {
 		r.sampler.observe(r.study.Trials)
 	}
@@ -228,8 +233,11 @@ func (r *run) leader() probe.Config {
 	return nil
 }
 
-// left returns the rest of the budget.
+// left returns the rest of the budget, which is none once the requests are spent.
 func (r *run) left() time.Duration {
+	if r.requestsLeft() <= 0 {
+		return 0
+	}
 	if r.deadline == 0 {
 		return r.options.Budget
 	}

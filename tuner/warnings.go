@@ -26,6 +26,8 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 	list := warningList{}
 	s.warnOfFailures(&list)
 	s.warnOfLimits(&list)
+	s.warnOfWrongSettings(&list)
+	s.warnOfRequests(&list)
 	if s.warnOfSoak(&list); s.Best == nil {
 		return list
 	}
@@ -74,7 +76,7 @@ func (s *Study) warnOfFailures(list *warningList) {
 }
 
 func (s *Study) warnOfLimits(list *warningList) {
-	over := slices.DeleteFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Error != nil })
+	over := slices.DeleteFunc(ruledOut(s.Trials), func(t Trial) bool { return t.OverLimit == nil })
 	if len(over) > 0 {
 		fastest := slices.MaxFunc(over, func(a, b Trial) int { return cmp.Compare(a.Rate, b.Rate) })
 		list.add("over_limit", "%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
@@ -87,27 +89,6 @@ func (s *Study) warnOfLimits(list *warningList) {
 
 func (s *Study) explainLimit(trial Trial) string {
 	return fmt.Sprintf("%s, %s", trial.Config, s.Limits.Explain(trial.OverLimit[0], *s.summarize(trial.Config, "")))
-}
-
-func (s *Study) warnOfTrainingChanges(list *warningList) {
-	was, now := s.Defaults.Int(probe.BatchSize), s.Best.Config.Int(probe.BatchSize)
-	if was == now {
-		return
-	}
-	var rival *probe.Summary
-	bad := ruledOut(s.Trials)
-	for _, trial := range s.Trials {
-		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
-			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
-				rival = summary
-			}
-		}
-	}
-	seen := fmt.Sprintf("Nothing that was tried at %d fits", was)
-	if rival != nil {
-		seen = fmt.Sprintf("The best seen at %d was %s, at about %.0f samples/s", was, rival.Config, rival.Rate)
-	}
-	list.add("changes_training", "the batch size goes from %d to %d, which changes what the model learns. %s; --batch-size %[1]d searches only there", was, now, seen)
 }
 
 // warnFromProbes passes on the warnings of the probes behind the reported figures.

@@ -40,6 +40,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory", "end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
 	flags.Var((*cores)(&f.options.Limits.Cores), "max-cpus", "the most cores that the answer may keep busy, over all ranks")
 	flags.Var((*span)(&f.options.Limits.FirstBatch), "max-first-batch", "the most that the answer may take to its first batch")
+	flags.Int64Var(&f.options.MaxRequests, "max-requests", 0, "make at most `N` requests in all the probes together")
 	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the search and the data order (default: a new one)")
 	flags.StringVar(&request.Python, "python", "", "the `PATH` of the interpreter (default: the active environment's)")
 	flags.StringVar(&request.CountBy, "count-by", "", "count samples by the length of this `PART` of a batch: labels, 1, 0.input_ids, or . for the batch")

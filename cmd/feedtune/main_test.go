@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -39,10 +40,12 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("HOME", filepath.Join(env.WorkDir, ".home"))
 			env.Setenv("PATH", filepath.Dir(python)+":"+env.Getenv("PATH"))
 			env.Setenv("SCRIPTS", testenv.Path("cmd/feedtune/testdata/scripts"))
+			env.Setenv("HF_HUB_OFFLINE", "1")
+			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:1")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone, "vanish": vanish},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone, "vanish": vanish, "address": address},
 	})
 }
 
@@ -105,4 +108,10 @@ func vanish(ts *testscript.TestScript, _ bool, patterns []string) {
 		time.Sleep(50 * time.Millisecond)
 	}
 	ts.Fatalf("%v are left", left)
+}
+
+// address LOG sets $URL to where the server that writes that log listens.
+func address(ts *testscript.TestScript, _ bool, arguments []string) {
+	await(ts, false, []string{arguments[0], "1"})
+	ts.Setenv("URL", regexp.MustCompile(`http://[\d.:]+`).FindString(ts.ReadFile(arguments[0])))
 }

@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newProbe(g), newList(g), newShow(g), newExport(g), newHost(g), newRecord(g), newBench(g))
+	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newExport(g), newHost(g), newRecord(g), newBench(g), newServe(g))
 	return root
 }
 
@@ -125,6 +125,9 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 	}
 	if study.Best != nil && request.Shown != nil {
 		return text + fmt.Sprintf("Next: feedtune run%s -- %s\n", database, study.Target)
+	}
+	if study.Best != nil && study.Traffic.Requests > 0 {
+		text += "Stream or download? Give the best settings to `feedtune probe --or-download`.\n"
 	}
 	if study.Best != nil {
 		text += fmt.Sprintf("Next: feedtune export --out loader.yaml%s %s\n", database, name)

@@ -18,8 +18,8 @@ func newTune(g *globals) *cobra.Command {
 		Short: "Search for the best settings, and store every trial",
 		Long: `Search for the best settings, and store every trial.
 
-TARGET is a Python factory (file.py:name or package.module:name), or folders of images and
-tar shards for the built-in loader. Without one, feedtune tunes that loader on generated images.
+TARGET is a Python factory (file.py:name or package.module:name), or images and shards for the built-in
+loader: local, or at http(s)://, s3:// or hf://datasets/. Without one, feedtune tunes that loader on generated images.
 COMMAND starts an unedited PyTorch training script, or any program with placeholders such as {workers}.`,
 		Example: `  feedtune tune loader.py:make_loader
   feedtune tune loader.py:make_loader --batch-size 64 --step 30ms --param pin_memory=true,false

@@ -72,7 +72,7 @@ func (choice) Type() string { return "WORD" }
 type size int64
 
 func (s *size) Set(text string) error {
-	bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
+	bytes, err := humanize.ParseBytes(strings.TrimSuffix(strings.TrimSpace(text), "/s"))
 	if err != nil || bytes < 1024 || bytes > math.MaxInt64 {
 		return errors.New("give a size with its unit, such as 512MiB or 16GB")
 	}

@@ -28,15 +28,16 @@ type Scratch struct {
 
 // NewScratch makes a folder in $TMPDIR.
 func NewScratch() (*Scratch, error) {
-	s, err := newScratch()
+	s, err := NewScratchIn(os.TempDir())
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to a folder that has room and that you may write to", err)
 	}
 	return s, nil
 }
 
-func newScratch() (*Scratch, error) {
-	parent, err := filepath.Abs(os.TempDir())
+// NewScratchIn makes a folder in parent.
+func NewScratchIn(parent string) (*Scratch, error) {
+	parent, err := filepath.Abs(parent)
 	if err == nil {
 		parent, err = filepath.EvalSymlinks(parent)
 	}

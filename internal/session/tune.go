@@ -40,6 +40,9 @@ type Options struct {
 	Budget, StartTimeout time.Duration
 	Step, Soak           time.Duration
 	Limits               tuner.Limits
+	MaxRequests          int64
+	// DownloadTo, if set, is the folder in which Probe weighs a local copy against the stream.
+	DownloadTo string
 	// NoHistory keeps earlier studies from giving the starting point.
 	NoHistory bool
 
@@ -84,6 +87,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 	}
 	defer opened.Close()
 	definition.Space, definition.Defaults, definition.Host = options.space(opened), opened.Defaults, opened.Host
+	definition.ReadBuffer = opened.ReadBuffer
 	if definition.Ranks = opened.Ranks; opened.Script != nil {
 		found, _ := json.Marshal(opened.Script) // it came from JSON
 		definition.Settings[scriptKey] = string(found)
@@ -152,7 +156,10 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 		if folder, _ := os.Getwd(); stored.Shown != nil && (folder != earlier.Folder || strings.Contains(earlier.Target, redact.Mask)) {
 			return fmt.Errorf("to resume %q, repeat its command in %s", earlier.Name, earlier.Folder)
 		}
-		r.Factory, r.Data, r.Replay, r.Command = stored.Factory, stored.Data, stored.Replay, stored.Shown
+		if stored.Data != nil && strings.Contains(earlier.Target, redact.Mask) {
+			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
+		}
+		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
 	}
 	if len(r.Knobs) == 0 {
 		r.Knobs = stored.Knobs
@@ -169,6 +176,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 	r.Python, r.Ranks, r.Loader = cmp.Or(r.Python, stored.Python), cmp.Or(r.Ranks, stored.Ranks), cmp.Or(r.Loader, stored.Loader)
 	r.RateRegex, r.Samples, r.Lines = cmp.Or(r.RateRegex, stored.RateRegex), cmp.Or(r.Samples, stored.Samples), r.Lines || stored.Lines
 	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
+	o.MaxRequests = cmp.Or(o.MaxRequests, earlier.MaxRequests)
 	o.Seed, o.Limits = &earlier.Seed, cmp.Or(o.Limits, earlier.Limits)
 	return nil
 }
@@ -193,18 +201,22 @@ func (o *Options) definition() (tuner.Definition, error) {
 	if o.Request.Replay != "" && o.Limits.MemoryBytes > 0 {
 		return tuner.Definition{}, errors.New("a landscape holds no memory figures; leave out --max-memory")
 	}
+	if o.MaxRequests < 0 {
+		return tuner.Definition{}, errors.New("--max-requests takes a number above 0")
+	}
 	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
 	request, err := json.Marshal(o.Request)
 	folder, _ := os.Getwd() // a study does without
 	return tuner.Definition{
-		Target:   o.Request.Name(),
-		Folder:   folder,
-		Settings: map[string]string{requestKey: string(request)},
-		Goal:     cmp.Or(o.Goal, tuner.GoalFastest),
-		Sampler:  cmp.Or(o.Sampler, tuner.SamplerFeedtune),
-		Seed:     seedOr(o.Seed),
-		Step:     o.Step,
-		Limits:   o.Limits,
+		Target:      o.Request.Name(),
+		Folder:      folder,
+		Settings:    map[string]string{requestKey: string(request)},
+		Goal:        cmp.Or(o.Goal, tuner.GoalFastest),
+		Sampler:     cmp.Or(o.Sampler, tuner.SamplerFeedtune),
+		Seed:        seedOr(o.Seed),
+		Step:        o.Step,
+		MaxRequests: o.MaxRequests,
+		Limits:      o.Limits,
 	}, err
 }
 

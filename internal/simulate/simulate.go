@@ -22,6 +22,9 @@ type Loader struct {
 	Fail func(config probe.Config) error
 	// Usage, if set, is called for each run.
 	Usage func(config probe.Config) host.Usage
+	// Fingerprints, if set, is called for each run. Requests has each batch make one.
+	Fingerprints func(probe.Request) probe.Fingerprints
+	Requests     bool
 	// Start is paid at each epoch's start. EpochBatches of 0 is an endless stream.
 	Start        time.Duration
 	EpochBatches int
@@ -59,6 +62,9 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 	if l.Usage != nil {
 		recorder.Usage(l.Usage(request.Config))
 	}
+	if l.Fingerprints != nil {
+		recorder.Fingerprints(l.Fingerprints(request))
+	}
 	recorder.Loader(l.About)
 	rng := rand.New(rand.NewPCG(request.Seed, 1))
 	factor := math.Exp(l.Noise * rng.NormFloat64())
@@ -94,6 +100,9 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 		if left := recorder.TimeLeft(); wait+step > left {
 			l.now += left
 			return nil
+		}
+		if l.Requests {
+			recorder.Traffic(probe.Traffic{Requests: 1})
 		}
 		l.now += wait + step
 		if !recorder.Batch(probe.Batch{End: l.now - start, Wait: wait, Samples: batchSize(request.Config), NewEpoch: i == 0 && n > 0}) {

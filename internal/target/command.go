@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/check"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
@@ -45,6 +46,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	}
 	found := script.Found()
 	t.Objective, t.Close, t.Script, t.Ranks = live{script, script.Versions, request.Cold, t.presence}, script.Close, &found, found.Ranks
+	t.Subject = check.Python{Surveyor: script}
 	request.Say(describe(found))
 
 	matters := map[string]bool{
@@ -65,26 +67,6 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		}
 		return t.defaultValues(knob)
 	})
-	if found.Unsharded {
-		return t.keepNumberOfCopies(request.Say)
-	}
-	return nil
-}
-
-// keepNumberOfCopies drops the worker counts under which the job would see each
-// sample more or less often than it does now.
-func (t *Target) keepNumberOfCopies(say func(string)) error {
-	const why = "the IterableDataset never calls get_worker_info(), so each worker would deliver all of its samples; " +
-		"share them out by worker to use more, or tune a factory if the stream is random"
-	workers := &t.Space[0] // it comes first
-	workers.Values = slices.DeleteFunc(workers.Values, func(value any) bool {
-		count, _ := value.(int)
-		return max(1, count) != max(1, t.Defaults.Int(probe.Workers))
-	})
-	if len(workers.Values) == 0 {
-		return errors.New("--workers: " + why)
-	}
-	say(fmt.Sprintf("Searching only %s: %s", tuner.Space{*workers}, why))
 	return nil
 }
 

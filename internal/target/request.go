@@ -14,6 +14,7 @@ import (
 	"github.com/feedtune/feedtune/internal/shell"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/stream"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -21,7 +22,9 @@ import (
 // that the study's name is enough to resume it. With no Factory, Data, Command
 // or Replay, the target is the built-in loader on generated images.
 type Request struct {
-	Factory string   `json:"factory,omitempty"`
+	Factory string `json:"factory,omitempty"`
+	// Sources is never stored. Data is the same with its secrets masked.
+	Sources []string `json:"-"`
 	Data    []string `json:"data,omitempty"`
 	Replay  string   `json:"replay,omitempty"`
 	// Command is never stored. Shown is the same with its secrets masked.
@@ -44,6 +47,10 @@ type Request struct {
 	// Cold lists the files and folders to drop from the page cache before each probe.
 	Cold []string `json:"cold,omitempty"`
 
+	// ForCheck lets the built-in loader have ranks, which are then read in turn.
+	ForCheck bool `json:"-"`
+	// IsSecond says that this process has another target open, which is no other study.
+	IsSecond bool `json:"-"`
 	// Output, if set, gets what the user's code prints.
 	Output io.Writer `json:"-"`
 	// Say gets lines for the user, while a Command is opened.
@@ -62,21 +69,25 @@ func (r *Request) SetArguments(arguments []string) error {
 		_, err := os.Stat(argument)
 		isScript := strings.EqualFold(filepath.Ext(argument), ".py")
 		switch {
-		case strings.Contains(argument, "://"):
-			return errors.New("the built-in loader reads local files only; copy some shards here, or tune a factory that streams them")
+		case IsAddress(argument):
+			r.Sources = append(r.Sources, argument)
 		case isScript || err != nil && strings.Contains(argument, ":"):
 			if len(arguments) > 1 {
 				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional value needs its =, as in --cold=DIR", len(arguments))
 			}
 			r.Factory = argument
-		case err != nil:
-			return fmt.Errorf("there is no file or folder %s; name a folder of images, tar shards, or a factory as file.py:function", argument)
+		case err != nil && !strings.Contains(argument, "{"):
+			return fmt.Errorf("there is no file or folder %s; name a folder of images, shards, or a factory as file.py:function", argument)
 		default:
-			r.Data = append(r.Data, argument)
+			r.Sources = append(r.Sources, argument)
 		}
 	}
+	r.Data = redact.Arguments(r.Sources)
 	return nil
 }
+
+// IsAddress reports whether a source is remote.
+func IsAddress(source string) bool { return strings.Contains(source, "://") }
 
 // IsNamed reports whether the user named a target at all.
 func (r Request) IsNamed() bool {
@@ -95,7 +106,7 @@ func (r *Request) Resolve() error {
 		return errors.New("a replay reads no files; leave out --cold")
 	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
 		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
-	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "":
+	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && !(r.ForCheck && r.Command == nil):
 		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as torchrun", MaxRanks)
 	case r.Samples < 0 || r.Samples > 0 && r.RateRegex != "":
 		return errors.New("give either --rate-regex or a --samples above 0")
@@ -115,14 +126,15 @@ func (r *Request) Resolve() error {
 		}
 	}
 	absolute := func(path *string) {
-		if *path != "" && *path != ColdData && err == nil {
+		if *path != "" && *path != ColdData && !IsAddress(*path) && err == nil {
 			*path, err = filepath.Abs(*path)
 		}
 	}
 	absolute(&r.Replay)
-	for i := range r.Data {
-		absolute(&r.Data[i])
+	for i := range r.Sources {
+		absolute(&r.Sources[i])
 	}
+	r.Data = redact.Arguments(r.Sources)
 	for i := range r.Cold {
 		absolute(&r.Cold[i])
 	}
@@ -167,7 +179,7 @@ func (r Request) ShortName() string {
 	case r.Replay != "":
 		source = filepath.Base(r.Replay)
 	case r.Data != nil:
-		source = filepath.Base(r.Data[0])
+		source, _, _ = strings.Cut(filepath.Base(stream.Shown(r.Data[0])), "{")
 	default:
 		return "demo"
 	}

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/child"
-	"github.com/feedtune/feedtune/objectives/builtin"
+	"github.com/feedtune/feedtune/internal/check"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/probe"
@@ -29,6 +27,12 @@ type Target struct {
 	Ranks int
 	// Script is set for a training script.
 	Script *python.Found
+	// ReadBuffer says that buffer_size is no shuffle buffer.
+	ReadBuffer bool
+	// Subject is nil for a target whose samples cannot be seen.
+	Subject check.Subject
+	// Parameters holds the defaults of a factory.
+	Parameters probe.Config
 	// StartUp is the time that opening it took, on its own clock.
 	StartUp time.Duration
 	Close   func()
@@ -47,7 +51,7 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	}
 	began := time.Now()
 	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: host.Announce()}
-	if t.presence.HasCompany() {
+	if t.presence.HasCompany() && !request.IsSecond {
 		request.Say("Warning: " + otherStudy.Message)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
@@ -57,7 +61,7 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	case request.Factory != "":
 		err = t.openFactory(ctx, request, specs)
 	case request.Command == nil:
-		err = t.openBuiltin(request, specs)
+		err = t.openBuiltin(ctx, request, specs)
 	case request.isProgram():
 		err = t.openProgram(request, specs)
 	default:
@@ -94,6 +98,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		return err
 	}
 	t.Objective, t.Close = live{factory, factory.Versions, request.Cold, t.presence}, factory.Close
+	t.Subject, t.Parameters = check.Python{Surveyor: factory}, factory.Signature().Defaults
 	var unset []string
 	if t.Defaults, unset, err = factory.Signature().Knobs(slices.Collect(maps.Keys(specs))); err != nil {
 		return err
@@ -121,64 +126,6 @@ func (t *Target) defaultValues(knob string) probe.Values {
 
 // usualBatchSize is the baseline of a factory that takes a batch size and gives no default.
 const usualBatchSize = 32
-
-func (t *Target) openBuiltin(request Request, specs map[string]tuner.Spec) error {
-	t.Defaults = builtin.Defaults()
-	for knob := range specs {
-		if _, known := t.Defaults[knob]; !known {
-			return fmt.Errorf("the built-in loader has no knob %q; it has %v", knob, t.Defaults.Names())
-		}
-	}
-	if spec, given := specs[probe.BufferSize]; given && spec.Allows(0) {
-		return errors.New("--buffer-size: the built-in loader cannot read 0 bytes at once; give a size such as 64KiB")
-	}
-	paths := request.Data
-	if paths == nil {
-		scratch, err := child.NewScratch()
-		if err != nil {
-			return err
-		}
-		t.Close = scratch.Close
-		if paths, err = builtin.Generate(scratch.Dir); err != nil {
-			return err
-		}
-	}
-	loader, err := builtin.Open(paths...)
-	if err != nil {
-		return err
-	}
-	cold := request.Cold
-	if i := slices.Index(cold, ColdData); i >= 0 {
-		cold = slices.Concat(cold[:i], cold[i+1:], slices.Compact(slices.Sorted(slices.Values(paths))))
-	}
-	t.Objective = live{loader, func() map[string]string { return map[string]string{"go": runtime.Version()} }, cold, t.presence}
-	ranges := builtinRanges(t.Host)
-	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values { return ranges[knob] })
-	return nil
-}
-
-// builtinRanges gives up depth, then batch size, then workers, until the fullest
-// queues take no more than a quarter of the memory.
-func builtinRanges(machine host.Info) map[string]probe.Values {
-	ranges := map[string]probe.Values{probe.BufferSize: {4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20}}
-	for _, knob := range []string{probe.Workers, probe.Prefetch, probe.BatchSize} {
-		ranges[knob] = tuner.DefaultValues(knob, builtin.Defaults()[knob], machine)
-	}
-	fullest := func() int64 {
-		top := probe.Config{}
-		for knob, values := range ranges {
-			top[knob] = values[len(values)-1]
-		}
-		return int64(top.Int(probe.Workers)*top.Int(probe.Prefetch)*top.Int(probe.BatchSize)) * builtin.SampleBytes
-	}
-	for _, knob := range []string{probe.Prefetch, probe.BatchSize, probe.Workers} {
-		keep := slices.Index(ranges[knob], builtin.Defaults()[knob]) + 1
-		for len(ranges[knob]) > keep && machine.MemoryBytes > 0 && fullest() > machine.MemoryBytes/4 {
-			ranges[knob] = ranges[knob][:len(ranges[knob])-1]
-		}
-	}
-	return ranges
-}
 
 func spaceOf(defaults probe.Config, specs map[string]tuner.Spec, fallback func(string) probe.Values) tuner.Space {
 	var space tuner.Space

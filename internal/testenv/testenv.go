@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -14,16 +15,20 @@ import (
 	"time"
 )
 
-// Python returns the interpreter that has PyTorch. Without one the test is
-// skipped, which scripts/test.sh counts as a failure.
+// Python returns the interpreter that has PyTorch.
 func Python(t testing.TB) string {
 	t.Helper()
-	path := os.Getenv("FEEDTUNE_TEST_PYTHON")
-	if cache, err := os.UserCacheDir(); path == "" && err == nil {
-		path = filepath.Join(cache, "feedtune-test", "venv", "bin", "python")
-	}
+	return Tool(t, "venv/bin/python")
+}
+
+// Tool returns the path of something that scripts/test.sh installs. Without it the
+// test is skipped, which that script counts as a failure.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	cache, _ := os.UserCacheDir()
+	path := filepath.Join(cmp.Or(os.Getenv("FEEDTUNE_TEST_TOOLS"), filepath.Join(cache, "feedtune-test")), name)
 	if _, err := os.Stat(path); err != nil {
-		t.Skip("there is no Python with PyTorch; scripts/test.sh installs one")
+		t.Skipf("there is no %s; scripts/test.sh installs it", path)
 	}
 	return path
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
@@ -14,6 +16,9 @@ import (
 // Study returns a short table, one line that says how much faster, and the warnings.
 func Study(study *tuner.Study) string {
 	text := fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
+	if study.Traffic.Requests > 0 {
+		text += ", " + traffic(study.Traffic)
+	}
 	if !study.Finished {
 		text += ", unfinished"
 	}
@@ -73,6 +78,13 @@ func summaries(titles []string, columns ...*probe.Summary) string {
 	})
 	add("factory", func(s *probe.Summary) string { return when(s.FactorySeconds >= 0.1, duration(s.FactorySeconds)) })
 	add("first batch", func(s *probe.Summary) string { return duration(s.FirstBatchSeconds) })
+	add("longest stall", func(s *probe.Summary) string {
+		return when(s.Traffic.Requests > 0 || s.LongestStallSeconds > 1, duration(s.LongestStallSeconds))
+	})
+	add("a probe's traffic", func(s *probe.Summary) string {
+		n := int64(s.Probes)
+		return when(s.Traffic.Requests > 0, traffic(probe.Traffic{Requests: s.Traffic.Requests / n, Retries: (s.Traffic.Retries + n - 1) / n, Bytes: s.Traffic.Bytes / n}))
+	})
 	add("one epoch", func(s *probe.Summary) string { return when(s.EpochSeconds > 0, duration(s.EpochSeconds)) })
 	for _, resource := range host.AllResources() {
 		add(resource.Label(), func(s *probe.Summary) string {
@@ -95,6 +107,8 @@ func verdict(study *tuner.Study) string {
 		return "Workers could not start, so this is only the best without them. Mend that and tune again."
 	case hasWarning(study, "baseline_failed"):
 		return "Your present settings fail. These run, and keep the limits."
+	case hasWarning(study, tuner.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
+		return "Several workers would repeat each other's samples, so this is only the best with one. Mend that and tune again."
 	case keepsBaseline && study.Finished:
 		return "No gain found: keep your present settings."
 	case keepsBaseline || study.Baseline == nil:
@@ -116,6 +130,14 @@ func verdict(study *tuner.Study) string {
 		return fmt.Sprintf("No gain found: the best inside the given ranges and the limits runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
 	}
 	return fmt.Sprintf("No gain found, but these settings do as well with less CPU or memory (%s).", interval)
+}
+
+func traffic(t probe.Traffic) string {
+	text := fmt.Sprintf("%s requests for %s", humanize.Comma(t.Requests), humanize.IBytes(uint64(t.Bytes)))
+	if t.Retries > 0 {
+		text += fmt.Sprintf(" (%d retried)", t.Retries)
+	}
+	return text
 }
 
 func hasWarning(study *tuner.Study, code string) bool {
@@ -189,6 +211,8 @@ func stateOf(trial tuner.Trial) string {
 		return trial.State + ": " + *trial.Failure
 	case len(trial.OverLimit) > 0:
 		return "over limit: " + strings.Join(trial.OverLimit, ", ")
+	case trial.Wrong != "":
+		return trial.Wrong
 	case trial.Disturbed:
 		return "disturbed"
 	}

@@ -4,6 +4,8 @@ package builtin
 import (
 	"context"
 	"iter"
+	"maps"
+	"runtime"
 
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/stream"
@@ -12,10 +14,16 @@ import (
 // side is the size to which images are scaled, as for an ImageNet model.
 const side = 224
 
-// SampleBytes is the memory that one decoded sample takes.
+// SampleBytes is the memory that one decoded image takes.
 const SampleBytes = side * side * 4
 
-// Defaults returns the baseline: one worker, and the defaults of package stream.
+// The knobs that the loader has besides the standard ones. A Config may leave them out.
+const (
+	ShuffleBuffer = "shuffle_buffer"
+	Decode        = "decode"
+)
+
+// Defaults returns the baseline for local files: one worker, and the defaults of package stream.
 func Defaults() probe.Config {
 	return probe.Config{
 		probe.Workers:    1,
@@ -28,37 +36,99 @@ func Defaults() probe.Config {
 // An Objective is the built-in loader on one dataset.
 type Objective struct {
 	dataset *stream.Dataset
+	// largestRemote is the size of the largest remote file: 0 if there is none, and -1 if none is known.
+	largestRemote int64
+	// listing is the traffic of Open, which the first probe reports.
+	listing probe.Traffic
 }
 
-// Open lists the images and tar shards at the given paths.
-func Open(paths ...string) (*Objective, error) {
-	dataset, err := stream.Open(paths...)
-	if err != nil {
+// Open is OpenContext without a way to cancel.
+func Open(sources ...string) (*Objective, error) {
+	return OpenContext(context.Background(), sources...)
+}
+
+// OpenContext lists the files of the given sources, as stream.Open does.
+func OpenContext(ctx context.Context, sources ...string) (*Objective, error) {
+	o := &Objective{}
+	var err error
+	if o.dataset, err = (stream.Opener{}).Open(stream.WithObserver(ctx, listingObserver{&o.listing}), sources...); err != nil {
 		return nil, err
 	}
-	return &Objective{dataset}, nil
+	for _, file := range o.dataset.Files() {
+		if file.Remote && (o.largestRemote == 0 || file.Bytes > o.largestRemote) {
+			o.largestRemote = file.Bytes
+		}
+	}
+	return o, nil
+}
+
+// Dataset returns what the loader reads.
+func (o *Objective) Dataset() *stream.Dataset { return o.dataset }
+
+// IsRemote reports whether any file is on a server.
+func (o *Objective) IsRemote() bool { return o.largestRemote != 0 }
+
+// Versions implements tuner.Versioned.
+func (o *Objective) Versions() map[string]string {
+	versions := map[string]string{"go": runtime.Version(), "jpeg": stream.JPEGDecoder, "revision": o.dataset.Revision()}
+	maps.DeleteFunc(versions, func(_, version string) bool { return version == "" })
+	return versions
+}
+
+// OptionsOf returns the loader's settings under a configuration.
+func OptionsOf(config probe.Config, seed uint64) stream.Options {
+	return stream.Options{
+		Workers:       config.Int(probe.Workers),
+		Prefetch:      config.Int(probe.Prefetch),
+		BatchSize:     config.Int(probe.BatchSize),
+		BufferSize:    config.Int(probe.BufferSize),
+		ShuffleBuffer: config.Int(ShuffleBuffer),
+		Undecoded:     config[Decode] == false,
+		Side:          side,
+		Seed:          seed,
+	}
 }
 
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	seed := request.Seed
-	recorder.Payload(probe.Payload{PrivateBytes: int64(request.Config.Int(probe.BatchSize)) * SampleBytes})
+	defer o.dataset.Close() // the next probe must pay for its connections too
+	recorder.Traffic(o.listing)
+	o.listing = probe.Traffic{}
+	seed, described := request.Seed, false
 	return probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
 		seed++
-		options := stream.Options{
-			Workers:    config.Int(probe.Workers),
-			Prefetch:   config.Int(probe.Prefetch),
-			BatchSize:  config.Int(probe.BatchSize),
-			BufferSize: config.Int(probe.BufferSize),
-			Side:       side,
-			Seed:       seed,
-		}
+		options := OptionsOf(config, seed)
 		return func(yield func(int, error) bool) {
-			for batch, err := range o.dataset.Batches(ctx, options) {
+			for batch, err := range o.dataset.Batches(stream.WithObserver(ctx, probeObserver{recorder}), options) {
+				if err == nil && !described {
+					o.describe(batch, options, recorder)
+					described = true
+				}
 				if !yield(len(batch), err) {
 					return
 				}
 			}
 		}
 	}).Run(ctx, request, recorder)
+}
+
+// describe reports what only the first batch can tell.
+func (o *Objective) describe(batch stream.Batch, options stream.Options, recorder *probe.Recorder) {
+	var stored, held int64
+	for _, sample := range batch {
+		stored, held = stored+int64(sample.StoredBytes), held+int64(len(sample.Images))*SampleBytes
+		for _, field := range sample.Fields {
+			held += int64(len(field))
+		}
+	}
+	read := int64(options.BufferSize)
+	if o.largestRemote > 0 {
+		read = min(read, o.largestRemote)
+	}
+	loader := probe.Loader{FillSamples: options.ShuffleBuffer}
+	if o.IsRemote() {
+		loader.RoundBatches = int(int64(max(1, options.Workers)) * read / max(1, stored))
+	}
+	recorder.Loader(loader)
+	recorder.Payload(probe.Payload{PrivateBytes: held + read})
 }

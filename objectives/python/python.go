@@ -52,6 +52,7 @@ type Objective struct {
 	versions     map[string]string
 
 	scratch *child.Scratch
+	traffic trafficLog
 	// processes is nil until the next trial needs them.
 	processes  []*child.Process
 	team       *team
@@ -72,6 +73,7 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 	if o.scratch, err = child.NewScratch(); err != nil {
 		return nil, err
 	}
+	o.traffic.scratch = o.scratch.Dir
 	if err := o.start(ctx); err != nil {
 		o.Close()
 		return nil, probe.Redacted(err)
@@ -200,7 +202,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	for _, process := range o.processes {
 		process.ForgetOutput()
 	}
-	defer followTraffic(o.scratch.Dir, recorder)()
+	defer o.traffic.follow(recorder)()
 	o.team.send(o.options.runCommand(request, o.signature.arguments(request.Config)))
 	err := relay(ctx, o.team, &apart{waiting: make([][]probe.Batch, len(o.processes))}, request.Config, o.importTime, recorder)
 	if err == nil {
@@ -226,7 +228,7 @@ func (o *Objective) stop(ctx context.Context, recorder *probe.Recorder) error {
 	stopped, err := o.team.collect(ctx, "stopped")
 	if err == nil {
 		maps.Copy(o.versions, stopped[0].Versions)
-		warnOfDoubt(stopped[0], recorder)
+		reportStop(stopped[0], recorder)
 	}
 	return err
 }

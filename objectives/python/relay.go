@@ -26,6 +26,8 @@ func (c Counting) runCommand(request probe.Request, arguments probe.Config) map[
 		"op":                "run",
 		"arguments":         arguments,
 		"batch_size":        request.Config[probe.BatchSize],
+		"workers":           request.Config[probe.Workers],
+		"audit":             request.Audit,
 		"step_ns":           request.Step,
 		"seed":              request.Seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
 		"count_by":          c.CountBy,
@@ -54,6 +56,7 @@ func relay(ctx context.Context, t *team, m merger, config probe.Config, importTi
 				FactoryTime:     e.FactoryTime,
 				EpochSamples:    e.EpochSamples * ranks,
 				RestartsWorkers: e.RestartsWorkers,
+				Shards:          e.Shards,
 				Opaque:          e.Opaque,
 				FillSamples:     config.Int(probe.BufferSize) * max(1, workers) * ranks,
 			}
@@ -106,7 +109,8 @@ func graceAfter(ctx context.Context, grace time.Duration) (context.Context, func
 	}
 }
 
-func warnOfDoubt(stopped event, recorder *probe.Recorder) {
+func reportStop(stopped event, recorder *probe.Recorder) {
+	recorder.Fingerprints(stopped.Fingerprints)
 	if stopped.Doubt != "" {
 		recorder.Warn(probe.Warning{Code: "ambiguous_batch", Message: stopped.Doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
 	}

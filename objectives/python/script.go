@@ -74,6 +74,7 @@ type Script struct {
 	options ScriptOptions
 	sandbox *sandbox.Sandbox
 	found   Found
+	traffic trafficLog
 
 	job       *child.Process
 	team      *team
@@ -89,7 +90,7 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{options: options, sandbox: box}
+	s := &Script{options: options, sandbox: box, traffic: trafficLog{scratch: box.Dir}}
 	if box.Kind == sandbox.Python && !isPython(options.Command[0]) {
 		err = fmt.Errorf("only the guards in Python protect your files here, and %s is not Python; "+
 			"give the Python command itself, or pass --protection none if its writes are safe", options.Command[0])
@@ -103,6 +104,7 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 		s.Close()
 		return nil, probe.Redacted(err)
 	}
+	s.traffic.skip() // such as the download of its model
 	return s, nil
 }
 
@@ -230,7 +232,7 @@ func (s *Script) endedEarly() error {
 // Run implements probe.Objective. If the script ends before the probe does, it is
 // started again. If it is too short even then, the probe has what it delivered.
 func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	defer followTraffic(s.sandbox.Dir, recorder)()
+	defer s.traffic.follow(recorder)()
 	for {
 		fresh := s.job == nil
 		if fresh {
@@ -289,7 +291,7 @@ func (s *Script) stop(ctx context.Context, recorder *probe.Recorder) bool {
 	s.team.send(map[string]any{"op": "stop", "at": furthest})
 	stopped, err := s.team.collect(ctx, "stopped")
 	if err == nil {
-		warnOfDoubt(stopped[0], recorder)
+		reportStop(stopped[0], recorder)
 	}
 	return err == nil
 }

@@ -31,14 +31,16 @@ type event struct {
 	RestartsWorkers bool          `json:"restarts_workers"`
 	ForksWorkers    bool          `json:"forks_workers"`
 	Opaque          bool          `json:"opaque"`
+	Shards          int           `json:"shards"`
 
 	SharedBytes  int64 `json:"shared_bytes"`
 	PrivateBytes int64 `json:"private_bytes"`
 	SharedParts  int64 `json:"shared_parts"`
 
-	Batches [][4]int64 `json:"batches"`
-	Fetched int        `json:"fetched"`
-	Doubt   string     `json:"doubt"`
+	Batches      [][4]int64         `json:"batches"`
+	Fetched      int                `json:"fetched"`
+	Doubt        string             `json:"doubt"`
+	Fingerprints probe.Fingerprints `json:"fingerprints"`
 	probe.Failure
 }
 

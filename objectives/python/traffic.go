@@ -2,6 +2,7 @@ package python
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -15,27 +16,27 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-// followTraffic passes what the agents write to their log from now on to the
-// recorder, until stop is called. Workers have no pipe to feedtune, so it is a file.
-func followTraffic(scratch string, recorder *probe.Recorder) (stop func()) {
-	log, err := os.OpenFile(filepath.Join(scratch, "traffic"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return func() {}
-	}
-	var pending []byte
-	read := func() {
-		more, _ := io.ReadAll(log)
-		pending = append(pending, more...)
-		whole := bytes.LastIndexByte(pending, '\n') + 1
-		for line := range bytes.Lines(pending[:whole]) {
-			reportTraffic(string(line), recorder)
-		}
-		pending = pending[whole:]
+// A trafficLog is what the agents write about their requests. Workers have no
+// pipe to feedtune, so it is a file. traffic.py has its format.
+type trafficLog struct {
+	scratch string
+	// read is how much of it has been reported.
+	read int64
+}
+
+// follow passes the log on to the recorder until stop is called, and keeps the agents within its requests.
+func (l *trafficLog) follow(recorder *probe.Recorder) (stop func()) {
+	l.report(recorder, func(time.Duration) {}) // an earlier refusal is not this probe's
+	allowance := filepath.Join(l.scratch, "allowance")
+	if left, limited := recorder.RequestsLeft(); limited {
+		_ = os.WriteFile(allowance, fmt.Appendf(nil, "%20d", left), 0o600) // without it the watchdog ends the probe
+	} else {
+		_ = os.Remove(allowance)
 	}
 	done := make(chan struct{})
 	var following sync.WaitGroup
 	following.Go(func() {
-		for ticks := time.Tick(50 * time.Millisecond); ; read() {
+		for ticks := time.Tick(50 * time.Millisecond); ; l.report(recorder, recorder.Refused) {
 			select {
 			case <-done:
 				return
@@ -46,26 +47,40 @@ func followTraffic(scratch string, recorder *probe.Recorder) (stop func()) {
 	return func() {
 		close(done)
 		following.Wait()
-		read()
-		_ = log.Close()
+		l.report(recorder, recorder.Refused)
 	}
 }
 
-func reportTraffic(line string, recorder *probe.Recorder) {
-	fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3)
-	if len(fields) < 3 {
-		return
+// skip passes over all that was written so far.
+func (l *trafficLog) skip() { l.newLines() }
+
+func (l *trafficLog) newLines() []byte {
+	file, err := os.Open(filepath.Join(l.scratch, "traffic"))
+	if err != nil {
+		return nil
 	}
-	status, _ := strconv.Atoi(fields[0])
-	var traffic probe.Traffic
-	traffic.Bytes, _ = strconv.ParseInt(fields[1], 10, 64)
-	if status > 0 {
-		traffic.Requests = 1
-	}
-	if retry.IsPassing(status) {
-		traffic.Retries = 1
-	}
-	if recorder.Traffic(traffic); status == http.StatusTooManyRequests {
-		recorder.Refused(retry.After(fields[2]))
+	defer file.Close()
+	text, _ := io.ReadAll(io.NewSectionReader(file, l.read, 64<<20))
+	text = text[:bytes.LastIndexByte(text, '\n')+1]
+	l.read += int64(len(text))
+	return text
+}
+
+func (l *trafficLog) report(recorder *probe.Recorder, refused func(time.Duration)) {
+	for line := range strings.Lines(string(l.newLines())) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4)
+		if len(fields) < 4 {
+			continue
+		}
+		var traffic probe.Traffic
+		traffic.Requests, _ = strconv.ParseInt(fields[0], 10, 64)
+		traffic.Bytes, _ = strconv.ParseInt(fields[1], 10, 64)
+		status, _ := strconv.Atoi(fields[2])
+		if retry.IsPassing(status) {
+			traffic.Retries = 1
+		}
+		if recorder.Traffic(traffic); status == http.StatusTooManyRequests {
+			refused(retry.After(fields[3]))
+		}
 	}
 }

@@ -28,7 +28,7 @@ class Buckets:
 
 class Unsharded(Stream):
     def __iter__(self):
-        return map(Slow().__getitem__, range(4000))
+        return ({**Slow()[n], "x": torch.full((4,), n / 4000)} for n in range(4000))
 
 
 class Doubling(DataLoader):

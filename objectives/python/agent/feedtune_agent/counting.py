@@ -39,12 +39,12 @@ class Counter:
         self.given_path = path
         self.fixed = fixed
         self.doubt: str | None = None
-        self._reading: Reading | None = None
+        self.reading: Reading | None = None
         self._may_be_list = False
 
     def count(self, batch: Any) -> int:
-        if self._reading is not None:
-            path, _, axis = self._reading
+        if self.reading is not None:
+            path, _, axis = self.reading
             part = batch
             try:
                 for step in path:
@@ -60,8 +60,8 @@ class Counter:
         declared = _declared_count(batch)
         if declared is not None and not self.given_path:
             return declared
-        self._reading = _follow(batch, self.given_path) if self.given_path else self._choose(batch)
-        return self._reading.size if self._reading else 1
+        self.reading = _follow(batch, self.given_path) if self.given_path else self._choose(batch)
+        return self.reading.size if self.reading else 1
 
     def _choose(self, batch: Any) -> Reading | None:
         readings = _readings(batch, (), 0)
@@ -71,7 +71,7 @@ class Counter:
                 self._may_be_list = Reading((), reading.size) in readings
                 return reading
         for reading in readings:  # time-major tensors hold the samples along their second axis
-            shape = _shape(_part(batch, reading.path))
+            shape = shape_of(_part(batch, reading.path))
             if len(shape) > 1 and shape[1] == self.expected:
                 return Reading(reading.path, shape[1], axis=1)
         if not readings or self.expected == 1:
@@ -104,7 +104,7 @@ def _declared_count(batch: Any) -> int | None:
     return int(size[0]) if isinstance(size, tuple) and size else None
 
 
-def _shape(value: Any) -> tuple[int, ...]:
+def shape_of(value: Any) -> tuple[int, ...]:
     try:
         return tuple(int(n) for n in value.shape)
     except (AttributeError, TypeError, ValueError):
@@ -116,10 +116,10 @@ def _readings(value: Any, path: tuple[Any, ...], depth: int) -> list[Reading]:
     if depth > MAX_DEPTH or isinstance(value, (str, bytes, bytearray)):
         return []
     if hasattr(value, "shape") and not isinstance(value, Mapping):
-        return [Reading(path, n, axis=0) for n in _shape(value)[:1]]
+        return [Reading(path, n, axis=0) for n in shape_of(value)[:1]]
     if type(value).__name__ == "PackedSequence":  # its rows are time steps
         return []
-    fields = _fields(value)
+    fields = fields_of(value)
     is_sequence = fields is None and isinstance(value, (list, tuple))
     if is_sequence:
         fields = list(enumerate(value[:MAX_FIELDS]))
@@ -138,7 +138,7 @@ def _readings(value: Any, path: tuple[Any, ...], depth: int) -> list[Reading]:
     return inner + whole if as_fields else whole + inner
 
 
-def _fields(value: Any) -> list[tuple[Any, Any]] | None:
+def fields_of(value: Any) -> list[tuple[Any, Any]] | None:
     """The named parts of a record, or None if `value` is no record."""
     if isinstance(value, Mapping):
         return list(value.items())[:MAX_FIELDS]
@@ -156,7 +156,7 @@ def _fields(value: Any) -> list[tuple[Any, Any]] | None:
 def _kind(value: Any) -> object:
     """Equal for the samples in a list, and mostly unequal for inputs and targets."""
     if hasattr(value, "shape"):
-        return len(_shape(value)), str(getattr(value, "dtype", ""))
+        return len(shape_of(value)), str(getattr(value, "dtype", ""))
     if isinstance(value, Mapping):
         return frozenset(value)
     if isinstance(value, (list, tuple)) and value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import platform
 import sys
 from typing import Any
@@ -49,7 +50,32 @@ def of_loader(loader: Any) -> Message:
         "restarts_workers": has_workers and effective.get("persistent_workers") is False,
         "forks_workers": "workers" in effective and _start_method(loader) == "fork",
         "opaque": "workers" not in effective,
+        "shards": _shards_of(loader),
     }
+
+
+def is_stream(loader: Any) -> bool | None:
+    """Tells a DataLoader's two kinds of dataset apart. For any other loader it is None."""
+    data = sys.modules.get("torch.utils.data")
+    if data is None or not isinstance(loader, data.DataLoader):
+        return None
+    return isinstance(loader.dataset, data.IterableDataset)
+
+
+def _shards_of(loader: Any) -> int:
+    """How many workers of this rank a stream has work for, or 0 if that is not known."""
+    loader = (getattr(loader, "pipeline", None) or [loader])[0]  # a WebLoader wraps a DataLoader
+    if not is_stream(loader):
+        return 0
+    stages = getattr(loader.dataset, "pipeline", None)
+    if isinstance(stages, list) and stages:
+        names = [getattr(stage, "__name__", type(stage).__name__) for stage in stages]
+        if names[0] != "SimpleShardList" or "split_by_worker" not in names:
+            return 0  # resampled shards never run out
+        ranks = int(os.environ.get("WORLD_SIZE", "1")) if "split_by_node" in names else 1
+        return max(1, len(stages[0].urls) // ranks)
+    count = of_data(loader.dataset).get("shard count")
+    return count if isinstance(count, int) else 0
 
 
 def _start_method(loader: Any) -> str:

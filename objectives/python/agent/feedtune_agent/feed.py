@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import signal
 import sys
@@ -16,6 +17,9 @@ import torch
 from . import errors, facts, payload, settings
 from .channel import Channel, Message
 from .counting import Counter
+from .repeats import Repeats
+from .sharding import ShardingWatch
+from .survey import run_survey
 
 clock = time.perf_counter_ns
 # A step that wrote a file counts as saving if it took this much longer than twice the last.
@@ -23,8 +27,11 @@ SAVING_NS = 20_000_000
 
 
 class Feed:
-    def __init__(self, channel: Channel, iterate: Callable[[Any], Any]) -> None:
-        self.channel, self.iterate = channel, iterate
+    def __init__(
+        self, channel: Channel, iterate: Callable[[Any], Any], sharding: ShardingWatch
+    ) -> None:
+        self.channel, self.iterate, self.sharding = channel, iterate, sharding
+        self.surveying = False
         self.trial: Timing | None = None
         self.pid = os.getpid()
         self.device = DeviceFence()
@@ -60,9 +67,13 @@ class Feed:
 
     def _next_trial(self, loader: Any) -> None:
         if self.trial is not None:
-            doubt, self.trial = self.trial.counter.doubt, None  # that ends its workers
-            self.channel.send("stopped", doubt=doubt)
-        command = self.channel.receive()
+            doubt, prints = self.trial.counter.doubt, self.trial.repeats.summary()
+            self.trial = None  # that ends its workers
+            self.channel.send("stopped", doubt=doubt, fingerprints=prints)
+        while (command := self.channel.receive())["op"] == "survey":
+            self.surveying = True
+            build = functools.partial(settings.changed_copy, loader, command["arguments"])
+            run_survey(self.channel, build, command)
         try:
             twin = settings.changed_copy(loader, command["arguments"])
         except Exception as error:
@@ -72,7 +83,13 @@ class Feed:
         if "batch_size" in command["arguments"]:
             payload.release_gpu_cache()
         own_size = settings.read(loader).get("batch_size")
-        self.trial = Timing(self.channel, lambda: self.iterate(twin), command, own_size)
+        self.trial = Timing(
+            self.channel,
+            lambda: self.iterate(twin),
+            command,
+            own_size,
+            Repeats(twin, command, self.sharding),
+        )
 
     def _fail(self, error: Exception) -> NoReturn:
         """Raises nothing into the script, whose `finally` blocks would save a checkpoint."""
@@ -120,8 +137,14 @@ class Timing:
     """One trial. Its clock stands still during validation and saving, and so do its workers."""
 
     def __init__(
-        self, channel: Channel, begin: Callable[[], Any], command: Message, own_size: int | None
+        self,
+        channel: Channel,
+        begin: Callable[[], Any],
+        command: Message,
+        own_size: int | None,
+        repeats: Repeats,
     ) -> None:
+        self.repeats = repeats
         self.channel, self.begin, self.own_size = channel, begin, own_size
         size = command["batch_size"] or own_size
         self.counter = Counter(size, command["count_by"], command["samples_per_batch"])
@@ -151,6 +174,8 @@ class Timing:
         samples = self.counter.count(batch)
         if restarted and self.epochs == 1:
             payload.report(self.channel, batch)
+        if self.repeats.wanted and self.epochs == 1:
+            self.repeats.add(batch, samples, self.counter)
         if restarted and samples == self.own_size and self.counter.expected != self.own_size:
             raise settings.CANNOT_RESIZE
         self.pending = self.arrived - asked, samples, int(restarted and self.epochs > 1)

@@ -55,6 +55,8 @@ class Observer:
                 self.training = self.training or role
 
     def iterated(self, iterate: Callable[[Any], Any], loader: Any) -> Any:
+        if self.feed is not None and self.feed.surveying:
+            return iterate(loader)
         if self.training is not None:
             self.cast.succeeds(loader, self.training)
         role = self.cast.of(loader)
@@ -109,7 +111,7 @@ class Observer:
             ranks = torch.distributed.get_world_size() if _is_distributed() else 1
             if ranks > int(os.environ.get("LOCAL_WORLD_SIZE", ranks)):
                 channel.send("failed", message="it runs on several nodes", remedy="Tune on one.")
-            self.feed = Feed(channel, iterate)
+            self.feed = Feed(channel, iterate, self.sharding)
             channel.send("ready", script={"ranks": ranks, **self._describe(loader)})
         return self.feed
 
@@ -123,7 +125,7 @@ class Observer:
             "where": str(self.training),
             "others": [str(role) for role in self.cast.roles if role is not self.training][:8],
             "settings": settings.read(loader),
-            "unsharded": self.sharding.repeats_in_each_worker(loader),
+            "unsharded": self.sharding.is_blind(loader),
             "has_gpu": torch.cuda.is_available(),
             "epoch_seconds": step * (facts.length_of(loader) or 0),
             "file": file,

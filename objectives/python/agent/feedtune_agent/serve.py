@@ -10,6 +10,8 @@ import sys
 
 from . import errors, factory, facts, leftovers, stacks, traffic
 from .channel import Channel
+from .sharding import ShardingWatch
+from .survey import run_survey
 from .trial import Brake, Trial
 
 
@@ -26,6 +28,7 @@ def main() -> None:
     leftovers.install(scratch, with_temporary_files=True)
     stacks.install(scratch)
     traffic.install(scratch)
+    sharding = ShardingWatch(scratch)
     target = channel.receive()
     try:
         place = join_ranks(target["rendezvous"])
@@ -35,10 +38,14 @@ def main() -> None:
         channel.send("failed", **errors.describe(error, f"importing {target['source']}"))
     else:
         channel.send("ready", signature=signature, versions=facts.versions())
-    while (command := channel.receive())["op"] == "run":
-        arguments = {name: n for name, n in place.items() if name in signature["parameters"]}
-        build = functools.partial(make_loader, **arguments, **command["arguments"])
-        run_trial(Trial(channel, build, command, brake))
+    while (command := channel.receive())["op"] != "exit":
+        given = {**place, "seed": command["seed"]} if command["op"] == "survey" else place
+        arguments = {name: n for name, n in given.items() if name in signature["parameters"]}
+        build = functools.partial(make_loader, **{**arguments, **command["arguments"]})
+        if command["op"] == "survey":
+            run_survey(channel, build, command)
+        else:
+            run_trial(Trial(channel, build, command, brake, sharding))
     sys.exit(0)
 
 
@@ -59,4 +66,9 @@ def run_trial(trial: Trial) -> None:
         trial.channel.send("failed", **errors.describe(error, trial.doing))
     else:
         trial.brake.release()
-        trial.channel.send("stopped", doubt=trial.counter.doubt, versions=facts.versions())
+        trial.channel.send(
+            "stopped",
+            doubt=trial.counter.doubt,
+            fingerprints=trial.repeats.summary(),
+            versions=facts.versions(),
+        )

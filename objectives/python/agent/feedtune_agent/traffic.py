@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from types import ModuleType
 from typing import Any, Callable
 
@@ -12,26 +13,54 @@ from .patching import after_import, wrap
 # Bytes are reported in pieces of this size, so that small reads cost nothing.
 REPORT_BYTES = 256 << 10
 FAILED = 599  # stands for a request that got no reply
+ALLOWANCE_DIGITS = 20
+# feedtune notices within this time that the requests are spent, and stops the trial.
+NOTICE_SECONDS = 0.3
 
 
 class Log:
-    """Appends "STATUS BYTES RETRY-AFTER" lines to a file. A status of 0 is no request."""
+    """Appends "REQUESTS BYTES STATUS RETRY-AFTER" lines to a file."""
 
     def __init__(self, scratch: str) -> None:
         self.file = os.path.join(scratch, "traffic")
+        self.allowance = os.path.join(scratch, "allowance")
         self.unreported = 0
         os.register_at_fork(after_in_child=lambda: setattr(self, "unreported", 0))
 
-    def replied(self, status: int, retry_after: str | None = None) -> None:
+    def _write(self, requests: int, status: int = 0, pause: str = "") -> None:
         count, self.unreported = self.unreported, 0
-        pause = " ".join((retry_after or "").split())[:40]
         with contextlib.suppress(OSError), open(self.file, "a", errors="replace") as log:
-            log.write(f"{status} {count} {pause}\n")
+            log.write(f"{requests} {count} {status} {pause}\n")
+
+    def requesting(self, send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self._take_ticket():
+            time.sleep(NOTICE_SECONDS)
+            raise RuntimeError("this probe has made all the requests that --max-requests allows")
+        self._write(1)
+        return send(*args, **kwargs)
+
+    def _take_ticket(self) -> bool:
+        """The file holds a number, and then a byte for each request of any process."""
+        try:
+            file = os.open(self.allowance, os.O_RDWR | os.O_APPEND)
+        except OSError:
+            return True
+        try:
+            os.write(file, b".")
+            taken = os.lseek(file, 0, os.SEEK_CUR) - ALLOWANCE_DIGITS
+            allowed = os.pread(file, ALLOWANCE_DIGITS, 0).strip()
+            return not allowed.isdigit() or taken <= int(allowed)
+        finally:
+            os.close(file)
+
+    def replied(self, status: int, retry_after: str | None = None) -> None:
+        if status >= 400:
+            self._write(0, status, " ".join((retry_after or "").split())[:40])
 
     def received(self, count: int) -> None:
         self.unreported += count
         if self.unreported >= REPORT_BYTES:
-            self.replied(0)
+            self._write(0)
 
     def reading(self, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         data = read(*args, **kwargs)
@@ -49,6 +78,7 @@ class Log:
                 raise
             self.replied(response.status, response.getheader("Retry-After"))
 
+        wrap(module.HTTPConnection, "putrequest", self.requesting)
         wrap(module.HTTPResponse, "begin", beginning)
         for name in ("read", "read1", "readinto"):
             wrap(module.HTTPResponse, name, self.reading)
@@ -69,6 +99,7 @@ class Log:
                 yield chunk
 
         wrap(module.HTTPTransport, "handle_request", handling)
+        wrap(module.HTTPTransport, "handle_request", self.requesting)
         wrap(module.Response, "iter_raw", iterating)
 
     def watch_aiohttp(self, module: ModuleType) -> None:
@@ -87,8 +118,14 @@ class Log:
             self.received(len(data))
             return receive(protocol, data)
 
+        wrap(module.ClientRequest, "send", self.requesting)
         wrap(module.ClientResponse, "start", starting)
         wrap(module.client_proto.ResponseHandler, "data_received", receiving)
+
+    def watch_webdataset(self, module: ModuleType) -> None:
+        """It runs a program such as curl for each shard, whose own retries cannot be seen."""
+        wrap(module.Pipe, "__init__", self.requesting)
+        wrap(module.Pipe, "read", self.reading)
 
 
 def install(scratch: str) -> None:
@@ -96,3 +133,4 @@ def install(scratch: str) -> None:
     after_import("http.client", log.watch_http_client)
     after_import("httpx", log.watch_httpx)
     after_import("aiohttp", log.watch_aiohttp)
+    after_import("webdataset.gopen", log.watch_webdataset)

@@ -19,6 +19,8 @@ from . import facts, payload
 from .channel import Channel, Message
 from .counting import Counter
 from .errors import UsageError
+from .repeats import Repeats
+from .sharding import ShardingWatch
 
 # After this many events, batches that follow closely are reported together. A loader
 # that needs a microsecond for each would otherwise outrun the pipe.
@@ -55,9 +57,14 @@ class Brake:
 
 class Trial:
     def __init__(
-        self, channel: Channel, build: Callable[[], Any], command: Message, brake: Brake
+        self,
+        channel: Channel,
+        build: Callable[[], Any],
+        command: Message,
+        brake: Brake,
+        sharding: ShardingWatch,
     ) -> None:
-        self.channel, self.brake = channel, brake
+        self.channel, self.brake, self.sharding = channel, brake, sharding
         self.build = build
         self.command = command
         self.doing = "the factory"
@@ -74,8 +81,10 @@ class Trial:
         about = facts.of_loader(self._loader)
         self.counter.expected = about["effective"].get("batch_size", self.command.get("batch_size"))
         self.channel.send("loader", factory_ns=factory_ns, **about)
+        is_watched = about["forks_workers"] or not self.command["workers"]
+        self.repeats = Repeats(self._loader, self.command, self.sharding if is_watched else None)
         self.doing = "the loader"
-        _reseed(self.command["seed"] + int(os.environ.get("RANK", "0")))
+        reseed(self.command["seed"] + int(os.environ.get("RANK", "0")))
         signal.signal(WAKE_SIGNAL, self._wake)
         try:
             self._timing = True
@@ -83,6 +92,9 @@ class Trial:
             self._timing = False
         except Stopped:
             pass
+        except Exception:
+            if not self.brake.stopped.is_set():  # that batch was no longer wanted
+                raise
         finally:
             self._timing = False
         self._shut_down()
@@ -90,7 +102,7 @@ class Trial:
     def _time_batches(self) -> None:
         clock, count = time.perf_counter_ns, self.counter.count
         record, is_held = self.channel.batches.append, self.brake.held.is_set
-        step_ns = self.command["step_ns"]
+        step_ns, repeats = self.command["step_ns"], self.repeats
         start = asked = clock()
         overslept = waited = samples = new_epoch = events = next_event = 0
         for epoch in itertools.count():
@@ -99,7 +111,10 @@ class Trial:
                 self._loader = self.build()
             for batch in self._loader:
                 arrived = end = clock()
-                samples += count(batch)
+                size = count(batch)
+                samples += size
+                if repeats.wanted and not epoch:
+                    repeats.add(batch, size, self.counter)
                 if step_ns:
                     # Sleeps run over, so each one is shortened by the excess of the last.
                     due = step_ns - min(overslept, step_ns // 2)
@@ -131,7 +146,9 @@ class Trial:
 
     def _shut_down(self) -> None:
         signal.signal(WAKE_SIGNAL, signal.SIG_DFL)
-        self._loader = None  # dropping the last reference ends a DataLoader's workers
+        self.repeats.loader = self._loader = (
+            None  # dropping the last reference ends a DataLoader's workers
+        )
         if multiprocessing.active_children():
             gc.collect()  # slow with torch imported, so only when a cycle holds workers
 
@@ -171,7 +188,7 @@ def _empty(epoch: int) -> UsageError:
     )
 
 
-def _reseed(seed: int) -> None:
+def reseed(seed: int) -> None:
     """A shuffled loader then reads other data in each trial, not what the last one cached."""
     random.seed(seed)
     numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")

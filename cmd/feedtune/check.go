@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/feedtune/feedtune/internal/check"
+	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/view"
+)
+
+func newCheck(g *globals) *cobra.Command {
+	var saveTo string
+	cmd := &cobra.Command{
+		Use:   "check TARGET | -- COMMAND",
+		Short: "Look for duplicates, omissions, a weak shuffle and a broken resume",
+		Long: `Read a loader several times over, and report on its fields, duplicates, omissions, idle workers,
+uneven ranks, shuffle, seed and resume. It exits with 1 on a fault.`,
+		Example: `  feedtune check loader.py:make_loader --workers 8 --ranks 4
+  feedtune check 's3://bucket/train/' --save-sample look
+  feedtune check -- python train.py`,
+	}
+	flags := addTargetFlags(cmd)
+	for _, name := range []string{"step", "max-memory", "max-cpus", "max-first-batch", "max-requests", "cold", "replay", "rate-regex", "samples", "lines"} {
+		cobra.CheckErr(cmd.Flags().MarkHidden(name)) // they are about speed
+	}
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "about the most that all the reading may take (default 2m)")
+	cmd.Flags().StringVar(&saveTo, "save-sample", "", "keep the first few records in this new `DIR`")
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		progress := view.NewProgress(os.Stderr)
+		options, err := flags.parse(cmd, arguments, progress)
+		var report check.Report
+		if err == nil {
+			report, err = session.Check(cmd.Context(), options, saveTo)
+		}
+		if progress.Close(); err != nil {
+			return err
+		}
+		if err := g.print(cmd, report, view.Check(report)); err != nil || report.Faults() == nil {
+			return err
+		}
+		return fmt.Errorf("the check found faults: %s", strings.Join(report.Faults(), ", "))
+	}
+	return cmd
+}

@@ -1,0 +1,166 @@
+package tuner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// The codes of the warnings on configurations that are fast but wrong.
+const (
+	DuplicateSamples = "duplicate_samples"
+	TooFewShards     = "too_few_shards"
+	ChangesTraining  = "changes_training"
+)
+
+// suspect reports whether several workers delivered enough repeats to ask why.
+func (t Trial) suspect() bool {
+	f := t.Fingerprints
+	return t.Config.Int(probe.Workers) > 1 && f.Samples-f.Distinct >= 3 && f.DistinctShare() < 0.9
+}
+
+// withOneWorker returns the most fingerprints that one worker gave, and whether
+// they can judge a trial. Repeats only become likelier with more samples.
+func withOneWorker(trials []Trial, trial Trial) (reference probe.Fingerprints, enough bool) {
+	for _, t := range trials {
+		if t.Config.Int(probe.Workers) <= 1 && t.Fingerprints.Samples > reference.Samples {
+			reference = t.Fingerprints
+		}
+		enough = enough || t.Phase == PhaseAudit
+	}
+	repeatsAnyway := reference.Samples > 0 && reference.DistinctShare() <= 0.5
+	return reference, enough || repeatsAnyway || reference.Samples >= trial.Fingerprints.Samples
+}
+
+// duplicates reports whether a trial's workers repeated each other's samples, or may
+// have until an audit clears them. Data that repeats with one worker too is not at fault.
+func duplicates(trials []Trial, trial Trial) bool {
+	if !trial.suspect() {
+		return false
+	}
+	reference, enough := withOneWorker(trials, trial)
+	if !enough || reference.Samples == 0 {
+		return true
+	}
+	usual := reference.DistinctShare()
+	noise := math.Sqrt(usual * (1 - usual) / float64(trial.Fingerprints.Samples))
+	return usual > 0.5 && trial.Fingerprints.DistinctShare() < 0.9*usual-3*noise
+}
+
+// audit probes one worker, even outside the space, if that is needed to judge a trial.
+func (r *run) audit(ctx context.Context) error {
+	trials := r.study.Trials
+	i := slices.IndexFunc(trials, func(t Trial) bool {
+		_, enough := withOneWorker(trials, t)
+		return t.suspect() && !enough
+	})
+	if i < 0 || r.left() <= 0 {
+		return nil
+	}
+	config := maps.Clone(trials[i].Config)
+	config[probe.Workers] = 1
+	needed := seconds(1.2 * float64(trials[i].Config.Int(probe.Workers)*trials[i].Fingerprints.Samples) / trials[i].Rate)
+	window := max(searchWindow, min(needed, r.options.Budget/20))
+	_, err := r.measure(ctx, Trial{Config: config, Phase: PhaseAudit}, probe.Plan{MinWindow: window, MaxWindow: window, Limit: r.left() / 3})
+	return err
+}
+
+// mostUsefulWorkers returns the number of shards where that caps the workers in the space, or else 0.
+func mostUsefulWorkers(space Space, trials []Trial) int {
+	shards := shardsOf(trials)
+	if i := space.find(probe.Workers); i >= 0 && shards > 0 {
+		values := space[i].Values
+		isOver := func(value any) bool { n, _ := value.(int); return n > shards }
+		if slices.ContainsFunc(values, isOver) && slices.ContainsFunc(values, func(value any) bool { return !isOver(value) }) {
+			return shards
+		}
+	}
+	return 0
+}
+
+// shardsOf returns the fewest shards that a loader has reported, or 0.
+func shardsOf(trials []Trial) (shards int) {
+	for _, trial := range trials {
+		if trial.Shards > 0 && (shards == 0 || trial.Shards < shards) {
+			shards = trial.Shards
+		}
+	}
+	return shards
+}
+
+// markWrong judges every trial anew, since a later one can clear or condemn an earlier one.
+func (s *Study) markWrong() {
+	most := mostUsefulWorkers(s.Space, s.Trials)
+	for i := range s.Trials {
+		switch trial := &s.Trials[i]; {
+		case duplicates(s.Trials, *trial):
+			trial.Wrong = DuplicateSamples
+		case most > 0 && trial.Config.Int(probe.Workers) > most:
+			trial.Wrong = TooFewShards
+		default:
+			trial.Wrong = ""
+		}
+	}
+}
+
+func (s *Study) warnOfWrongSettings(list *warningList) {
+	const remedy = "Give each worker its own share, by torch.utils.data.get_worker_info(), and tune again"
+	for _, trial := range s.Trials {
+		if trial.Wrong == DuplicateSamples {
+			list.add(DuplicateSamples, "with %s only %d of the first %d samples were distinct: the workers repeat each other, which looks like speed. "+
+				"No such configuration is the answer. %s", trial.Config, trial.Fingerprints.Distinct, trial.Fingerprints.Samples, remedy)
+		}
+	}
+	isBlind := slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Fingerprints.Unsharded })
+	if isBlind && s.Best != nil && s.Best.Config.Int(probe.Workers) > 1 {
+		list.add("unsharded_stream", "the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
+			"That is right only if its samples are random. Otherwise: %s", remedy)
+	}
+	shards := shardsOf(s.Trials)
+	if i := s.Space.find(probe.Workers); i >= 0 && shards > 0 && slices.ContainsFunc(s.Space[i].Values, func(v any) bool { n, _ := v.(int); return n > shards }) {
+		capped := "so no more were searched"
+		if mostUsefulWorkers(s.Space, s.Trials) == 0 {
+			capped = "and every count that was given is larger"
+		}
+		list.add(TooFewShards, "the dataset has work for %d workers, one for each of a rank's shards after any shuffle(), %s. "+
+			"To use more, split it into more shards", shards, capped)
+	}
+}
+
+func (s *Study) warnOfTrainingChanges(list *warningList) {
+	var changes []string
+	for _, knob := range s.Space {
+		was, now := s.Defaults.Int(knob.Name), s.Best.Config.Int(knob.Name)
+		isShuffle := strings.Contains(knob.Name, "shuffle") || knob.Name == probe.BufferSize && !s.ReadBuffer
+		if knob.Name == probe.BatchSize && now != was {
+			changes = append(changes, s.describeNewBatchSize(was, now))
+		} else if isShuffle && now < was {
+			changes = append(changes, fmt.Sprintf("%s goes from %d down to %d; if it is a shuffle buffer, that changes what the model learns", knob.Name, was, now))
+		}
+	}
+	if changes != nil {
+		list.add(ChangesTraining, "%s", strings.Join(changes, ". Also, "))
+	}
+}
+
+func (s *Study) describeNewBatchSize(was, now int) string {
+	var rival *probe.Summary
+	bad := ruledOut(s.Trials)
+	for _, trial := range s.Trials {
+		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
+			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
+				rival = summary
+			}
+		}
+	}
+	seen := fmt.Sprintf("Nothing that was tried at %d fits", was)
+	if rival != nil {
+		seen = fmt.Sprintf("The best seen at %d was %s, at about %.0f samples/s", was, rival.Config, rival.Rate)
+	}
+	return fmt.Sprintf("the batch size goes from %d to %d, which changes what the model learns. %s; --batch-size %[1]d searches only there", was, now, seen)
+}
