@@ -49,12 +49,15 @@ def make_loader(
     buffer_size: int = 1000,
     prefetch_limit: int = 0,
     range_size_limit: int = 32 << 20,
+    shards_at_once: int = 10,
     seed: int = 0,
     rank: int = 0,
     world_size: int = 1,
 ) -> DataLoader[Any]:
     stream = open_stream(files, prefetch_limit, range_size_limit)
-    stream = stream.shuffle(seed=seed, buffer_size=buffer_size)
+    stream = stream.shuffle(
+        seed=seed, buffer_size=buffer_size, max_buffer_input_shards=shards_at_once
+    )
     stream = split_dataset_by_node(stream, rank, world_size)
     return DataLoader(
         stream, 32, num_workers=num_workers, prefetch_factor=prefetch_factor, collate_fn=list

@@ -225,6 +225,17 @@ func TestSilenceIsATimeoutAndEmptinessACrash(t *testing.T) {
 	}
 }
 
+func TestABufferThatDrainsBeforeTheTimeRunsOutIsNotTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plan := quick
+		plan.Limit = 3 * time.Second
+		m, err := probe.Measure(t.Context(), paced(10, true), probe.Request{}, plan)
+		if err != nil || m.Rate > 15 || !m.CutShort || m.LongestStallSeconds < 2.5 {
+			t.Errorf("40 samples and then nothing for 3 s gave %+v, %v", m, err)
+		}
+	})
+}
+
 func TestAFailureHoldsNoSecret(t *testing.T) {
 	loader := &simulate.Loader{Fail: func(probe.Config) error { return errors.New("403 for https://store/a.tar?X-Amz-Signature=abcdef") }}
 	_, err := probe.Measure(t.Context(), loader, probe.Request{}, quick)

@@ -87,6 +87,13 @@ func (r *Recorder) measureBatches() Measurement {
 	if w.samples == 0 {
 		w = roughWindow(r.batches, rhythm{round: len(r.batches)})
 	}
+	if r.verdict == goOn && r.lastSilence > w.duration { // the batches may only have been a buffer that drained
+		w.duration, w.wait = w.duration+r.lastSilence, w.wait+r.lastSilence
+		w.relativeError, w.drifting, steady = 0.5, true, false
+		if r.lastSilence > time.Second {
+			r.Warn(Warning{"stalled", "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget"})
+		}
+	}
 	m := Measurement{
 		Rate:              w.rate(),
 		RelativeError:     w.relativeError,
@@ -107,6 +114,7 @@ func (r *Recorder) measureBatches() Measurement {
 		SteadyFrom:        w.first + 1,
 		SteadyTo:          w.last + 1,
 	}
+	m.LongestStallSeconds = r.lastSilence.Seconds()
 	for _, batch := range r.batches[1:] {
 		m.LongestStallSeconds = max(m.LongestStallSeconds, batch.Wait.Seconds())
 	}

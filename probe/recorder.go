@@ -42,9 +42,11 @@ type Recorder struct {
 	// last is the latest reading that the Objective waited for.
 	last, withFullQueues host.Resources
 
-	result    float64
-	nextCheck time.Duration
-	verdict   verdict
+	// lastSilence is how long a batch had been awaited when the watchdog ran out of time.
+	lastSilence time.Duration
+	result      float64
+	nextCheck   time.Duration
+	verdict     verdict
 	// The watchdog reads these. They hold a time since start, or -1.
 	readyAt, firstHeard, lastHeard, giveUpAt atomic.Int64
 	longestGap                               atomic.Int64

@@ -8,6 +8,9 @@ import (
 	"github.com/feedtune/feedtune/probe/host"
 )
 
+// UsualStall is the longest that sound loaders are known to stand idle: `datasets` sleeps 5 s between groups of shards.
+const UsualStall = 6 * time.Second
+
 const (
 	tick = 50 * time.Millisecond
 	// pulseInterval is how often a silent loader is checked for signs of work.
@@ -105,10 +108,11 @@ func (w *watchdog) checkTime(context.Context) error {
 	switch outOfTime := w.TimeLeft() == 0; {
 	case patience > 0 && silence > patience,
 		idlePatience > 0 && idle > max(idlePatience, 3*longestGap),
-		outOfTime && heard >= 0 && idle > max(time.Second, 5*longestGap):
+		outOfTime && heard >= 0 && idle > max(UsualStall, 3*longestGap):
 		return &Failure{Code: Timeout, Message: fmt.Sprintf("no batch arrived for %s", silence.Truncate(100*time.Millisecond)),
 			Remedy: "Look for a deadlock in the loader. If it is only slow to start, raise --start-timeout."}
 	case outOfTime:
+		w.lastSilence = silence
 		return ErrOutOfTime
 	}
 	return nil

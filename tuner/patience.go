@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// leastPatience is the silence that is not taken for a hang while the loader
-	// works, or where nothing is known of its start. Otherwise leastIdle is.
+	// leastPatience is the silence that is not taken for a hang while the loader works,
+	// or where nothing is known of its start. Once it has hung, leastIdle is enough.
 	leastPatience, leastIdle = 10 * time.Second, 1500 * time.Millisecond
 	// soakPatience lets a long run meet stalls that no probe has.
 	soakPatience = time.Minute
@@ -33,8 +33,14 @@ func (r *run) addPatience(plan *probe.Plan, trial Trial) {
 		hasHung := slices.ContainsFunc(r.study.Trials, func(t Trial) bool { return t.trouble() == probe.Timeout })
 		if trial.Phase == PhaseSearch && (known || hasHung) {
 			rate := cmp.Or(r.sampler.expectedRate(r.grid.locate(config)), first.Rate)
-			plan.IdlePatience = min(plan.Patience, leastIdle+seconds(3*roundSamples(config)/rate))
+			idle := probe.UsualStall
+			if hasHung {
+				idle = leastIdle
+			}
+			plan.IdlePatience = min(plan.Patience, idle+seconds(3*roundSamples(config)/rate))
 		}
+		stall := seconds(2 * slices.MaxFunc(r.study.Trials, func(a, b Trial) int { return cmp.Compare(a.LongestStallSeconds, b.LongestStallSeconds) }).LongestStallSeconds)
+		plan.Patience, plan.IdlePatience = max(plan.Patience, stall), max(plan.IdlePatience, stall)
 		plan.IdleStartPatience = plan.IdlePatience + seconds(r.costs.overhead(config)+1.5*firstBatch)
 	}
 	if trial.Phase == PhaseSoak {

@@ -41,7 +41,7 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("PATH", filepath.Dir(python)+":"+env.Getenv("PATH"))
 			env.Setenv("SCRIPTS", testenv.Path("cmd/feedtune/testdata/scripts"))
 			env.Setenv("HF_HUB_OFFLINE", "1")
-			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:1")
+			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:9/hub")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

@@ -12,11 +12,12 @@ from .patching import after_import
 def install() -> None:
     orders = json.loads(os.environ["FEEDTUNE_HOOK"])
     if orders["mode"] == "tune":
-        from . import leftovers, stacks, trackers, traffic
+        from . import leftovers, stacks, teardown, trackers, traffic
 
         # Temporary files already go to the scratch layer, unless there is no protection.
         leftovers.install(orders["dir"], with_temporary_files=orders["unprotected"])
         stacks.install(orders["dir"])
+        teardown.install()
         traffic.install(orders["dir"])
         trackers.silence(orders["dir"])
         if "FEEDTUNE_GUARD" in os.environ:

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 
-from . import errors, factory, facts, leftovers, stacks, traffic
+from . import errors, factory, facts, leftovers, stacks, teardown, traffic
 from .channel import Channel
 from .sharding import ShardingWatch
 from .survey import run_survey
@@ -27,6 +27,7 @@ def main() -> None:
     scratch = os.environ["FEEDTUNE_SCRATCH"]
     leftovers.install(scratch, with_temporary_files=True)
     stacks.install(scratch)
+    teardown.install()
     traffic.install(scratch)
     sharding = ShardingWatch(scratch)
     target = channel.receive()

@@ -10,8 +10,8 @@ from typing import Any, Callable
 
 from .patching import after_import, wrap
 
-# Bytes are reported in pieces of this size, so that small reads cost nothing.
-REPORT_BYTES = 256 << 10
+# Bytes are reported in pieces that grow between these sizes, so that a fast stream pays little.
+FIRST_PIECE, LARGEST_PIECE = 8 << 10, 1 << 20
 FAILED = 599  # stands for a request that got no reply
 ALLOWANCE_DIGITS = 20
 # feedtune notices within this time that the requests are spent, and stops the trial.
@@ -24,8 +24,11 @@ class Log:
     def __init__(self, scratch: str) -> None:
         self.file = os.path.join(scratch, "traffic")
         self.allowance = os.path.join(scratch, "allowance")
-        self.unreported = 0
-        os.register_at_fork(after_in_child=lambda: setattr(self, "unreported", 0))
+        self._start_counting()
+        os.register_at_fork(after_in_child=self._start_counting)
+
+    def _start_counting(self) -> None:
+        self.unreported, self.piece = 0, FIRST_PIECE
 
     def _write(self, requests: int, status: int = 0, pause: str = "") -> None:
         count, self.unreported = self.unreported, 0
@@ -59,7 +62,8 @@ class Log:
 
     def received(self, count: int) -> None:
         self.unreported += count
-        if self.unreported >= REPORT_BYTES:
+        if self.unreported >= self.piece:
+            self.piece = min(LARGEST_PIECE, self.piece + self.piece // 16)
             self._write(0)
 
     def reading(self, read: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -132,5 +136,6 @@ def install(scratch: str) -> None:
     log = Log(scratch)
     after_import("http.client", log.watch_http_client)
     after_import("httpx", log.watch_httpx)
+    after_import("httpx2", log.watch_httpx)
     after_import("aiohttp", log.watch_aiohttp)
     after_import("webdataset.gopen", log.watch_webdataset)
