@@ -43,10 +43,10 @@ type Recorder struct {
 	last, withFullQueues host.Resources
 
 	// lastSilence is how long a batch had been awaited when the watchdog ran out of time.
-	lastSilence time.Duration
-	result      float64
-	nextCheck   time.Duration
-	verdict     verdict
+	lastSilence    time.Duration
+	result, supply float64
+	nextCheck      time.Duration
+	verdict        verdict
 	// The watchdog reads these. They hold a time since start, or -1.
 	readyAt, firstHeard, lastHeard, giveUpAt atomic.Int64
 	longestGap                               atomic.Int64
@@ -84,6 +84,10 @@ func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 
 // Fingerprints reports on the first samples.
 func (r *Recorder) Fingerprints(prints Fingerprints) { r.prints = prints }
+
+// Supply reports the samples a second that the loader's source has delivered. No rate
+// within an epoch is above it: anything faster only drains what was read ahead.
+func (r *Recorder) Supply(samplesPerSecond float64) { r.supply = samplesPerSecond }
 
 // Warn attaches a warning to the measurement.
 func (r *Recorder) Warn(warning Warning) {

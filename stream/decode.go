@@ -15,7 +15,7 @@ import (
 	_ "image/jpeg"
 	_ "image/png"
 
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // these register their decoders too
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 )
@@ -33,7 +33,7 @@ type Sample struct {
 	Images map[string]image.Image
 	// Fields holds the parts that are no images, such as a label.
 	Fields map[string][]byte
-	// StoredBytes is about what it takes in its file, before any compression of the whole.
+	// StoredBytes is about what it takes in its file.
 	StoredBytes int
 
 	after place
@@ -117,6 +117,25 @@ func decodeImage(data []byte, side int) (image.Image, error) {
 		return decoded, err
 	}
 	scaled := image.NewRGBA(image.Rect(0, 0, side, side))
+	if plain, ok := decoded.(*image.RGBA); ok {
+		pickPixels(scaled, plain)
+		return scaled, nil
+	}
 	draw.NearestNeighbor.Scale(scaled, scaled.Bounds(), decoded, decoded.Bounds(), draw.Src, nil)
 	return scaled, nil
+}
+
+// pickPixels is draw.NearestNeighbor without its division for each pixel.
+func pickPixels(to, from *image.RGBA) {
+	side, size := to.Rect.Dx(), from.Rect.Size()
+	columns := make([]int, side)
+	for x := range columns {
+		columns[x] = 4 * ((2*x + 1) * size.X / (2 * side))
+	}
+	for y := 0; y < side && len(from.Pix) > 0; y++ {
+		source, row := from.Pix[(2*y+1)*size.Y/(2*side)*from.Stride:], to.Pix[y*to.Stride:]
+		for x, column := range columns {
+			*(*[4]byte)(row[4*x:]) = [4]byte(source[column:])
+		}
+	}
 }

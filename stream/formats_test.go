@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/image/draw"
+
 	"github.com/feedtune/feedtune/internal/testenv"
 )
 
@@ -138,4 +140,16 @@ func FuzzBraces(f *testing.F) {
 			t.Errorf("%d names", len(names))
 		}
 	})
+}
+
+func TestTheQuickScalingMatchesTheLibrarys(t *testing.T) {
+	from := image.NewRGBA(image.Rect(0, 0, 13, 5))
+	for i := range from.Pix {
+		from.Pix[i] = byte(i)
+	}
+	got, want := image.NewRGBA(image.Rect(0, 0, 8, 8)), image.NewRGBA(image.Rect(0, 0, 8, 8))
+	pickPixels(got, from)
+	if draw.NearestNeighbor.Scale(want, want.Rect, from, from.Rect, draw.Src, nil); !bytes.Equal(got.Pix, want.Pix) {
+		t.Errorf("got %v, want %v", got.Pix, want.Pix)
+	}
 }

@@ -102,7 +102,10 @@ func readFile(ahead *readAhead, f *file, from Cursor, emit func(record) error) e
 	var err error
 	if s.err == nil {
 		offset, err = parsers[f.format.container](s, from, func(r record) error {
-			r.at.Version = s.about.version
+			if r.at.Version = s.about.version; f.format.compression != "" {
+				ratio := min(1, float64(s.position)/float64(r.offset+int64(r.storedBytes)))
+				r.storedBytes = int(ratio*float64(r.storedBytes)) + 1
+			}
 			return emit(r)
 		})
 	}

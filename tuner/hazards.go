@@ -64,15 +64,13 @@ func newHazards(g *grid, trials []Trial) *hazards {
 	bad := ruledOut(trials)
 	done := map[string]bool{}
 	for _, trial := range bad {
-		workers := float64(trial.Config.Int(probe.Workers))
-		if kind := trial.trouble(); trial.Wrong == TooFewShards {
-			continue
-		} else if kind == DuplicateSamples {
-			// No more than this many workers had samples of their own.
+		switch kind, workers := trial.trouble(), float64(trial.Config.Int(probe.Workers)); {
+		case trial.Wrong == TooFewShards:
+		case kind == DuplicateSamples: // only about this many workers had samples of their own
 			h.mostWorkers = min(h.mostWorkers, workers-1, max(1, math.Ceil(1.3*workers*trial.Fingerprints.DistinctShare())))
-		} else if kind == probe.WorkerStart {
+		case kind == probe.WorkerStart:
 			h.unstartable = append(h.unstartable, g.locate(trial.Config))
-		} else if !done[kind] {
+		case !done[kind]:
 			done[kind] = true
 			h.addRegions(trials, slices.DeleteFunc(slices.Clone(bad), func(t Trial) bool { return t.trouble() != kind }))
 		}

@@ -106,7 +106,7 @@ func (r *Request) Resolve() error {
 		return errors.New("a replay reads no files; leave out --cold")
 	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
 		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
-	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && !(r.ForCheck && r.Command == nil):
+	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && (!r.ForCheck || r.Command != nil):
 		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as torchrun", MaxRanks)
 	case r.Samples < 0 || r.Samples > 0 && r.RateRegex != "":
 		return errors.New("give either --rate-regex or a --samples above 0")

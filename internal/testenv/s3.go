@@ -17,7 +17,10 @@ import (
 )
 
 // The credentials of the test's S3 server.
-const S3Key, S3Secret = "tester", "planted-s3-secret"
+const (
+	S3Key    = "tester"
+	S3Secret = "planted-s3-secret"
+)
 
 // An S3 is a real SeaweedFS on loopback, which ends with the test.
 type S3 struct{ Endpoint string }

@@ -38,6 +38,7 @@ type Objective struct {
 	dataset *stream.Dataset
 	// largestRemote is the size of the largest remote file: 0 if there is none, and -1 if none is known.
 	largestRemote int64
+	hasLocal      bool
 	// listing is the traffic of Open, which the first probe reports.
 	listing probe.Traffic
 }
@@ -55,7 +56,7 @@ func OpenContext(ctx context.Context, sources ...string) (*Objective, error) {
 		return nil, err
 	}
 	for _, file := range o.dataset.Files() {
-		if file.Remote && (o.largestRemote == 0 || file.Bytes > o.largestRemote) {
+		if o.hasLocal = o.hasLocal || !file.Remote; file.Remote && (o.largestRemote == 0 || file.Bytes > o.largestRemote) {
 			o.largestRemote = file.Bytes
 		}
 	}
@@ -94,15 +95,21 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	defer o.dataset.Close() // the next probe must pay for its connections too
 	recorder.Traffic(o.listing)
 	o.listing = probe.Traffic{}
-	seed, described := request.Seed, false
+	seed, observer := request.Seed, &probeObserver{recorder: recorder}
+	var samples, stored int
 	return probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
 		seed++
 		options := OptionsOf(config, seed)
 		return func(yield func(int, error) bool) {
-			for batch, err := range o.dataset.Batches(stream.WithObserver(ctx, probeObserver{recorder}), options) {
-				if err == nil && !described {
+			for batch, err := range o.dataset.Batches(stream.WithObserver(ctx, observer), options) {
+				if err == nil && samples == 0 {
 					o.describe(batch, options, recorder)
-					described = true
+				}
+				for _, sample := range batch {
+					samples, stored = samples+1, stored+sample.StoredBytes
+				}
+				if !o.hasLocal {
+					recorder.Supply(observer.bytesPerSecond() * float64(samples) / float64(max(1, stored)))
 				}
 				if !yield(len(batch), err) {
 					return
