@@ -21,7 +21,7 @@ const (
 // suspect reports whether several workers delivered enough repeats to ask why.
 func (t Trial) suspect() bool {
 	f := t.Fingerprints
-	return t.Config.Int(probe.Workers) > 1 && f.Samples-f.Distinct >= 3 && f.DistinctShare() < 0.9
+	return f.Samples-f.Distinct >= 3 && f.DistinctShare() < 0.9 && t.Config.Int(probe.Workers) > 1
 }
 
 // withOneWorker returns the most fingerprints that one worker gave, and whether
@@ -56,8 +56,11 @@ func duplicates(trials []Trial, trial Trial) bool {
 func (r *run) audit(ctx context.Context) error {
 	trials := r.study.Trials
 	i := slices.IndexFunc(trials, func(t Trial) bool {
+		if !t.suspect() {
+			return false
+		}
 		_, enough := withOneWorker(trials, t)
-		return t.suspect() && !enough
+		return !enough
 	})
 	if i < 0 || r.left() <= 0 {
 		return nil

@@ -19,6 +19,8 @@ class Slow:
 
 
 class Stream(IterableDataset):
+    num_shards = 4
+
     def __iter__(self):
         info, source = get_worker_info(), Slow()
         return (

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import sys
 import time
 from types import ModuleType
 from typing import Any, Callable
@@ -84,7 +86,8 @@ class Log:
 
         wrap(module.HTTPConnection, "putrequest", self.requesting)
         wrap(module.HTTPResponse, "begin", beginning)
-        for name in ("read", "read1", "readinto"):
+        # Up to Python 3.9, read calls readinto.
+        for name in ("read1", "readinto", *["read"] * (sys.version_info >= (3, 10))):
             wrap(module.HTTPResponse, name, self.reading)
 
     def watch_httpx(self, module: ModuleType) -> None:
@@ -109,9 +112,11 @@ class Log:
     def watch_aiohttp(self, module: ModuleType) -> None:
         """fsspec and s3fs rest on it."""
 
-        async def starting(start: Callable[..., Any], response: Any, *args: Any) -> Any:
+        async def starting(
+            start: Callable[..., Any], response: Any, *args: Any, **kwargs: Any
+        ) -> Any:
             try:
-                started = await start(response, *args)
+                started = await start(response, *args, **kwargs)
             except Exception:
                 self.replied(FAILED)
                 raise
@@ -134,8 +139,16 @@ class Log:
 
 def install(scratch: str) -> None:
     log = Log(scratch)
-    after_import("http.client", log.watch_http_client)
-    after_import("httpx", log.watch_httpx)
-    after_import("httpx2", log.watch_httpx)
-    after_import("aiohttp", log.watch_aiohttp)
-    after_import("webdataset.gopen", log.watch_webdataset)
+    for name, watch in {
+        "http.client": log.watch_http_client,
+        "httpx": log.watch_httpx,
+        "httpx2": log.watch_httpx,
+        "aiohttp": log.watch_aiohttp,
+        "webdataset.gopen": log.watch_webdataset,
+    }.items():
+        after_import(name, functools.partial(_if_it_fits, watch))
+
+
+def _if_it_fits(watch: Callable[[ModuleType], None], module: ModuleType) -> None:
+    with contextlib.suppress(AttributeError):  # another version must still import
+        watch(module)
