@@ -64,8 +64,8 @@ for codec in ("snappy", "zstd", "gzip"):
 }
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
-	samples, err := samplesIn(t, Options{}, folder(t, map[string][]byte{"A.JSONL": []byte("\ufeff{\"t\": \"a\\né\", \"n\": [1, 2]}\r\n\r\n  \n{\"t\":\"\"}")}))
-	if err != nil || len(samples) != 2 || fmt.Sprintf("%q %q", samples[0].Fields, samples[1].Fields) != `map["n":"[1, 2]" "t":"a\né"] map["t":""]` {
+	samples, err := samplesIn(t, Options{}, folder(t, map[string][]byte{"A.JSONL": []byte("\ufeff{\"t\": \"a\\né\", \"n\": [1, 2]}\r\n\r\n  \n{\"t\":\"NaN\", \"n\": -Infinity}")}))
+	if err != nil || len(samples) != 2 || fmt.Sprintf("%q %q", samples[0].Fields, samples[1].Fields) != `map["n":"[1, 2]" "t":"a\né"] map["n":"-Infinity" "t":"NaN"]` {
 		t.Errorf("got %v, %v", samples, err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 )
 
@@ -63,10 +64,24 @@ func (f *failing) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// Python writes NaN and Infinity, which JSON lacks. They are read as text.
+var stringOrNaN = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+func quoted(token []byte) []byte {
+	if token[0] == '"' {
+		return token
+	}
+	return strconv.AppendQuote(nil, string(token))
+}
+
 // fieldsOfLine gives a string as its text, and any other value as its JSON.
 func fieldsOfLine(line []byte) (map[string][]byte, error) {
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(line, &members); err != nil || members == nil {
+	err := json.Unmarshal(line, &members)
+	if err != nil {
+		err = json.Unmarshal(stringOrNaN.ReplaceAllFunc(line, quoted), &members)
+	}
+	if err != nil || members == nil {
 		return nil, fmt.Errorf("the line is no JSON object in UTF-8: %w", cmp.Or(err, errors.New("null")))
 	}
 	fields := make(map[string][]byte, len(members))
