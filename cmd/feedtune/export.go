@@ -1,24 +1,30 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/export"
+	"github.com/feedtune/feedtune/internal/inplace"
+	"github.com/feedtune/feedtune/internal/redact"
 	"github.com/feedtune/feedtune/internal/textfile"
+	"github.com/feedtune/feedtune/tuner"
 )
 
 func newExport(g *globals) *cobra.Command {
-	var format, out string
+	var format, out, into, at string
 	cmd := &cobra.Command{
 		Use:   "export [STUDY]",
 		Short: "Write a study's best configuration",
 		Long:  "Write a study's best configuration. The default is the latest study started from this folder, else the latest.",
 		Example: `  feedtune export --format yaml --out loader.yaml
-  feedtune export photos --format torch     # for DataLoader(dataset, **json.load(file))`,
+  feedtune export photos --format torch     # for DataLoader(dataset, **json.load(file))
+  feedtune export --into config.yaml --at data.loader`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: g.completeStudies,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
@@ -26,10 +32,16 @@ func newExport(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if into != "" && (out != "" || format != "") {
+				return errors.New("--into takes its format from the file, and writes there; leave out --out and --format")
+			}
+			if into != "" {
+				return g.exportInto(cmd, study, into, at)
+			}
 			if g.json {
 				format = cmp.Or(format, "json")
 			}
-			result, err := export.Answer(study, cmp.Or(format, export.FormatOf(out), "yaml"))
+			result, err := export.Answer(study, cmp.Or(format, export.FormatOf(out), "yaml"), at)
 			if err != nil {
 				return err
 			}
@@ -43,18 +55,43 @@ func newExport(g *globals) *cobra.Command {
 				return err
 			}
 			cmd.PrintErrf("Exported the study %s to %s\n", study.Name, out)
-			for _, note := range result.Notes {
-				cmd.PrintErrln("note:", note)
-			}
-			for _, warning := range study.Warnings {
-				cmd.PrintErrf("warning (%s): %s\n", warning.Code, warning.Message)
-			}
+			printNotes(cmd, study, result)
 			return nil
 		},
 	}
 	addChoice(cmd, &format, "format", "the format (default: by the name of --out, else yaml)", export.Formats()...)
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
+	cmd.Flags().StringVar(&into, "into", "", "change the values in your own YAML, JSON or TOML `FILE`, and print the difference")
+	cmd.Flags().StringVar(&at, "at", "", "the dotted `PATH` of the keys, for --into, lightning, hydra and mmengine")
 	return cmd
+}
+
+func (g *globals) exportInto(cmd *cobra.Command, study *tuner.Study, path, at string) error {
+	before, err := textfile.ReadBytes(path, maxConfigBytes)
+	if err != nil {
+		return fmt.Errorf("--into: %w", err)
+	}
+	result, err := export.Into(study, path, before, at)
+	if err != nil {
+		return err
+	}
+	difference := redact.Text(inplace.Difference(path, before, result.Data))
+	if bytes.Equal(before, result.Data) {
+		cmd.PrintErrf("%s already has the settings of the study %s\n", path, study.Name)
+	} else if err := g.writeFile(path, result.Data); err != nil {
+		return err
+	}
+	printNotes(cmd, study, result)
+	return g.print(cmd, map[string]any{"study": study.Name, "changed": !bytes.Equal(before, result.Data), "difference": difference}, difference)
+}
+
+func printNotes(cmd *cobra.Command, study *tuner.Study, result export.Result) {
+	for _, note := range result.Notes {
+		cmd.PrintErrln("note:", note)
+	}
+	for _, warning := range study.Warnings {
+		cmd.PrintErrf("warning (%s): %s\n", warning.Code, warning.Message)
+	}
 }
 
 // writeFile replaces a file, unless it is the database.

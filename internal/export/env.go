@@ -14,7 +14,7 @@ import (
 var notInName = regexp.MustCompile(`\W`)
 
 // asEnv prefixes every knob: WebDataset, for one, reads NUM_WORKERS for its own ends.
-func asEnv(study *tuner.Study) (Result, error) {
+func asEnv(study *tuner.Study, _ string) (Result, error) {
 	result, err := byKnob(study, func(knob string, value any) ([]byte, error) {
 		if value == nil {
 			value = ""

@@ -2,9 +2,12 @@
 package export
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +21,12 @@ type Result struct {
 	Notes []string
 }
 
-var formats = map[string]func(*tuner.Study) (Result, error){
+// A format writes a study. at is the dotted path of its keys, or "" for the usual one.
+type format func(study *tuner.Study, at string) (Result, error)
+
+var formats = map[string]format{
+	"transformers": asTransformers, "lightning": asLightning, "hydra": asHydra, "mmengine": asMMEngine, "timm": asTimm, "ultralytics": asUltralytics,
+	"python": asPython, "csv": asCSV, "optuna": asOptuna,
 	"json":  asJSON,
 	"yaml":  asYAML,
 	"toml":  asTOML,
@@ -32,32 +40,37 @@ func Formats() []string { return slices.Sorted(maps.Keys(formats)) }
 // FormatOf returns the format that a file's name suggests, or "".
 func FormatOf(path string) string {
 	extension := strings.TrimPrefix(strings.ToLower(filepath.Ext(path)), ".")
-	if extension == "yml" {
-		return "yaml"
-	}
+	extension = cmp.Or(map[string]string{"yml": "yaml", "py": "python"}[extension], extension)
 	if formats[extension] == nil {
 		return ""
 	}
 	return extension
 }
 
-// Answer returns the study's best configuration in a format.
-func Answer(study *tuner.Study, format string) (Result, error) {
-	write := formats[strings.ToLower(format)]
-	if write == nil {
+var dottedPath = regexp.MustCompile(`^[\pL_]\w*(\.[\pL_]\w*)*$`)
+
+// Answer returns the study's best configuration in a format or, in two of them, all its trials.
+func Answer(study *tuner.Study, format, at string) (Result, error) {
+	switch format = strings.ToLower(format); {
+	case formats[format] == nil:
 		return Result{}, fmt.Errorf("there is no format %q; choose from %s", format, strings.Join(Formats(), ", "))
+	case at != "" && (!slices.Contains([]string{"lightning", "hydra", "mmengine"}, format) || !dottedPath.MatchString(at)):
+		return Result{}, errors.New("--at is for --into and the formats lightning, hydra and mmengine, and takes names joined by dots, such as data.loader")
+	case study.Best == nil && format != "csv" && format != "optuna":
+		return Result{}, noAnswer(study)
 	}
-	if study.Best == nil {
-		return Result{}, fmt.Errorf("the study %q has no answer to export; `feedtune show` says why", study.Name)
-	}
-	return write(study)
+	return formats[format](study, at)
+}
+
+func noAnswer(study *tuner.Study) error {
+	return fmt.Errorf("the study %q has no answer to export; `feedtune show` says why", study.Name)
 }
 
 // header returns comment lines that say where the figures hold. %q keeps users' text on its line.
 func header(study *tuner.Study) string {
 	best := study.Best
-	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (95%% interval %.0f to %.0f) on %g cores\n",
-		study.Name, best.Rate, best.Low, best.High, study.Host.Cores)
+	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (95%% interval %.0f to %.0f) on %q\n",
+		study.Name, best.Rate, best.Low, best.High, study.Host.String())
 	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
 		lines += fmt.Sprintf("# measured with %s=%q\n", name, study.Host.Threads[name])
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-func asJSON(study *tuner.Study) (Result, error) { return jsonObject(study.Best.Config) }
+func asJSON(study *tuner.Study, _ string) (Result, error) { return jsonObject(study.Best.Config) }
 
 func jsonObject(config probe.Config) (Result, error) {
 	data, err := json.MarshalIndent(config, "", "  ")

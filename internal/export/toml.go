@@ -8,7 +8,7 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-func asTOML(study *tuner.Study) (Result, error) {
+func asTOML(study *tuner.Study, _ string) (Result, error) {
 	return byKnob(study, func(knob string, value any) ([]byte, error) {
 		if value == nil {
 			return fmt.Appendf(nil, "# %q is None, which TOML cannot say\n", knob), nil

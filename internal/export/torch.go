@@ -24,7 +24,7 @@ var loaderArguments = map[string]struct {
 	"shuffle":                 {"shuffle", false},
 }
 
-func asTorch(study *tuner.Study) (Result, error) {
+func asTorch(study *tuner.Study, _ string) (Result, error) {
 	config := study.Best.Config
 	arguments := probe.Config{}
 	var notes []string

@@ -18,6 +18,15 @@ import (
 // Read returns a file as UTF-8 without a byte order mark, or an error if it is
 // larger than limit.
 func Read(path string, limit int64) ([]byte, error) {
+	data, err := ReadBytes(path, limit)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
+}
+
+// ReadBytes is Read for a file that is to be written back, and decodes nothing.
+func ReadBytes(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the path", err)
@@ -34,8 +43,7 @@ func Read(path string, limit int64) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, tooLarge
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
+	return data, nil
 }
 
 // Write replaces a file in one step, so that a failure leaves the old one whole.

@@ -1,0 +1,21 @@
+package export
+
+import (
+	"cmp"
+
+	"github.com/feedtune/feedtune/tuner"
+)
+
+func asPython(study *tuner.Study, _ string) (Result, error) {
+	settings, notes := settingsFor(study, "DataLoader", loaderKey)
+	text := header(study) + pythonDict("loader_settings", settings) + "# loader = DataLoader(dataset, **loader_settings)\n"
+	return Result{Data: []byte(text), Notes: notes}, nil
+}
+
+func pythonDict(name string, settings []setting) string {
+	text := name + " = dict(\n"
+	for _, s := range settings {
+		text += "    " + s.key + "=" + cmp.Or(map[any]string{nil: "None", true: "True", false: "False"}[s.value], jsonOf(s.value)) + ",\n"
+	}
+	return text + ")\n"
+}
