@@ -29,6 +29,14 @@ if [ "$(cat "$tools/conda/packages" 2>/dev/null)" != "$conda_packages" ]; then
   echo "$conda_packages" >"$tools/conda/packages"
 fi
 
+if ! command -v chromium >/dev/null; then
+  echo "== installing Debian's chromium"
+  as_root=()
+  [ "$(id -u)" -eq 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -qq -y --no-install-recommends chromium fonts-dejavu-core >/dev/null
+fi
+
 # with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
 with_turbojpeg() {
   CGO_CFLAGS="-O2 -I$tools/conda/include" CGO_LDFLAGS="-L$tools/conda/lib -Wl,-rpath,$tools/conda/lib" "$@"

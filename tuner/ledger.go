@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/c-bata/goptuna"
@@ -69,6 +70,28 @@ func Load(storage goptuna.Storage, name string) (*Study, error) {
 	study.Name = name
 	study.conclude()
 	return study, nil
+}
+
+// A BatchReader is a goptuna.Storage that gives back what a BatchStorage kept.
+type BatchReader interface {
+	goptuna.Storage
+	GetTrialBatches(trialID int) ([]probe.Batch, error)
+}
+
+// LoadBatches returns the batch times of a configuration's latest probe, a soak aside, or none.
+func LoadBatches(storage BatchReader, name string, config probe.Config) ([]probe.Batch, error) {
+	id, err := storage.GetStudyIDFromName(name)
+	if err != nil {
+		return nil, err
+	}
+	frozen, err := storage.GetAllTrials(id)
+	for _, stored := range slices.Backward(frozen) {
+		var trial Trial
+		if json.Unmarshal([]byte(stored.SystemAttrs[trialKey]), &trial) == nil && trial.usable() && trial.Phase != PhaseSoak && trial.Config.Equal(config) {
+			return storage.GetTrialBatches(stored.ID)
+		}
+	}
+	return nil, err
 }
 
 // read also returns the trials that a killed process left running.

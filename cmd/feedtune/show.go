@@ -20,7 +20,11 @@ func newShow(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			text := view.Study(study) + g.nextSteps(study)
+			text := view.Study(study)
+			if curve := view.Curve(study); curve != "" {
+				text += "\n" + curve
+			}
+			text += g.nextSteps(study)
 			if withTrials {
 				text = view.Trials(study) + "\n" + text
 			}

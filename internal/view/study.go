@@ -29,7 +29,7 @@ func Study(study *tuner.Study) string {
 	if hasWarning(study, "baseline_failed") {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict(study) + "\n" + soakLine(study.Soak) + warningLines(study.Warnings)
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + Verdict(study) + "\n" + soakLine(study.Soak) + warningLines(study.Warnings)
 }
 
 // Probe returns the table of one configuration, and its warnings.
@@ -40,8 +40,12 @@ func Probe(summary probe.Summary, warnings []probe.Warning) string {
 // noticeableShare of a limit earns a resource its row.
 const noticeableShare = 0.05
 
-// summaries has a column for each summary, and leaves out the rows that none of them fills.
 func summaries(titles []string, columns ...*probe.Summary) string {
+	return Table(SummaryRows(titles, columns...))
+}
+
+// SummaryRows has a column for each summary, and leaves out the rows that none of them fills.
+func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 	columns = slices.DeleteFunc(columns, func(s *probe.Summary) bool { return s == nil })
 	var rows [][]string
 	if titles != nil {
@@ -96,10 +100,11 @@ func summaries(titles []string, columns ...*probe.Summary) string {
 		})
 	}
 	add("page cache", func(s *probe.Summary) string { return s.Cache })
-	return Table(rows)
+	return rows
 }
 
-func verdict(study *tuner.Study) string {
+// Verdict says in one line how the answer compares with the baseline. The study must have one.
+func Verdict(study *tuner.Study) string {
 	gain := study.Gain
 	keepsBaseline := study.Best.Config.Equal(study.Defaults)
 	switch {

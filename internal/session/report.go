@@ -1,0 +1,88 @@
+package session
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/report"
+	"github.com/feedtune/feedtune/internal/shell"
+	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// Report returns the HTML of the named studies, or of the one that Find gives for no name.
+func Report(db *storage.DB, names []string) ([]byte, error) {
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	var subjects []report.Subject
+	for _, name := range names {
+		study, err := Find(db, name)
+		if err != nil {
+			return nil, err
+		}
+		subject := report.Subject{Study: study, Command: commandOf(study)}
+		if subject.OfBaseline, err = tuner.LoadBatches(db, study.Name, study.Defaults); err == nil && study.Best != nil {
+			subject.OfBest, err = tuner.LoadBatches(db, study.Name, study.Best.Config)
+		}
+		if err != nil {
+			return nil, err
+		}
+		subjects = append(subjects, subject)
+	}
+	return report.HTML(subjects)
+}
+
+// commandOf returns the command that would repeat a study, apart from its budget, or "".
+func commandOf(study *tuner.Study) string {
+	request, err := RequestOf(study)
+	if err != nil {
+		return ""
+	}
+	words := slices.Concat([]string{"feedtune", "tune"}, request.Data)
+	if request.Factory != "" {
+		words = append(words, request.Factory)
+	}
+	for _, knob := range slices.SortedFunc(maps.Keys(request.Knobs), probe.CompareKnobs) {
+		words = append(words, strings.Replace(target.FlagOf(knob), " ", "=", 1)+"="+request.Knobs[knob])
+	}
+	add := func(flag string, value any, usual any) {
+		if value != usual {
+			words = append(words, fmt.Sprintf("--%s=%v", flag, value))
+		}
+	}
+	add("replay", request.Replay, "")
+	add("ranks", request.Ranks, 0)
+	add("count-by", request.CountBy, "")
+	add("samples-per-batch", request.SamplesPerBatch, 0)
+	add("loader", request.Loader, "")
+	add("rate-regex", request.RateRegex, "")
+	add("samples", request.Samples, 0)
+	add("lines", request.Lines, false)
+	for _, path := range request.Cold {
+		add("cold", path, "")
+	}
+	for _, path := range request.AllowWrite {
+		add("allow-write", path, "")
+	}
+	add("step", study.Step, time.Duration(0))
+	add("goal", study.Goal, tuner.GoalFastest)
+	add("sampler", study.Sampler, tuner.SamplerFeedtune)
+	add("max-memory", study.Limits.MemoryBytes, int64(0))
+	add("max-cpus", study.Limits.Cores, 0.0)
+	add("max-first-batch", study.Limits.FirstBatch, time.Duration(0))
+	add("max-requests", study.MaxRequests, int64(0))
+	add("seed", study.Seed, nil)
+	if request.Shown != nil {
+		words = slices.Concat(words, []string{"--"}, request.Shown)
+	}
+	for i, word := range words {
+		words[i] = shell.Quote(word)
+	}
+	return strings.Join(words, " ")
+}
