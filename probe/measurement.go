@@ -35,6 +35,7 @@ type Measurement struct {
 	Soak         *Soak        `json:"soak,omitempty"`
 	Shards       int          `json:"shards,omitempty"`
 	Fingerprints Fingerprints `json:"fingerprints,omitzero"`
+	Profile      *Profile     `json:"-"`
 	// OutOfRequests says that the plan's MaxRequests ended the probe.
 	OutOfRequests bool `json:"out_of_requests,omitempty"`
 
@@ -76,7 +77,7 @@ func (r *Recorder) measurement() Measurement {
 	var history []reading
 	m.Resources, history = r.scale.results(r.withFullQueues.Peak(r.usage.Resources))
 	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.prints
-	if r.plan.Soak > 0 && len(r.batches) > 1 {
+	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.rhythm().round, history)
 	}
 	return m

@@ -53,6 +53,9 @@ type Request struct {
 	Seed uint64
 	// Audit asks for as many Fingerprints as there can be, whatever they cost the rate.
 	Audit bool
+	// Profile asks where the time goes, whatever that costs the rate. Cached asks
+	// to feed the step one batch again and again. Both are only for a Diagnosable.
+	Profile, Cached bool
 }
 
 // A Batch is one delivery of a loader.

@@ -35,6 +35,7 @@ type Recorder struct {
 	meter    *host.Meter
 	usage    host.Usage
 	traffic  trafficLog
+	profile  *Profile
 	prints   Fingerprints
 
 	scale   scale

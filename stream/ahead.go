@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 )
 
 // leastFirstRead keeps the staggered first reads from being mere overhead.
@@ -168,6 +169,7 @@ func (a *readAhead) fetch(c *chunk) {
 			return
 		}
 	}
+	defer lap(&timesOf(a.ctx).Reading, time.Now())
 	isFirst := s.handle == nil
 	if c.err = a.ctx.Err(); c.err == nil && isFirst {
 		s.handle, c.err = a.dataset.open(s.file)

@@ -7,6 +7,7 @@ import (
 	"image"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/image/draw"
 
@@ -49,21 +50,29 @@ func isImage(name string) bool {
 }
 
 func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Options) (Batch, error) {
-	batch := make(Batch, len(records))
+	batch, times := make(Batch, len(records)), timesOf(ctx)
 	for i, r := range records {
 		err := ctx.Err()
 		if err != nil {
 			return nil, err
 		}
+		began := time.Now()
 		if r.file.format.container == loneImage {
 			data, err := d.readWhole(ctx, r.file, options.BufferSize)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", r.file.name, err)
 			}
 			r.fields, r.storedBytes = map[string][]byte{extension(r.file.name): data}, len(data)
+			began = lap(&times.Reading, began)
 		}
 		if batch[i], err = decodeRecord(r, options); err != nil {
 			return nil, &RecordError{r.file.name, r.offset, err}
+		}
+		if began = lap(&times.Decoding, began); options.Side > 0 {
+			for name, decoded := range batch[i].Images {
+				batch[i].Images[name] = scale(decoded, options.Side)
+			}
+			lap(&times.Scaling, began)
 		}
 	}
 	return batch, nil
@@ -86,7 +95,7 @@ func decodeRecord(r record, options Options) (sample Sample, err error) {
 		} else if !isImage("." + field) {
 			continue
 		}
-		if sample.Images[name], err = decodeImage(data, options.Side); err != nil {
+		if sample.Images[name], err = decodeImage(data); err != nil {
 			return Sample{}, fmt.Errorf("cannot decode %s.%s: %w", r.key, field, err)
 		}
 		delete(sample.Fields, field)
@@ -99,7 +108,7 @@ func startsAsImage(data []byte) bool {
 	return err == nil
 }
 
-func decodeImage(data []byte, side int) (image.Image, error) {
+func decodeImage(data []byte) (image.Image, error) {
 	header, kind, err := image.DecodeConfig(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
@@ -114,16 +123,17 @@ func decodeImage(data []byte, side int) (image.Image, error) {
 	if decoded == nil {
 		decoded, _, err = image.Decode(bytes.NewReader(data))
 	}
-	if err != nil || side == 0 {
-		return decoded, err
-	}
+	return decoded, err
+}
+
+func scale(decoded image.Image, side int) image.Image {
 	scaled := image.NewRGBA(image.Rect(0, 0, side, side))
 	if plain, ok := decoded.(*image.RGBA); ok {
 		pickPixels(scaled, plain)
-		return scaled, nil
+		return scaled
 	}
 	draw.NearestNeighbor.Scale(scaled, scaled.Bounds(), decoded, decoded.Bounds(), draw.Src, nil)
-	return scaled, nil
+	return scaled
 }
 
 // pickPixels is draw.NearestNeighbor without its division for each pixel.

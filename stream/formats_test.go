@@ -81,11 +81,11 @@ func TestJPEGComesOutInItsColours(t *testing.T) {
 	red := image.NewRGBA(image.Rect(0, 0, 17, 9))
 	copy(red.Pix, bytes.Repeat([]byte{200, 20, 20, 255}, 17*9))
 	_ = jpeg.Encode(&encoded, red, nil)
-	decoded, err := decodeImage(encoded.Bytes(), 0)
+	decoded, err := decodeImage(encoded.Bytes())
 	if r, g, _, a := decoded.At(16, 8).RGBA(); err != nil || r>>8 < 190 || g>>8 > 30 || a>>8 != 255 {
 		t.Errorf("%s: got %v, %v", JPEGDecoder, decoded.At(16, 8), err)
 	}
-	if _, err := decodeImage(encoded.Bytes()[:encoded.Len()-20], 0); err == nil {
+	if _, err := decodeImage(encoded.Bytes()[:encoded.Len()-20]); err == nil {
 		t.Errorf("%s decoded half a file", JPEGDecoder)
 	}
 }

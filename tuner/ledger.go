@@ -24,6 +24,7 @@ const (
 	versionsKey   = "feedtune.versions"
 	finishedKey   = "feedtune.finished"
 	overviewKey   = "feedtune.overview"
+	evidenceKey   = "feedtune.evidence"
 	trialKey      = "feedtune.trial"
 )
 
@@ -107,6 +108,7 @@ func read(storage goptuna.Storage, id int) (*Study, []goptuna.FrozenTrial, error
 	frozen, err := storage.GetAllTrials(id)
 	err = errors.Join(err,
 		json.Unmarshal([]byte(attributes[definitionKey]), &study.Definition),
+		json.Unmarshal([]byte(cmp.Or(attributes[evidenceKey], "{}")), &study.evidence),
 		json.Unmarshal([]byte(cmp.Or(attributes[versionsKey], "{}")), &study.Versions))
 	if err != nil {
 		return nil, nil, err

@@ -25,6 +25,8 @@ type Study struct {
 	PaybackSeconds float64         `json:"payback_seconds,omitempty"`
 	Warnings       []probe.Warning `json:"warnings"`
 	Traffic        probe.Traffic   `json:"traffic,omitzero"`
+	// Diagnosis is nil while there is no answer.
+	Diagnosis *Diagnosis `json:"diagnosis"`
 	// Soak is nil unless Best was soaked.
 	Soak *probe.Soak `json:"soak,omitempty"`
 	// Finished is false for a study that is running, or that a resume would go on with.
@@ -32,6 +34,8 @@ type Study struct {
 	Definition
 	Versions map[string]string `json:"versions,omitempty"`
 	Trials   []Trial           `json:"trials"`
+
+	evidence evidence
 }
 
 // A Gain is the best rate over the baseline's, with its 95% interval.
@@ -89,6 +93,9 @@ func (s *Study) conclude() {
 	}
 	if soak := s.lastSoak(); soak != nil && soak.Config.Equal(answer) {
 		s.Soak = soak.Soak
+	}
+	if s.Best != nil {
+		s.Diagnosis = s.diagnose()
 	}
 	s.Warnings = s.warnings(confirmed)
 }

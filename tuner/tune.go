@@ -80,6 +80,8 @@ type run struct {
 	age time.Duration
 	// deadline is 0 until the first batch starts the budget.
 	deadline time.Duration
+	// reserved is the part of the budget that options.Budget leaves to the diagnosis.
+	reserved time.Duration
 	// startUp is what it took to get to that batch. A new process costs it again.
 	startUp time.Duration
 }
@@ -92,6 +94,7 @@ func newRun(objective probe.Objective, options Options, l ledger, study *Study) 
 	}
 	r.grid = newGrid(study.Space, study.Defaults)
 	r.sampler = newSampler(r.grid, study.Definition)
+	r.reserveForEvidence()
 	r.observe()
 	return r
 }
@@ -100,7 +103,7 @@ func (r *run) all(ctx context.Context) error {
 	if err := r.storeVersions(); err != nil {
 		return err
 	}
-	for _, phase := range []func(context.Context) error{r.baseline, r.search, r.confirm, r.soak} {
+	for _, phase := range []func(context.Context) error{r.baseline, r.search, r.confirm, r.gatherEvidence, r.soak} {
 		if err := phase(ctx); err != nil {
 			return err
 		}

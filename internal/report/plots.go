@@ -33,6 +33,23 @@ func intervals(title string, bars []bar) chart {
 	return c
 }
 
+func timeSplit(d *tuner.Diagnosis) chart {
+	stages := slices.DeleteFunc(append(probe.Stages(), "waiting", "step"), func(stage string) bool { _, known := d.Split[stage]; return !known })
+	names := make([]string, len(stages))
+	for i, stage := range stages {
+		names[i] = map[string]string{probe.Reading: "read", probe.Decoding: "decode", probe.Transforming: "transf", probe.Collating: "coll.", "waiting": "wait", "step": "step"}[stage]
+	}
+	c := chart{Title: "Where the time goes", Caption: "Blue is the loader's work, and grey the training loop's time.", X: named("", names, across), Y: linear("%", 100, up)}
+	for i, stage := range stages {
+		class, y, width := "trial", c.Y.at(100*d.Split[stage]), 0.7*c.X.step()
+		if slices.Contains(probe.Stages(), stage) {
+			class = "answer"
+		}
+		c.Boxes = append(c.Boxes, box{c.X.at(float64(i)) - width/2, y, width, bottom - y, 1, class, fmt.Sprintf("%s: %.0f%%", stage, 100*d.Split[stage])})
+	}
+	return c
+}
+
 // scatter puts each trial at its rate, and one without a rate on the axis. x is false for a trial to leave out.
 func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) chart {
 	most := 0.0

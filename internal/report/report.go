@@ -31,10 +31,10 @@ type Subject struct {
 
 type section struct {
 	Subject
-	Verdict      string
-	Table, Facts [][]string
-	Charts       []chart
-	Failures     string
+	Verdict, Bottleneck string
+	Table, Facts        [][]string
+	Charts              []chart
+	Failures            string
 }
 
 // HTML returns the report. Several studies stand side by side.
@@ -67,7 +67,7 @@ func sectionOf(subject Subject) section {
 		if study.Baseline != nil {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})
 		}
-		s.Charts = []chart{intervals("Best against baseline", bars)}
+		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)}, view.Diagnosis(study.Diagnosis)
 	}
 	if len(study.Trials) > 0 {
 		s.Charts = slices.Concat(s.Charts, byKnob(study), workersByPrefetch(study), byMemory(study), []chart{overTime(study)}, waits(subject.OfBest, subject.OfBaseline))

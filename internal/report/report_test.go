@@ -97,7 +97,7 @@ func TestInABrowser(t *testing.T) {
 			t.Errorf("%v: markup did not stay text: %+v", c, seen)
 		}
 		isDark := seen.Page != "rgb(255, 255, 255)"
-		if seen.Overflows || seen.Plots != 9 || seen.Crosses == 0 || seen.SmallestText < 9 || seen.SideBySide != (c.width > 1000) || isDark != (c.scheme == "dark" && c.media == "screen") {
+		if seen.Overflows || seen.Plots != 10 || seen.Crosses == 0 || seen.SmallestText < 9 || seen.SideBySide != (c.width > 1000) || isDark != (c.scheme == "dark" && c.media == "screen") {
 			t.Errorf("%v: %+v", c, seen)
 		}
 		if *screenshots != "" {

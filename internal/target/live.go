@@ -20,6 +20,13 @@ type live struct {
 
 func (l live) Versions() map[string]string { return l.versions() }
 
+func (l live) Abilities() probe.Abilities {
+	if able, ok := l.Objective.(probe.Diagnosable); ok {
+		return able.Abilities()
+	}
+	return probe.Abilities{}
+}
+
 func (l live) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	if err := host.Evict(l.cold...); err != nil {
 		return err

@@ -29,7 +29,7 @@ func Study(study *tuner.Study) string {
 	if hasWarning(study, "baseline_failed") {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + Verdict(study) + "\n" + soakLine(study.Soak) + warningLines(study.Warnings)
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + Verdict(study) + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) + warningLines(study.Warnings)
 }
 
 // Probe returns the table of one configuration, and its warnings.

@@ -90,6 +90,9 @@ func OptionsOf(config probe.Config, seed uint64) stream.Options {
 	}
 }
 
+// Abilities implements probe.Diagnosable.
+func (*Objective) Abilities() probe.Abilities { return probe.Abilities{Profile: true} }
+
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	defer o.dataset.Close() // the next probe must pay for its connections too
@@ -97,6 +100,15 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	o.listing = probe.Traffic{}
 	seed, observer := request.Seed, &probeObserver{recorder: recorder}
 	var samples, stored int
+	if request.Profile {
+		times := new(stream.Times)
+		ctx = stream.WithTimes(ctx, times)
+		defer func() {
+			recorder.Profile(probe.Profile{Seconds: map[string]float64{
+				probe.Reading: float64(times.Reading.Load()) / 1e9, probe.Decoding: float64(times.Decoding.Load()) / 1e9, probe.Transforming: float64(times.Scaling.Load()) / 1e9,
+			}})
+		}()
+	}
 	return probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
 		seed++
 		options := OptionsOf(config, seed)

@@ -203,7 +203,9 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 		process.ForgetOutput()
 	}
 	defer o.traffic.follow(recorder)()
-	o.team.send(o.options.runCommand(request, o.signature.arguments(request.Config)))
+	command := o.options.runCommand(request, o.signature.arguments(request.Config))
+	defer withProfile(command, request, o.scratch.Dir, recorder)()
+	o.team.send(command)
 	err := relay(ctx, o.team, &apart{waiting: make([][]probe.Batch, len(o.processes))}, request.Config, o.importTime, recorder)
 	if err == nil {
 		recorder.Fill(ctx, func() { o.team.send(map[string]any{"op": "hold"}) })

@@ -28,6 +28,7 @@ func (c Counting) runCommand(request probe.Request, arguments probe.Config) map[
 		"batch_size":        request.Config[probe.BatchSize],
 		"workers":           request.Config[probe.Workers],
 		"audit":             request.Audit,
+		"cached":            request.Cached,
 		"step_ns":           request.Step,
 		"seed":              request.Seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
 		"count_by":          c.CountBy,

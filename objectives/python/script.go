@@ -233,6 +233,8 @@ func (s *Script) endedEarly() error {
 // started again. If it is too short even then, the probe has what it delivered.
 func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	defer s.traffic.follow(recorder)()
+	command := s.options.runCommand(request, request.Config)
+	defer withProfile(command, request, s.sandbox.Dir, recorder)()
 	for {
 		fresh := s.job == nil
 		if fresh {
@@ -242,7 +244,7 @@ func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe
 		}
 		recorder.Watch(s.job.Pid())
 		s.job.ForgetOutput()
-		s.team.send(s.options.runCommand(request, request.Config))
+		s.team.send(command)
 		err := relay(ctx, s.team, make(inStep, len(s.team.commands)), request.Config, s.startTime, recorder)
 		if _, ended := errors.AsType[errGone](err); !ended {
 			return s.endTrial(ctx, err, recorder)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import copy
 import functools
+import itertools
 import os
 import signal
 import sys
@@ -17,6 +19,7 @@ import torch
 from . import errors, facts, payload, settings
 from .channel import Channel, Message
 from .counting import Counter
+from .profiler import PROFILER
 from .repeats import Repeats
 from .sharding import ShardingWatch
 from .survey import run_survey
@@ -68,6 +71,7 @@ class Feed:
     def _next_trial(self, loader: Any) -> None:
         if self.trial is not None:
             doubt, prints = self.trial.counter.doubt, self.trial.repeats.summary()
+            PROFILER.stop()
             self.trial = None  # that ends its workers
             self.channel.send("stopped", doubt=doubt, fingerprints=prints)
         while (command := self.channel.receive())["op"] == "survey":
@@ -83,12 +87,15 @@ class Feed:
         if "batch_size" in command["arguments"]:
             payload.release_gpu_cache()
         own_size = settings.read(loader).get("batch_size")
+        PROFILER.start(command.get("profile", ""))
+
+        def begin() -> Any:
+            batches = self.iterate(twin)
+            # The step may change a batch, such as by taking its labels out.
+            return map(copy.copy, itertools.repeat(next(batches))) if command["cached"] else batches
+
         self.trial = Timing(
-            self.channel,
-            lambda: self.iterate(twin),
-            command,
-            own_size,
-            Repeats(twin, command, self.sharding),
+            self.channel, begin, command, own_size, Repeats(twin, command, self.sharding)
         )
 
     def _fail(self, error: Exception) -> NoReturn:

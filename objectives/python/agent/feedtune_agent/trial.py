@@ -19,6 +19,7 @@ from . import facts, payload
 from .channel import Channel, Message
 from .counting import Counter
 from .errors import UsageError
+from .profiler import PROFILER
 from .repeats import Repeats
 from .sharding import ShardingWatch
 
@@ -87,6 +88,7 @@ class Trial:
         reseed(self.command["seed"] + int(os.environ.get("RANK", "0")))
         signal.signal(WAKE_SIGNAL, self._wake)
         try:
+            PROFILER.start(self.command.get("profile", ""))
             self._timing = True
             self._time_batches()
             self._timing = False
@@ -97,6 +99,7 @@ class Trial:
                 raise
         finally:
             self._timing = False
+            PROFILER.stop()
         self._shut_down()
 
     def _time_batches(self) -> None:
