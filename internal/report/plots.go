@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -120,7 +119,7 @@ func workersByPrefetch(study *tuner.Study) []chart {
 		for j := range depths {
 			cell, atX, atY := [2]int{i, j}, x.at(float64(i)), y.at(float64(j))
 			if rate := best[cell]; rate > 0 {
-				c.Boxes = append(c.Boxes, box{atX - 0.48*x.step(), atY - 0.48*y.step(), 0.96 * x.step(), 0.96 * y.step(), 0.1 + 0.9*math.Pow(rate/most, 2), "answer", view.Rate(rate)})
+				c.Boxes = append(c.Boxes, box{atX - 0.48*x.step(), atY - 0.48*y.step(), 0.96 * x.step(), 0.96 * y.step(), 0.1 + 0.9*rate*rate/(most*most), "answer", view.Rate(rate)})
 			}
 			if barred[cell] {
 				c.Crosses = append(c.Crosses, dot{atX, atY, "", "a trial here failed or was ruled out"})
