@@ -43,7 +43,7 @@ func (r *run) confirm(ctx context.Context) error {
 		}
 		plan, fits := r.confirmPlan(c, toGo)
 		if fits {
-			plan.Fill = len(c.ofWinner) == 0
+			plan.Fill = len(c.ofWinner) == 0 && plan.MaxWindow >= probe.UsualWindow
 			trial, err := r.measure(ctx, Trial{Config: config, Phase: PhaseConfirm, Repeats: c.repeats}, plan)
 			if err != nil {
 				return err

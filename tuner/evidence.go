@@ -11,7 +11,7 @@ import (
 const (
 	// The probes of the diagnosis get evidenceTime of a budget from leastBudgetForEvidence on.
 	// Of a smaller one they only get what the study leaves.
-	evidenceTime, leastBudgetForEvidence = 4 * time.Second, 30 * time.Second
+	evidenceTime, leastBudgetForEvidence = 4 * time.Second, time.Minute
 	evidenceWindow                       = 1500 * time.Millisecond
 )
 
