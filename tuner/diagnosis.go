@@ -17,6 +17,7 @@ const (
 	BoundByShards      = "too_few_shards"
 	BoundByThreads     = "thread_oversubscription"
 	BoundByMainProcess = "main_process"
+	BoundByUnknown     = "unknown"
 )
 
 // A Diagnosis says what still bounds the job with the answer's settings.
@@ -84,6 +85,8 @@ func (s *Study) bottleneck(d *Diagnosis, profile probe.Profile) (bound, weak str
 	switch {
 	case d.Ceiling > 0 && d.LeftToGain < 1/busyEnough:
 		return BoundByStep, ""
+	case !profiled && best.Cores == 0:
+		return BoundByUnknown, ""
 	case workers > 0 && profile.MainBusy > 0.6 && profile.WorkersIdle > 0.4:
 		return BoundByMainProcess, ""
 	case isSaturated && profile.PoolShare > 0.5:
@@ -102,6 +105,7 @@ func (s *Study) bottleneck(d *Diagnosis, profile probe.Profile) (bound, weak str
 
 func (s *Study) explainBottleneck(d *Diagnosis) string {
 	text := map[string]string{
+		BoundByUnknown:     "The bottleneck is not known, since neither the loader's CPU time nor its stacks could be measured.",
 		BoundByStep:        "Bound by the step: the loader is fine, and only a faster model would help.",
 		BoundByCPU:         "Bound by the CPU: give it more cores, make the costliest stage cheaper, or do that stage once beforehand.",
 		BoundByStorage:     "Bound by storage: copy the data to a faster disk, or pack small files into shards.",
