@@ -45,7 +45,14 @@ def place_of(frames: list[FrameType], is_worker: bool) -> Place:
     line = f"{frames[0].f_code.co_filename}:{frames[0].f_lineno}"
     if "_try_get_data" in names[: len(frames)]:
         return "receiving", "", line
-    found = (_stage_of(f.f_code.co_name, f.f_code.co_filename, f.f_lineno or 0) for f in frames)
+    # A line says nothing where it calls a function of the user's, which has a name of its own.
+    lines = [frames[0].f_lineno] + [
+        0 if _is_users(inner.f_code.co_filename) else outer.f_lineno
+        for inner, outer in zip(frames, frames[1:])
+    ]
+    found = (
+        _stage_of(f.f_code.co_name, f.f_code.co_filename, n or 0) for f, n in zip(frames, lines)
+    )
     stage = next(filter(None, found), "transforming")
     code = next((f.f_code for f in frames if _is_users(f.f_code.co_filename)), None)
     if code is None:
