@@ -57,6 +57,9 @@ func (t Trial) rulesOut() bool {
 	return t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 || t.Wrong != ""
 }
 
+// Troubled reports whether the trial failed, broke a limit, or was fast but wrong.
+func (t Trial) Troubled() bool { return t.trouble() != "" }
+
 // trouble returns the code of the trial's failure, the first limit that it broke, or its Wrong.
 func (t Trial) trouble() string {
 	if t.Error != nil {

@@ -40,7 +40,7 @@ func asOptuna(study *tuner.Study, _ string) (Result, error) {
 		if trial.Rate > 0 {
 			line["value"] = trial.Rate
 		}
-		if trial.State == tuner.Complete && (trial.OverLimit != nil || trial.Wrong != "") { // or Optuna would call it the best
+		if trial.State == tuner.Complete && trial.Troubled() { // or Optuna would call it the best
 			line["state"] = optunaStates[tuner.Pruned]
 		}
 		lines = append(lines, line)

@@ -59,7 +59,7 @@ func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) c
 	for i, trial := range study.Trials {
 		at, shown := x(trial)
 		d := dot{c.X.at(at), c.Y.at(trial.Rate), classOf(study, trial), fmt.Sprintf("trial %d: %s", i+1, view.Rate(trial.Rate))}
-		if shown && isBarred(trial) {
+		if shown && trial.Troubled() {
 			c.Crosses = append(c.Crosses, d)
 		} else if shown && trial.Rate > 0 {
 			c.Dots = append(c.Dots, d)
@@ -67,10 +67,6 @@ func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) c
 	}
 	slices.SortStableFunc(c.Dots, func(a, b dot) int { return strings.Compare(b.Class, a.Class) }) // the trials go underneath
 	return c
-}
-
-func isBarred(trial tuner.Trial) bool {
-	return trial.Error != nil || trial.OverLimit != nil || trial.Wrong != ""
 }
 
 func classOf(study *tuner.Study, trial tuner.Trial) string {
@@ -112,7 +108,7 @@ func workersByPrefetch(study *tuner.Study) []chart {
 	best, barred, most := map[[2]int]float64{}, map[[2]int]bool{}, 0.0
 	for _, trial := range study.Trials {
 		cell := [2]int{slices.Index(workers, trial.Config[probe.Workers]), slices.Index(depths, trial.Config[probe.Prefetch])}
-		best[cell], barred[cell], most = max(best[cell], trial.Rate), barred[cell] || isBarred(trial), max(most, trial.Rate)
+		best[cell], barred[cell], most = max(best[cell], trial.Rate), barred[cell] || trial.Troubled(), max(most, trial.Rate)
 	}
 	c := chart{Title: "Workers by prefetch", Caption: "The stronger the colour, the higher the best rate there. Blank was not tried.", X: x, Y: y}
 	for i := range workers {

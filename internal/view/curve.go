@@ -37,7 +37,7 @@ func Curve(study *tuner.Study) string {
 	}
 	knob, best, notes, most := knobs[first], map[any]float64{}, map[any]string{}, 0.0
 	for _, trial := range study.Trials {
-		if value := trial.Config[knob]; trial.Error != nil || trial.OverLimit != nil || trial.Wrong != "" {
+		if value := trial.Config[knob]; trial.Troubled() {
 			notes[value] = stateOf(trial)
 		} else {
 			best[value], most = max(best[value], trial.Rate), max(most, trial.Rate)
