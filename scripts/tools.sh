@@ -12,6 +12,12 @@ if ! cmp -s scripts/requirements.txt "$tools/venv/requirements.txt"; then
   cp scripts/requirements.txt "$tools/venv/requirements.txt"
 fi
 
+# Only its list of settings is read, so it goes without its dependencies.
+if [ ! -d "$tools/sources/ultralytics" ]; then
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$tools/venv/bin/python" \
+    --no-deps --target "$tools/sources" ultralytics==8.4.190
+fi
+
 if [ "$("$tools/bin/golangci-lint" version --short 2>/dev/null)" != "$golangci_version" ]; then
   echo "== building golangci-lint into $tools/bin"
   GOBIN="$tools/bin" go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version" 2>&1 |

@@ -14,10 +14,11 @@ const leastFirstRead = 32 << 10
 // chunks of BufferSize in parallel, on into the next shards. It aims at Workers x
 // Prefetch chunks, and never holds more than twice that. It is for one goroutine.
 type readAhead struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	dataset *Dataset
-	options Options
+	ctx      context.Context
+	cancel   context.CancelFunc
+	dataset  *Dataset
+	options  Options
+	splitter *splitter
 
 	upcoming []*file
 	// window holds the shards that have been opened, the present one first.
@@ -57,8 +58,8 @@ func (c *chunk) isDone() bool {
 }
 
 // newReadAhead starts the first of the shards at offset. It must be closed.
-func newReadAhead(ctx context.Context, d *Dataset, shards []*file, offset int64, options Options) *readAhead {
-	a := &readAhead{dataset: d, options: options, upcoming: shards, aim: max(1, options.Workers*options.Prefetch), usualSize: -1}
+func newReadAhead(ctx context.Context, d *Dataset, shards []*file, offset int64, options Options, timer *splitter) *readAhead {
+	a := &readAhead{dataset: d, splitter: timer, options: options, upcoming: shards, aim: max(1, options.Workers*options.Prefetch), usualSize: -1}
 	a.ctx, a.cancel = context.WithCancel(ctx)
 	a.spare = make(chan []byte, a.aim+1)
 	if options.Workers > 0 {

@@ -78,7 +78,8 @@ func (d *Dataset) Batches(ctx context.Context, options Options) iter.Seq2[Batch,
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		jobs := d.jobs(shuffled(d.records(ctx, from.Block, options), from, options), options.BatchSize)
+		timer := &splitter{times: timesOf(ctx)}
+		jobs := d.jobs(shuffled(d.records(ctx, from.Block, options, timer), from, options), options.BatchSize, timer)
 		if options.Workers > 0 {
 			jobs = inParallel(ctx, jobs, options)
 		}
@@ -113,9 +114,10 @@ func (j *job) decode(ctx context.Context, options Options) {
 	j.records = nil
 }
 
-func (d *Dataset) jobs(records iter.Seq2[record, error], size int) iter.Seq[*job] {
+func (d *Dataset) jobs(records iter.Seq2[record, error], size int, timer *splitter) iter.Seq[*job] {
 	return func(yield func(*job) bool) {
 		var next []record
+		timer.start()
 		for r, err := range records {
 			if err != nil {
 				yield(&job{err: err})
@@ -125,13 +127,14 @@ func (d *Dataset) jobs(records iter.Seq2[record, error], size int) iter.Seq[*job
 				next = make([]record, 0, min(size, 4096))
 			}
 			if next = append(next, r); len(next) == size {
-				if !yield(&job{dataset: d, records: next}) {
+				if timer.stop(); !yield(&job{dataset: d, records: next}) {
 					return
 				}
+				timer.start()
 				next = nil
 			}
 		}
-		if len(next) > 0 {
+		if timer.stop(); len(next) > 0 {
 			yield(&job{dataset: d, records: next})
 		}
 	}

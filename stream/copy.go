@@ -19,7 +19,7 @@ func (d *Dataset) Copy(ctx context.Context, indexes []int, options Options, save
 		whole.format = format{}
 		files[i] = &whole
 	}
-	ahead := newReadAhead(ctx, d, files, 0, options)
+	ahead := newReadAhead(ctx, d, files, 0, options, new(splitter))
 	defer ahead.close()
 	for i, index := range indexes {
 		s := ahead.present()

@@ -65,11 +65,11 @@ func (d *Dataset) filesOf(options Options) (files []*file, stride int) {
 }
 
 // records yields a rank's records from a cursor on, before any shuffling.
-func (d *Dataset) records(ctx context.Context, from Cursor, options Options) iter.Seq2[record, error] {
+func (d *Dataset) records(ctx context.Context, from Cursor, options Options, timer *splitter) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
 		files, stride := d.filesOf(options)
 		shards := slices.DeleteFunc(slices.Clone(files[min(from.Shard, len(files)):]), func(f *file) bool { return f.format.container == loneImage })
-		ahead := newReadAhead(ctx, d, shards, from.Offset, options)
+		ahead := newReadAhead(ctx, d, shards, from.Offset, options, timer)
 		defer ahead.close()
 		for at := from; at.Shard < len(files); at = (Cursor{Shard: at.Shard + 1}) {
 			f := files[at.Shard]

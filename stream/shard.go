@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"math"
+	"time"
 )
 
 // A shardReader is one shard of a readAhead.
@@ -57,10 +58,12 @@ func (s *shardReader) await() bool {
 		}
 		c := s.chunks[0]
 		if !c.isDone() {
+			began := time.Now()
 			if s.ahead.queue == nil {
 				s.ahead.fetch(c)
 			}
 			<-c.done
+			s.ahead.splitter.waited += time.Since(began)
 			continue
 		}
 		if s.err = c.err; s.err == nil && s.used < len(c.data) {

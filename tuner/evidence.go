@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// The probes of the diagnosis get evidenceTime of a budget from leastBudgetForEvidence on.
-	// Of a smaller one they only get what the study leaves.
+	// The probes of the diagnosis get evidenceTime of a budget from leastBudgetForEvidence on, and a
+	// profile alone half of each. Of a smaller budget they only get what the study leaves.
 	evidenceTime, leastBudgetForEvidence = 4 * time.Second, time.Minute
 	evidenceWindow                       = 1500 * time.Millisecond
 )
@@ -32,10 +32,13 @@ func (r *run) abilities() probe.Abilities {
 
 // reserveForEvidence takes its time out of the budget.
 func (r *run) reserveForEvidence() {
-	if r.abilities().Profile && r.options.Budget >= leastBudgetForEvidence {
+	switch abilities := r.abilities(); {
+	case abilities.Profile && r.options.Budget >= leastBudgetForEvidence:
 		r.reserved = evidenceTime
-		r.options.Budget -= r.reserved
+	case abilities.Profile && !abilities.Cached && r.options.Budget >= leastBudgetForEvidence/2:
+		r.reserved = evidenceTime / 2
 	}
+	r.options.Budget -= r.reserved
 }
 
 // gatherEvidence leaves out a probe that fails or has no time. The diagnosis then says that it is weak.

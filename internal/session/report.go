@@ -38,7 +38,7 @@ func Report(db *storage.DB, names []string) ([]byte, error) {
 	return report.HTML(subjects)
 }
 
-// commandOf returns the command that would repeat a study, apart from its budget, or "".
+// commandOf returns the command that would repeat a study, or "".
 func commandOf(study *tuner.Study) string {
 	request, err := RequestOf(study)
 	if err != nil {
@@ -57,6 +57,8 @@ func commandOf(study *tuner.Study) string {
 		}
 	}
 	add("replay", request.Replay, "")
+	add("python", request.Python, "")
+	add("budget", study.Settings[budgetKey], "")
 	add("ranks", request.Ranks, 0)
 	add("count-by", request.CountBy, "")
 	add("samples-per-batch", request.SamplesPerBatch, 0)

@@ -28,6 +28,7 @@ const DemoBudget = 30 * time.Second
 const (
 	requestKey    = "request"
 	scriptKey     = "script"
+	budgetKey     = "budget"
 	maxNameLength = 200
 )
 
@@ -109,7 +110,9 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 			return nil, err
 		}
 	}
-	if options.Budget == 0 && !options.Request.IsNamed() {
+	if options.Budget > 0 {
+		definition.Settings[budgetKey] = options.Budget.String()
+	} else if !options.Request.IsNamed() {
 		options.Budget = DemoBudget
 	}
 	options.Began(options.Study, definition, earlier != nil)

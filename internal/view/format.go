@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -32,11 +33,13 @@ func Table(rows [][]string) string {
 		for i := range row {
 			row[i] = oneLine(row[i])
 		}
-		fmt.Fprintln(columns, strings.TrimRight(strings.Join(row, "\t"), "\t"))
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
 	}
 	_ = columns.Flush() // a strings.Builder takes everything
-	return text.String()
+	return trailingSpaces.ReplaceAllString(text.String(), "\n")
 }
+
+var trailingSpaces = regexp.MustCompile(` +\n`)
 
 // oneLine keeps users' text from moving the cursor or breaking a table.
 func oneLine(text string) string {
