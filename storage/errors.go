@@ -41,3 +41,15 @@ func (db *DB) explain(err error) error {
 	}
 	return fmt.Errorf("the database %s: %w; %s", db.path, err, remedy)
 }
+
+// asSource replaces the advice on --db, which does not fit a file that is only read.
+func asSource(path string, err error) error {
+	if errors.Is(err, ErrNoDatabase) {
+		return fmt.Errorf("%s is empty; copy it again from its machine", path)
+	}
+	cause, _, _ := strings.Cut(err.Error(), "; name another")
+	if cause == err.Error() {
+		return err
+	}
+	return fmt.Errorf("%s; copy it again from its machine", cause)
+}

@@ -49,6 +49,10 @@ func (db *DB) checkWhole() error {
 	if info, err := os.Stat(db.path); err != nil || info.Size() > checkedBytes {
 		return db.explain(err)
 	}
+	return db.quickCheck()
+}
+
+func (db *DB) quickCheck() error {
 	var verdict string
 	if err := db.one(nil, &verdict, "PRAGMA quick_check(1)"); err != nil || verdict == "ok" {
 		return err

@@ -58,6 +58,14 @@ func LoadOverview(storage goptuna.Storage, name string) (overview Overview, err 
 	return study.Overview(), nil
 }
 
+// DefinitionOf reads a study's definition from its system attributes. text is that as stored, or "" if there is none.
+func DefinitionOf(attributes map[string]string) (definition Definition, text string) {
+	if json.Unmarshal([]byte(attributes[definitionKey]), &definition) != nil {
+		return Definition{}, ""
+	}
+	return definition, attributes[definitionKey]
+}
+
 // Load reads a study, whether it is finished, running or was killed.
 func Load(storage goptuna.Storage, name string) (*Study, error) {
 	id, err := storage.GetStudyIDFromName(name)

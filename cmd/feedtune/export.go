@@ -13,6 +13,7 @@ import (
 	"github.com/feedtune/feedtune/internal/inplace"
 	"github.com/feedtune/feedtune/internal/redact"
 	"github.com/feedtune/feedtune/internal/textfile"
+	"github.com/feedtune/feedtune/internal/yamlfile"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -67,7 +68,7 @@ func newExport(g *globals) *cobra.Command {
 }
 
 func (g *globals) exportInto(cmd *cobra.Command, study *tuner.Study, path, at string) error {
-	before, err := textfile.ReadBytes(path, maxConfigBytes)
+	before, err := textfile.ReadBytes(path, yamlfile.MaxBytes)
 	if err != nil {
 		return fmt.Errorf("--into: %w", err)
 	}

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,17 +14,18 @@ import (
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
 )
 
-const paramFlag = "param"
+const paramFlag, setFlagName = "param", "set"
 
 // targetFlags are the flags of every command that measures something.
 type targetFlags struct {
-	options session.Options
-	params  []string
-	seed    uint64
-	verbose bool
+	options      session.Options
+	params, sets []string
+	seed         uint64
+	verbose      bool
 }
 
 func addTargetFlags(cmd *cobra.Command) *targetFlags {
@@ -35,6 +38,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
 	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
 	flags.StringArrayVar(&f.params, paramFlag, nil, "a further knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+	flags.StringArrayVar(&f.sets, setFlagName, nil, "give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
 	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
 	flags.Var((*span)(&f.options.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
 	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory", "end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
@@ -48,6 +52,9 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.StringArrayVar(&request.Cold, "cold", nil, "drop the files under `PATH` from the page cache before each probe (may be repeated)")
 	flags.Lookup("cold").NoOptDefVal = target.ColdData
 	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
+	addChoice(cmd, &request.Workload, "workload", "take a standard workload as the target", builtin.WorkloadNames()...)
+	flags.StringVar(&request.DataDir, "data-dir", "", "generate the workload's data under `DIR` (default $TMPDIR)")
+	flags.Var((*size)(&request.DataSize), "data-size", "generate this much of it (default 1GiB)")
 	flags.IntVar(&request.Ranks, "ranks", 0, "run a factory in `N` processes that share the machine")
 	flags.StringVar(&request.Loader, "loader", "", "tune this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)")
 	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil, "let a command's writes under `DIR` persist (may be repeated)")
@@ -74,6 +81,11 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 		return options, err
 	}
 	options.Request.Knobs = knobs
+	for _, pair := range f.sets {
+		name, _, _ := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		options.Request.Set = append(options.Request.Set, cmp.Or(torchSpells[name], name))
+	}
 	options.Request.Say = func(line string) { progress.Say("%s", line) }
 	switch dash := cmd.ArgsLenAtDash(); {
 	case dash < 0:
@@ -93,7 +105,7 @@ var (
 
 func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 	knobs := map[string]string{}
-	for _, param := range f.params {
+	for _, param := range slices.Concat(f.params, f.sets) {
 		name, values, paired := strings.Cut(param, "=")
 		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
 			return nil, fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)

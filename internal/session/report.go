@@ -49,7 +49,11 @@ func commandOf(study *tuner.Study) string {
 		words = append(words, request.Factory)
 	}
 	for _, knob := range slices.SortedFunc(maps.Keys(request.Knobs), probe.CompareKnobs) {
-		words = append(words, strings.Replace(target.FlagOf(knob), " ", "=", 1)+"="+request.Knobs[knob])
+		flag := strings.Replace(target.FlagOf(knob), " ", "=", 1)
+		if slices.Contains(request.Set, knob) {
+			flag = "--set=" + knob
+		}
+		words = append(words, flag+"="+request.Knobs[knob])
 	}
 	add := func(flag string, value any, usual any) {
 		if value != usual {
@@ -57,6 +61,9 @@ func commandOf(study *tuner.Study) string {
 		}
 	}
 	add("replay", request.Replay, "")
+	add("workload", request.Workload, "")
+	add("data-dir", request.DataDir, "")
+	add("data-size", request.DataSize, int64(0))
 	add("python", request.Python, "")
 	add("budget", study.Settings[budgetKey], "")
 	add("ranks", request.Ranks, 0)

@@ -163,10 +163,12 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
 		}
 		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
+		r.Workload = stored.Workload
 	}
 	if len(r.Knobs) == 0 {
-		r.Knobs = stored.Knobs
+		r.Knobs, r.Set = stored.Knobs, stored.Set
 	}
+	r.DataDir, r.DataSize = cmp.Or(r.DataDir, stored.DataDir), cmp.Or(r.DataSize, stored.DataSize)
 	if r.Cold == nil {
 		r.Cold = stored.Cold
 	}
@@ -221,6 +223,12 @@ func (o *Options) definition() (tuner.Definition, error) {
 		MaxRequests: o.MaxRequests,
 		Limits:      o.Limits,
 	}, err
+}
+
+// Validate finds what is wrong with the options before anything is started.
+func (o *Options) Validate() error {
+	_, err := o.definition()
+	return err
 }
 
 func (o *Options) open(ctx context.Context) (*target.Target, error) {

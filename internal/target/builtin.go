@@ -17,30 +17,20 @@ import (
 )
 
 func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
-	t.Defaults, t.ReadBuffer = builtin.Defaults(), true
-	if err := addBuiltinKnobs(t.Defaults, specs); err != nil {
-		return err
-	}
-	sources := request.Sources
-	if sources == nil {
+	if request.Sources == nil {
 		scratch, err := child.NewScratch()
 		if err != nil {
 			return err
 		}
 		t.Close = scratch.Close
-		if sources, err = builtin.Generate(scratch.Dir); err != nil {
+		if request.Sources, err = builtin.Generate(scratch.Dir); err != nil {
 			return err
 		}
 	}
-	loader, err := builtin.OpenContext(ctx, sources...)
+	loader, err := t.openSources(ctx, request, specs)
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return err
 	}
-	cold := request.Cold
-	if i := slices.Index(cold, ColdData); i >= 0 {
-		cold = slices.Concat(cold[:i], cold[i+1:], localFiles(loader.Dataset()))
-	}
-	t.Objective, t.Subject = live{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
 	ranges := builtinRanges(t.Host)
 	if loader.IsRemote() {
 		t.Defaults[probe.BufferSize] = stream.DefaultRemoteBufferSize
@@ -48,6 +38,24 @@ func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[str
 	}
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values { return ranges[knob] })
 	return nil
+}
+
+// openSources sets all but the space.
+func (t *Target) openSources(ctx context.Context, request Request, specs map[string]tuner.Spec) (*builtin.Objective, error) {
+	t.Defaults, t.ReadBuffer = builtin.Defaults(), true
+	if err := addBuiltinKnobs(t.Defaults, specs); err != nil {
+		return nil, err
+	}
+	loader, err := builtin.OpenContext(ctx, request.Sources...)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	cold := request.Cold
+	if i := slices.Index(cold, ColdData); i >= 0 {
+		cold = slices.Concat(cold[:i], cold[i+1:], localFiles(loader.Dataset()))
+	}
+	t.Objective, t.Subject = live{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
+	return loader, nil
 }
 
 func localFiles(dataset *stream.Dataset) (paths []string) {

@@ -19,8 +19,8 @@ import (
 )
 
 // A Request is a target as the user named it. It is stored with a study, so
-// that the study's name is enough to resume it. With no Factory, Data, Command
-// or Replay, the target is the built-in loader on generated images.
+// that the study's name is enough to resume it. With no Factory, Data, Command,
+// Workload or Replay, the target is the built-in loader on generated images.
 type Request struct {
 	Factory string `json:"factory,omitempty"`
 	// Sources is never stored. Data is the same with its secrets masked.
@@ -32,6 +32,12 @@ type Request struct {
 	Shown   []string `json:"command,omitempty"`
 	// Knobs holds the text of each knob's values.
 	Knobs map[string]string `json:"knobs,omitempty"`
+	// Set names the knobs whose one value holds for the baseline too.
+	Set []string `json:"set,omitempty"`
+	// A Workload generates DataSize bytes in DataDir.
+	Workload string `json:"workload,omitempty"`
+	DataDir  string `json:"data_dir,omitempty"`
+	DataSize int64  `json:"data_size,omitempty"`
 
 	Python          string `json:"python,omitempty"`
 	CountBy         string `json:"count_by,omitempty"`
@@ -91,15 +97,20 @@ func IsAddress(source string) bool { return strings.Contains(source, "://") }
 
 // IsNamed reports whether the user named a target at all.
 func (r Request) IsNamed() bool {
-	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Shown != nil || r.Replay != ""
+	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Shown != nil || r.Replay != "" || r.Workload != ""
 }
 
 // Resolve checks all that can be checked without starting anything, and makes paths absolute.
 func (r *Request) Resolve() error {
-	if _, err := r.specs(); err != nil {
+	specs, err := r.specs()
+	if err != nil {
 		return err
 	}
 	switch {
+	case slices.ContainsFunc(r.Set, func(knob string) bool { return len(specs[knob].Values()) != 1 }):
+		return errors.New("--set takes one value, without commas; --param takes several")
+	case r.Workload != "" && (r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""):
+		return errors.New("--workload is the target; leave out the other one")
 	case r.Replay != "" && (r.Factory != "" || r.Data != nil || r.Command != nil):
 		return errors.New("--replay is the target; leave out the other one")
 	case r.Replay != "" && r.Cold != nil:
@@ -116,7 +127,9 @@ func (r *Request) Resolve() error {
 		return errors.New("feedtune cannot know which files your code reads; name them, as in --cold=/data/train")
 	}
 	r.Shown = redact.Arguments(r.Command)
-	var err error
+	if r.Workload == "" { // a config file may hold them for other commands
+		r.DataDir, r.DataSize = "", 0
+	}
 	if r.Factory != "" {
 		if r.Factory, err = python.ResolveTarget(r.Factory); err != nil {
 			return err
@@ -131,6 +144,7 @@ func (r *Request) Resolve() error {
 		}
 	}
 	absolute(&r.Replay)
+	absolute(&r.DataDir)
 	for i := range r.Sources {
 		absolute(&r.Sources[i])
 	}
@@ -161,6 +175,8 @@ func (r Request) Name() string {
 		return strings.Join(words, " ")
 	case r.Replay != "":
 		return "replay of " + r.Replay
+	case r.Workload != "":
+		return strings.TrimSuffix("the workload "+r.Workload+" in "+r.DataDir, " in ")
 	case r.Data != nil:
 		return strings.Join(r.Data, " ")
 	}
@@ -178,6 +194,8 @@ func (r Request) ShortName() string {
 		source = filepath.Base(redact.Text(r.Command[max(0, script)]))
 	case r.Replay != "":
 		source = filepath.Base(r.Replay)
+	case r.Workload != "":
+		return r.Workload
 	case r.Data != nil:
 		source, _, _ = strings.Cut(filepath.Base(stream.Shown(r.Data[0])), "{")
 	default:

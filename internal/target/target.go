@@ -60,6 +60,8 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	switch {
 	case request.Factory != "":
 		err = t.openFactory(ctx, request, specs)
+	case request.Workload != "":
+		err = t.openWorkload(ctx, request, specs)
 	case request.Command == nil:
 		err = t.openBuiltin(ctx, request, specs)
 	case request.isProgram():
@@ -111,6 +113,9 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		} else {
 			return fmt.Errorf("the factory gives %s no default; add one, or pass %s", knob, FlagOf(knob))
 		}
+	}
+	for _, knob := range request.Set {
+		t.Defaults[knob] = specs[knob].First()
 	}
 	if len(t.Defaults) == 0 {
 		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, batch_size and buffer_size")

@@ -37,8 +37,8 @@ func Defaults() probe.Config {
 type Objective struct {
 	dataset *stream.Dataset
 	// largestRemote is the size of the largest remote file: 0 if there is none, and -1 if none is known.
-	largestRemote int64
-	hasLocal      bool
+	largestRemote     int64
+	hasLocal, isApart bool
 	// listing is the traffic of Open, which the first probe reports.
 	listing probe.Traffic
 }
@@ -113,7 +113,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 		seed++
 		options := OptionsOf(config, seed)
 		return func(yield func(int, error) bool) {
-			for batch, err := range o.dataset.Batches(stream.WithObserver(ctx, observer), options) {
+			for batch, err := range o.batches(stream.WithObserver(ctx, observer), options) {
 				if err == nil && samples == 0 {
 					o.describe(batch, options, recorder)
 				}

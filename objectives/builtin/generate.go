@@ -50,7 +50,7 @@ func writeShard(name string, random *rand.Rand) error {
 	for i := range imagesPerShard {
 		var picture bytes.Buffer
 		if err := errors.Join(
-			jpeg.Encode(&picture, noisyGradient(random), nil),
+			jpeg.Encode(&picture, noisyGradient(random, generatedSide), nil),
 			add(fmt.Sprintf("%04d.jpg", i), picture.Bytes()),
 			add(fmt.Sprintf("%04d.cls", i), []byte(strconv.Itoa(random.IntN(10)))),
 		); err != nil {
@@ -64,13 +64,13 @@ func writeShard(name string, random *rand.Rand) error {
 }
 
 // noisyGradient compresses about as well as a photograph does.
-func noisyGradient(random *rand.Rand) image.Image {
-	picture := image.NewRGBA(image.Rect(0, 0, generatedSide, generatedSide))
+func noisyGradient(random *rand.Rand, side int) image.Image {
+	picture := image.NewRGBA(image.Rect(0, 0, side, side))
 	tint := random.IntN(200)
-	for y := range generatedSide {
-		for x := range generatedSide {
+	for y := range side {
+		for x := range side {
 			grain := random.IntN(40)
-			picture.SetRGBA(x, y, color.RGBA{uint8(x*3/4 + grain), uint8(y*3/4 + grain), uint8(tint + grain), 255})
+			picture.SetRGBA(x, y, color.RGBA{uint8(x*192/side + grain), uint8(y*192/side + grain), uint8(tint + grain), 255})
 		}
 	}
 	return picture

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -50,6 +51,7 @@ func Detect(ctx context.Context) Info {
 		Threads:      map[string]string{},
 	}
 	info.Hostname, _ = os.Hostname()
+	info.Hostname = cmp.Or(os.Getenv("FEEDTUNE_NODE"), os.Getenv("SLURMD_NODENAME"), info.Hostname)
 	detectPlatform(&info)
 	info.applyCgroups(os.DirFS("/"))
 	info.applySlurm(os.Getenv)
