@@ -35,13 +35,18 @@ if [ "$(cat "$tools/conda/packages" 2>/dev/null)" != "$conda_packages" ]; then
   echo "$conda_packages" >"$tools/conda/packages"
 fi
 
-if ! command -v chromium >/dev/null; then
-  echo "== installing Debian's chromium"
-  as_root=()
+# from_debian FILE PACKAGE... installs the packages unless the file is there.
+from_debian() {
+  [ ! -e "$1" ] || return 0
+  shift
+  echo "== installing Debian's $*"
+  local as_root=()
   [ "$(id -u)" -eq 0 ] || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -qq -y --no-install-recommends chromium fonts-dejavu-core >/dev/null
-fi
+  DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+from_debian "$(command -v chromium)" chromium fonts-dejavu-core
+from_debian /usr/sbin/slurmctld slurm-wlm munge
 
 # with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
 with_turbojpeg() {

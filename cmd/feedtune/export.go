@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/export"
 	"github.com/feedtune/feedtune/internal/inplace"
 	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/textfile"
 	"github.com/feedtune/feedtune/internal/yamlfile"
+	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -22,16 +25,24 @@ func newExport(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [STUDY]",
 		Short: "Write a study's best configuration",
-		Long:  "Write a study's best configuration. The default is the latest study started from this folder, else the latest.",
+		Long:  "Write a study's best configuration. The default is the latest study started from this folder, else the latest. Among those of many machines it is the one that matches this hardware.",
 		Example: `  feedtune export --format yaml --out loader.yaml
   feedtune export photos --format torch     # for DataLoader(dataset, **json.load(file))
   feedtune export --into config.yaml --at data.loader`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: g.completeStudies,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			study, err := g.findStudy(arguments)
+			var study *tuner.Study
+			var note string
+			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
+				study, note, err = session.FindForHere(cmd.Context(), db, strings.Join(arguments, ""))
+				return err
+			})
 			if err != nil {
 				return err
+			}
+			if note != "" {
+				cmd.PrintErrln("warning:", note)
 			}
 			if into != "" && (out != "" || format != "") {
 				return errors.New("--into takes its format from the file, and writes there; leave out --out and --format")

@@ -15,6 +15,8 @@ import (
 
 func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }
 
+func TestSlowScriptsOnSlurm(t *testing.T) { runOnSlurm(t, "testdata/slow/slurm") }
+
 func TestTheREADMEsExamplesAsWritten(t *testing.T) {
 	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
 	runREADME(t, "", "stdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/csv"
-	"slices"
 	"strings"
 
 	"github.com/feedtune/feedtune/probe"
@@ -13,9 +12,11 @@ import (
 
 func asCSV(study *tuner.Study, _ string) (Result, error) {
 	knobs := study.Defaults.Names()
-	rows := [][]string{slices.Concat([]string{"trial", "phase", "state"}, knobs, []string{
-		"samples_per_second", "first_batch_seconds", "memory_bytes", "cores", "end_seconds", "failure", "ruled_out", "message",
-	})}
+	rows := [][]any{{"trial", "phase", "state"}}
+	for _, knob := range knobs {
+		rows[0] = append(rows[0], knob)
+	}
+	rows[0] = append(rows[0], "samples_per_second", "first_batch_seconds", "memory_bytes", "cores", "end_seconds", "failure", "ruled_out", "message")
 	for i, trial := range study.Trials {
 		values := []any{i + 1, trial.Phase, trial.State}
 		for _, knob := range knobs {
@@ -24,15 +25,22 @@ func asCSV(study *tuner.Study, _ string) (Result, error) {
 		failure := cmp.Or(trial.Error, &probe.Failure{})
 		values = append(values, measured(trial.Rate), measured(trial.FirstBatchSeconds), measured(trial.Resources.Memory.Used), measured(trial.Cores),
 			trial.EndSeconds, failure.Code, strings.TrimSpace(strings.Join(trial.OverLimit, " ")+" "+trial.Wrong), failure.Message)
-		row := make([]string, len(values))
-		for j, value := range values {
-			row[j] = cell(value)
+		rows = append(rows, values)
+	}
+	data, err := csvOf(rows)
+	return Result{Data: data}, err
+}
+
+func csvOf(rows [][]any) ([]byte, error) {
+	texts := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, value := range row {
+			texts[i] = append(texts[i], cell(value))
 		}
-		rows = append(rows, row)
 	}
 	var data bytes.Buffer
-	err := csv.NewWriter(&data).WriteAll(rows)
-	return Result{Data: data.Bytes()}, err
+	err := csv.NewWriter(&data).WriteAll(texts)
+	return data.Bytes(), err
 }
 
 // measured leaves a cell empty for a zero, which stands for no measurement.

@@ -3,7 +3,7 @@ package report
 
 import (
 	"bytes"
-	_ "embed" // for the template
+	"embed"
 	"fmt"
 	"html/template"
 	"maps"
@@ -15,10 +15,16 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-//go:embed report.html
-var source string
+//go:embed *.html
+var sources embed.FS
 
-var page = template.Must(template.New("report").Parse(source))
+var pages = template.Must(template.ParseFS(sources, "*.html"))
+
+func render(page string, data any) ([]byte, error) {
+	var text bytes.Buffer
+	err := pages.ExecuteTemplate(&text, page, data)
+	return text.Bytes(), err
+}
 
 // A Subject is a study with what its trials do not hold.
 type Subject struct {
@@ -40,11 +46,13 @@ type section struct {
 // HTML returns the report. Several studies stand side by side.
 func HTML(subjects []Subject) ([]byte, error) {
 	var data struct {
+		Title      string
 		Sections   []section
 		Comparison []chart
 	}
 	var bars []bar
 	for _, subject := range subjects {
+		data.Title = strings.TrimPrefix(data.Title+", "+subject.Name, ", ")
 		data.Sections = append(data.Sections, sectionOf(subject))
 		if subject.Best != nil {
 			bars = append(bars, bar{subject.Name, "answer", subject.Best})
@@ -53,9 +61,7 @@ func HTML(subjects []Subject) ([]byte, error) {
 	if len(bars) > 1 {
 		data.Comparison = []chart{intervals("The best of each study", bars)}
 	}
-	var text bytes.Buffer
-	err := page.Execute(&text, data)
-	return text.Bytes(), err
+	return render("report.html", data)
 }
 
 func sectionOf(subject Subject) section {

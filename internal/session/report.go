@@ -9,6 +9,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/report"
 	"github.com/feedtune/feedtune/internal/shell"
+	"github.com/feedtune/feedtune/internal/sweep"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
@@ -16,8 +17,16 @@ import (
 )
 
 // Report returns the HTML of the named studies, or of the one that Find gives for no name.
+// If that is one of a sweep or a merge, it is the table of them all.
 func Report(db *storage.DB, names []string) ([]byte, error) {
 	if len(names) == 0 {
+		if study, err := Find(db, ""); err == nil && sweep.IsOneOfMany(db, study.Name) {
+			table, err := sweep.Load(db, "")
+			if err != nil {
+				return nil, err
+			}
+			return report.Sweep(table)
+		}
 		names = []string{""}
 	}
 	var subjects []report.Subject

@@ -19,24 +19,27 @@ import (
 var ErrNotTuned = errors.New("this command has not been tuned from this folder on this hardware; " +
 	"run it with `feedtune run --tune`, or name a study with --study")
 
-// StudyOf returns the latest study with an answer for a command, from this folder, on like hardware.
+// StudyOf returns the latest study with an answer for a command, on like hardware: from
+// this folder, or else one that was merged, since another machine may have it elsewhere.
 func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Study, error) {
-	const furthestBack = 1000 // every kind of node in a cluster may have its own
 	folder, _ := os.Getwd()
-	names, err := db.LatestStudies(tuner.TargetKey, target.Request{Command: arguments}.Name(), furthestBack)
+	names, err := db.LatestStudies(tuner.TargetKey, target.Request{Command: arguments}.Name(), -1)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		study, err := tuner.Load(db, name)
-		if err != nil && !errors.Is(err, tuner.ErrNotStarted) {
-			return nil, err
+	study, err := bestMatch(db, names, machine, func(definition tuner.Definition, isMerged bool) int {
+		switch {
+		case definition.Folder == folder:
+			return 2
+		case isMerged:
+			return 1
 		}
-		if err == nil && study.Best != nil && study.Folder == folder && study.Host.Like(machine) {
-			return study, nil
-		}
+		return 0
+	})
+	if study == nil && err == nil {
+		err = ErrNotTuned
 	}
-	return nil, ErrNotTuned
+	return study, err
 }
 
 // A Job is a command with a study's answer applied.

@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/sweep"
 	"github.com/feedtune/feedtune/internal/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
@@ -89,6 +90,9 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 	defer opened.Close()
 	definition.Space, definition.Defaults, definition.Host = options.space(opened), opened.Defaults, opened.Host
 	definition.ReadBuffer = opened.ReadBuffer
+	if options.Request.Workload != "" {
+		definition.Settings[sweep.WorkloadKey] = options.Request.Workload
+	}
 	if definition.Ranks = opened.Ranks; opened.Script != nil {
 		found, _ := json.Marshal(opened.Script) // it came from JSON
 		definition.Settings[scriptKey] = string(found)

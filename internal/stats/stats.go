@@ -38,8 +38,15 @@ func DifferenceInterval(a, b []float64) Interval {
 func around(center, variance, freedom float64) Interval {
 	margin := math.Inf(1)
 	if freedom > 0 {
-		t := distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile((1 + Confidence) / 2)
-		margin = t * math.Sqrt(variance)
+		margin = Critical(1-Confidence, freedom) * math.Sqrt(variance)
 	}
 	return Interval{center, center - margin, center + margin}
+}
+
+// Critical returns the t beyond which chance lies with that risk, on both sides together.
+func Critical(risk, freedom float64) float64 {
+	if freedom > 1000 {
+		return distuv.UnitNormal.Quantile(1 - risk/2)
+	}
+	return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1 - risk/2)
 }
