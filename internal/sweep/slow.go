@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// falseAlarms is the share of healthy nodes that chance may flag, over all their cells.
-	falseAlarms = 0.002
+	// falseAlarms is the share of healthy nodes that chance may flag, over all their cells. It is far
+	// below what would be bearable, since a search that ends a little short makes the tail heavier than a normal one.
+	falseAlarms = 0.0005
 	// betweenRuns is the least spread of log(rate) between healthy runs, which their probes do not show.
 	betweenRuns = 0.02
 	// From leastForSpread nodes on, their own spread is known.

@@ -111,10 +111,10 @@ func rowOf(db *storage.DB, e entry) (*Row, error) {
 		return row, nil
 	}
 	study, err := tuner.Load(db, e.study)
-	if err != nil && !errors.Is(err, tuner.ErrNotStarted) {
+	if err != nil {
 		return nil, err
 	}
-	if err != nil || study.Best == nil {
+	if study.Best == nil {
 		row.State, row.Error = Failed, "the study has no answer"
 		return row, nil
 	}
