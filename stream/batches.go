@@ -41,6 +41,8 @@ type Options struct {
 	// Rank, from 0, takes its share of the samples among WorldSize passes with one Seed.
 	// The shares are whole files where there are enough, so their lengths may differ.
 	Rank, WorldSize int
+	// Only, if set, leaves out the other samples.
+	Only *Filter
 	// From resumes a pass. Only the samples of one shuffle buffer are read again,
 	// and the start of their row group or compressed shard.
 	From *Position

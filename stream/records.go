@@ -75,7 +75,7 @@ func (d *Dataset) records(ctx context.Context, from Cursor, options Options, tim
 			f := files[at.Shard]
 			err := readFile(ahead, f, at, func(r record) error {
 				r.file, r.at.Shard = f, at.Shard
-				if r.at.Record < at.Record || stride > 1 && (r.at.Record+at.Shard)%stride != options.Rank || yield(r, nil) {
+				if r.at.Record < at.Record || stride > 1 && (r.at.Record+at.Shard)%stride != options.Rank || !options.Only.keeps(r) || yield(r, nil) {
 					return nil
 				}
 				return errEnough

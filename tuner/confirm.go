@@ -43,6 +43,7 @@ func (r *run) confirm(ctx context.Context) error {
 		}
 		plan, fits := r.confirmPlan(c, toGo)
 		if fits {
+			r.yield()
 			plan.Fill = len(c.ofWinner) == 0 && plan.MaxWindow >= probe.UsualWindow
 			trial, err := r.measure(ctx, Trial{Config: config, Phase: PhaseConfirm, Repeats: c.repeats}, plan)
 			if err != nil {
@@ -58,6 +59,14 @@ func (r *run) confirm(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+func (r *run) yield() {
+	if r.options.Yield != nil {
+		began := r.now()
+		r.options.Yield()
+		r.paused += r.now() - began
+	}
 }
 
 func (r *run) finish() error {

@@ -86,6 +86,9 @@ type Options struct {
 	Elapsed time.Duration
 	// Progress, if set, is called before and after each probe.
 	Progress func(Progress)
+	// Yield, if set, is called before each probe of the confirmation, so that other studies
+	// can take their turn. The time that it takes is not counted.
+	Yield func()
 }
 
 // Progress describes a running study.

@@ -75,7 +75,9 @@ type run struct {
 	sampler   sampler
 	costs     costs
 
-	now func() time.Duration
+	// now leaves out paused, the time that was yielded.
+	now    func() time.Duration
+	paused time.Duration
 	// age is the study's age when the clock read 0.
 	age time.Duration
 	// deadline is 0 until the first batch starts the budget.
@@ -87,7 +89,9 @@ type run struct {
 }
 
 func newRun(objective probe.Objective, options Options, l ledger, study *Study) *run {
-	r := &run{objective: objective, options: options, ledger: l, study: study, now: probe.ClockOf(objective)}
+	r := &run{objective: objective, options: options, ledger: l, study: study}
+	clock := probe.ClockOf(objective)
+	r.now = func() time.Duration { return clock() - r.paused }
 	r.age = options.Elapsed - r.now()
 	if n := len(study.Trials); n > 0 {
 		r.age += seconds(study.Trials[n-1].EndSeconds)

@@ -116,7 +116,7 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 		knobs[name] = values
 	}
 	for _, knob := range probe.StandardKnobs() {
-		if flag := cmd.Flags().Lookup(strings.TrimPrefix(target.FlagOf(knob), "--")); flag.Changed {
+		if flag := cmd.Flags().Lookup(strings.TrimPrefix(target.FlagOf(knob), "--")); flag != nil && flag.Changed {
 			knobs[knob] = flag.Value.String()
 		}
 	}

@@ -14,7 +14,7 @@ func newReport(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "report [STUDY...]",
 		Short:             "Write studies as one offline HTML file, with plots",
-		Long:              "Write studies as one offline HTML file, with plots. The default is the latest study started from this folder, else the latest. If that is from a sweep or a merge, it is the table of them all.",
+		Long:              "Write studies as one offline HTML file, with plots. The default is the latest study started from this folder, else the latest. If that is from a comparison, a sweep or a merge, it is the table of them all, as it is for the name of a comparison or a sweep.",
 		Example:           "  feedtune report --out report.html\n  feedtune report laptop cluster --out both.html",
 		ValidArgsFunction: g.completeStudies,
 		RunE: func(cmd *cobra.Command, names []string) error {

@@ -20,6 +20,8 @@ type chart struct {
 	Lines          []line
 	Dots           []dot
 	Crosses        []dot
+	// Indent makes room for long labels on the left.
+	Indent float64
 }
 
 type box struct {

@@ -50,7 +50,7 @@ func Check(ctx context.Context, options Options, saveTo string) (check.Report, e
 	if options.Request.Command == nil {
 		settings.WithOneRank = func() (check.Subject, error) {
 			single := options.Request
-			single.Ranks, single.IsSecond = 0, true
+			single.Ranks = 0
 			opened, err := target.Open(ctx, single, options.StartTimeout)
 			if err != nil {
 				return nil, err

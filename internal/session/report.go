@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/compare"
 	"github.com/feedtune/feedtune/internal/report"
 	"github.com/feedtune/feedtune/internal/shell"
 	"github.com/feedtune/feedtune/internal/sweep"
@@ -17,16 +18,12 @@ import (
 )
 
 // Report returns the HTML of the named studies, or of the one that Find gives for no name.
-// If that is one of a sweep or a merge, it is the table of them all.
+// If that is one of a comparison, a sweep or a merge, it is the table of them all.
 func Report(db *storage.DB, names []string) ([]byte, error) {
+	if page, err := overview(db, names); page != nil || err != nil {
+		return page, err
+	}
 	if len(names) == 0 {
-		if study, err := Find(db, ""); err == nil && sweep.IsOneOfMany(db, study.Name) {
-			table, err := sweep.Load(db, "")
-			if err != nil {
-				return nil, err
-			}
-			return report.Sweep(table)
-		}
 		names = []string{""}
 	}
 	var subjects []report.Subject
@@ -45,6 +42,35 @@ func Report(db *storage.DB, names []string) ([]byte, error) {
 		subjects = append(subjects, subject)
 	}
 	return report.HTML(subjects)
+}
+
+// overview returns nil unless the one name, or else the latest study, is of a comparison or of many machines.
+func overview(db *storage.DB, names []string) ([]byte, error) {
+	name := strings.Join(names, "")
+	if _, err := db.GetStudyIDFromName(name); len(names) > 1 || err == nil {
+		return nil, nil
+	}
+	isOfMany := false
+	if name == "" {
+		study, err := Find(db, "")
+		if err != nil {
+			return nil, err
+		}
+		name, isOfMany = compare.RecordOf(db, study.Name).Comparison, sweep.IsOneOfMany(db, study.Name)
+	}
+	if rows, err := compare.Load(db, name); err != nil {
+		return nil, err
+	} else if len(rows) > 0 {
+		return report.Comparison(rows)
+	}
+	if cells, _ := db.LatestStudies(sweep.NameKey, name, 1); len(cells) == 0 && !isOfMany {
+		return nil, nil
+	}
+	table, err := sweep.Load(db, name)
+	if err != nil {
+		return nil, err
+	}
+	return report.Sweep(table)
 }
 
 // commandOf returns the command that would repeat a study, or "".

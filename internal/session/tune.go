@@ -52,6 +52,7 @@ type Options struct {
 	Starting func(target string)
 	Began    func(name string, definition tuner.Definition, resumed bool)
 	Progress func(tuner.Progress)
+	Yield    func()
 }
 
 // Tune runs or resumes a study. Like tuner.Tune, it may return a study with an error.
@@ -129,6 +130,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Soak:         options.Soak,
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
+		Yield:        options.Yield,
 	})
 }
 
@@ -167,7 +169,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
 		}
 		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
-		r.Workload = stored.Workload
+		r.Workload, r.LeastWorkers = stored.Workload, stored.LeastWorkers
 	}
 	if len(r.Knobs) == 0 {
 		r.Knobs, r.Set = stored.Knobs, stored.Set

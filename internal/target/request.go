@@ -43,6 +43,8 @@ type Request struct {
 	CountBy         string `json:"count_by,omitempty"`
 	SamplesPerBatch int    `json:"samples_per_batch,omitempty"`
 	Ranks           int    `json:"ranks,omitempty"`
+	// LeastWorkers keeps smaller counts out of a factory's space.
+	LeastWorkers int `json:"least_workers,omitempty"`
 	// These are for a Command.
 	Loader     string   `json:"loader,omitempty"`
 	Protection string   `json:"-"`
@@ -55,8 +57,6 @@ type Request struct {
 
 	// ForCheck lets the built-in loader have ranks, which are then read in turn.
 	ForCheck bool `json:"-"`
-	// IsSecond says that this process has another target open, which is no other study.
-	IsSecond bool `json:"-"`
 	// Output, if set, gets what the user's code prints.
 	Output io.Writer `json:"-"`
 	// Say gets lines for the user, while a Command is opened.

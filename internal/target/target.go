@@ -50,8 +50,9 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 		return openReplay(request.Replay, specs)
 	}
 	began := time.Now()
-	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: host.Announce()}
-	if t.presence.HasCompany() && !request.IsSecond {
+	presence, withdraw := announce()
+	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: presence}
+	if t.presence.HasCompany() {
 		request.Say("Warning: " + otherStudy.Message)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
@@ -72,7 +73,7 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	closeObjective := t.Close
 	t.Close = func() {
 		closeObjective()
-		t.presence.Close()
+		withdraw()
 	}
 	if err == nil {
 		err = t.Space.Validate()
@@ -122,6 +123,14 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	}
 	t.Ranks = request.Ranks
 	t.Space = spaceOf(t.Defaults, specs, t.defaultValues)
+	for i, knob := range t.Space {
+		if knob.Name == probe.Workers && request.LeastWorkers > 0 {
+			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool { return workers.(int) < request.LeastWorkers })
+			if len(t.Space[i].Values) == 0 {
+				return fmt.Errorf("it needs at least %d worker; allow that in --workers", request.LeastWorkers)
+			}
+		}
+	}
 	return nil
 }
 

@@ -14,6 +14,7 @@ from .channel import Message
 LIBRARIES = (
     "torch torchvision torchaudio torchdata numpy PIL cv2 pyarrow datasets webdataset litdata"
     " streaming deeplake ffcv tensorflow jax grain transformers lightning accelerate"
+    " squirrel nvidia.dali"
 )
 KNOB_ATTRIBUTES = {
     "workers": "num_workers",

@@ -46,7 +46,8 @@ def main() -> None:
         if command["op"] == "survey":
             run_survey(channel, build, command)
         else:
-            run_trial(Trial(channel, build, command, brake, sharding))
+            step = getattr(make_loader, "feedtune_step", None)
+            run_trial(Trial(channel, build, command, brake, sharding, step))
     sys.exit(0)
 
 

@@ -64,9 +64,11 @@ class Trial:
         command: Message,
         brake: Brake,
         sharding: ShardingWatch,
+        step: Callable[[Any], object] | None,
     ) -> None:
         self.channel, self.brake, self.sharding = channel, brake, sharding
         self.build = build
+        self.step = None if command.get("profile") else step  # it would pass for the loader's work
         self.command = command
         self.doing = "the factory"
         self.counter = Counter(None, command.get("count_by"), command.get("samples_per_batch"))
@@ -105,7 +107,7 @@ class Trial:
     def _time_batches(self) -> None:
         clock, count = time.perf_counter_ns, self.counter.count
         record, is_held = self.channel.batches.append, self.brake.held.is_set
-        step_ns, repeats = self.command["step_ns"], self.repeats
+        step, step_ns, repeats = self.step, self.command["step_ns"], self.repeats
         start = asked = clock()
         overslept = waited = samples = new_epoch = events = next_event = 0
         for epoch in itertools.count():
@@ -118,7 +120,10 @@ class Trial:
                 samples += size
                 if repeats.wanted and not epoch:
                     repeats.add(batch, size, self.counter)
-                if step_ns:
+                if step:
+                    step(batch)
+                    end = clock()
+                elif step_ns:
                     # Sleeps run over, so each one is shortened by the excess of the last.
                     due = step_ns - min(overslept, step_ns // 2)
                     time.sleep(due / 1e9)

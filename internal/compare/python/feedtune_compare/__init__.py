@@ -1,0 +1,1 @@
+"""What the adapters of `feedtune compare` share."""

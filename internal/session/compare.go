@@ -1,0 +1,195 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/compare"
+	"github.com/feedtune/feedtune/internal/dataset"
+	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/sweep"
+	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// The defaults of a comparison. The budget is each library's.
+const (
+	CompareBudget    = 30 * time.Second
+	CompareBatchSize = 64
+)
+
+// A Comparison is what a user may say to compare.
+type Comparison struct {
+	Name                   string
+	Libraries, Pythons     []string
+	Install                bool
+	Dataset, From, DataDir string
+	Samples                int
+	Conditions             compare.Conditions
+	// Tune holds what every library's study shares.
+	Tune Options
+	Say  func(format string, arguments ...any)
+}
+
+// List finds each library's Python, after building it if that was asked for.
+func (c Comparison) List(ctx context.Context) ([]*compare.Library, error) {
+	libraries, err := compare.Libraries(c.Libraries)
+	if err != nil {
+		return nil, err
+	}
+	pythons, err := compare.NewPythons(c.Pythons, libraries)
+	uv := ""
+	if c.Install && err == nil {
+		uv, err = pythons.FindUV()
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range libraries {
+		if c.Install && len(c.Conditions.Lacked(l)) == 0 {
+			if err := pythons.Install(ctx, uv, l, c.Say); err != nil {
+				l.Missing = err.Error()
+				continue
+			}
+		}
+		pythons.Locate(ctx, l, c.Conditions)
+	}
+	return libraries, ctx.Err()
+}
+
+// Run tunes each library. It may return rows with an error.
+func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, error) {
+	workspace, err := c.workspace()
+	if err != nil {
+		return nil, err
+	}
+	libraries, err := c.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	able := slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return c.obstacle(l) != "" })
+	defer workspace.Close()
+	if err := workspace.Open(ctx, c.DataDir, able); err != nil {
+		return nil, err
+	}
+	if c.Name, err = c.name(db, workspace); err != nil {
+		return nil, err
+	}
+	c.Tune.Budget, c.Tune.Seed = cmp.Or(c.Tune.Budget, CompareBudget), new(seedOr(c.Tune.Seed))
+	c.Say("Comparison %s: %d of %d libraries can run, for at most %s each. %s", c.Name, len(able), len(libraries), c.Tune.Budget, workspace)
+	if len(able) > 0 {
+		if err := workspace.WriteSamples(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var studies []iter.Seq[error]
+	for _, l := range libraries {
+		record := compare.Record{Library: l.Name, Comparison: c.Name, Conditions: workspace.String(), Error: c.obstacle(l)}
+		if record.Error == "" {
+			if factory, err := prepare(ctx, workspace, l, &record); err != nil {
+				record.Error = redact.Text(err.Error())
+			} else {
+				studies = append(studies, c.study(ctx, db, l, factory, record))
+			}
+		}
+		if err := cmp.Or(ctx.Err(), record.Store(db)); err != nil {
+			return nil, err
+		}
+	}
+	err = inTurns(studies)
+	rows, loadErr := compare.Load(db, c.Name)
+	if err = cmp.Or(ctx.Err(), err, loadErr); err == nil && rows[0].Best == nil {
+		err = errors.New("no library has an answer")
+	}
+	return rows, err
+}
+
+// workspace refuses what is wrong before any long work.
+func (c *Comparison) workspace() (*compare.Workspace, error) {
+	_, err := compare.Libraries(c.Libraries)
+	if err := cmp.Or(err, c.Conditions.Complete(), sweep.CheckName(c.Name), c.Tune.Validate()); err != nil {
+		return nil, err
+	}
+	if c.Conditions.Ranks > target.MaxRanks {
+		return nil, fmt.Errorf("--ranks takes 1 to %d", target.MaxRanks)
+	}
+	knobs := c.Tune.Request.Knobs
+	knobs[probe.BatchSize] = cmp.Or(knobs[probe.BatchSize], fmt.Sprint(CompareBatchSize))
+	sizes, _ := tuner.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it
+	data, err := dataset.Open(c.Dataset, c.From, c.Samples)
+	return &compare.Workspace{Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say, Output: c.Tune.Request.Output}, err
+}
+
+func (c Comparison) name(db *storage.DB, workspace *compare.Workspace) (string, error) {
+	stem := "compare-" + time.Now().Format("20060102-150405")
+	for name, n := cmp.Or(c.Name, stem), 2; ; name, n = fmt.Sprint(stem, "-", n), n+1 {
+		rows, err := compare.Load(db, name)
+		switch {
+		case err != nil || len(rows) == 0 || c.Name != "" && rows[0].Conditions == workspace.String():
+			return name, err
+		case c.Name != "":
+			return "", fmt.Errorf("the comparison %s was of %s; repeat that, or choose another --name", name, rows[0].Conditions)
+		}
+	}
+}
+
+// obstacle returns why a library cannot run, or "".
+func (c Comparison) obstacle(l *compare.Library) string {
+	if lacked := c.Conditions.Lacked(l); len(lacked) > 0 {
+		return fmt.Sprintf("it has no mode %s; it has %s", strings.Join(lacked, " or "), strings.Join(l.Modes, ", "))
+	}
+	return l.Missing
+}
+
+func prepare(ctx context.Context, workspace *compare.Workspace, l *compare.Library, record *compare.Record) (factory string, err error) {
+	if record.Conversion, err = workspace.Convert(ctx, l); err != nil {
+		return "", err
+	}
+	return workspace.Factory(ctx, l)
+}
+
+// study tunes one library, and yields before each of its final probes. Only an error of the database is yielded.
+func (c Comparison) study(ctx context.Context, db *storage.DB, l *compare.Library, factory string, record compare.Record) iter.Seq[error] {
+	options := c.Tune
+	options.Study, options.Step, options.NoHistory = record.StudyName(), c.Conditions.Step, true
+	options.Starting = func(string) { c.Say("Starting %s", l.Name) }
+	r := &options.Request
+	r.Factory, r.Python, r.Ranks, r.LeastWorkers, r.CountBy, r.Knobs = factory, l.Python, c.Conditions.Ranks, l.LeastWorkers, "1", maps.Clone(r.Knobs)
+	return func(yield func(error) bool) {
+		options.Yield = func() { yield(nil) } // inTurns never stops early
+		if ctx.Err() != nil {
+			return
+		}
+		if _, err := Tune(ctx, db, options); err != nil && ctx.Err() == nil {
+			record.Error = redact.Text(err.Error())
+			yield(record.Store(db))
+		}
+	}
+}
+
+// inTurns advances one sequence at a time, round after round, until all have ended.
+func inTurns(sequences []iter.Seq[error]) (err error) {
+	var waiting []func() (error, bool)
+	for _, sequence := range sequences {
+		next, stop := iter.Pull(sequence)
+		defer stop()
+		waiting = append(waiting, next)
+	}
+	for len(waiting) > 0 {
+		next := waiting[0]
+		failure, goesOn := next()
+		if waiting, err = waiting[1:], cmp.Or(err, failure); goesOn {
+			waiting = append(waiting, next)
+		}
+	}
+	return err
+}
