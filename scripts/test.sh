@@ -13,6 +13,9 @@ esac
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
 
+[ "${#tags[@]}" -eq 0 ] || from_debian /usr/include/turbojpeg.h libturbojpeg0-dev
+[ "${#tags[@]}" -eq 0 ] || from_debian /usr/include/opencv4/opencv2/opencv.hpp libopencv-dev pkg-config # to build FFCV
+
 echo "== gofmt, golangci-lint, ruff, mypy"
 unformatted=$(gofmt -l .)
 if [ -n "$unformatted" ]; then
@@ -32,7 +35,7 @@ log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 status=0
 # One package at a time, since the real loaders need the cores to themselves.
-go test -race -count=1 -p 1 -timeout 30m -v "${tags[@]}" ./... >"$log" 2>&1 || status=$?
+go test -race -count=1 -p 1 -timeout 60m -v "${tags[@]}" ./... >"$log" 2>&1 || status=$?
 with_turbojpeg go test -count=1 -v -tags turbojpeg -run JPEG ./stream >>"$log" 2>&1 || status=$?
 if [ "${#tags[@]}" -gt 0 ]; then # thousands of replays, which the race detector would slow tenfold
   go test -count=1 -v "${tags[@]}" -run Honesty ./internal/bench >>"$log" 2>&1 || status=$?

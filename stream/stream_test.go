@@ -205,3 +205,18 @@ func TestBadDataIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAFilterSparesTheOthersTheirDecoding(t *testing.T) {
+	dataset, err := Open(folder(t, map[string][]byte{"a.tar": shard("1.cls", "7", "1.txt", "kept", "2.cls", "8", "2.jpg", "no image")}),
+		filepath.Join(folder(t, map[string][]byte{"b.jsonl": []byte(`{"cls": 8}` + "\n" + `{"cls": 7, "txt": "kept"}`)}), "b.jsonl"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for batch, err := range dataset.Batches(t.Context(), Options{Only: &Filter{"cls", []string{"7"}}}) {
+		if err != nil || len(batch) != 2 || string(batch[0].Fields["txt"]) != "kept" || string(batch[1].Fields["txt"]) != "kept" {
+			t.Errorf("%+v, %v", batch, err)
+		}
+		return
+	}
+	t.Error("nothing arrived")
+}

@@ -304,3 +304,20 @@ func TestEverySamplerDrawsBothEndsOfEveryKnob(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeThatIsYieldedIsNotTheStudys(t *testing.T) {
+	run := func(pause time.Duration) (study *tuner.Study, yields int) {
+		loader := &simulate.Loader{Noise: 0.03, Load: simulate.PerSample(10 * time.Millisecond)}
+		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: 20 * time.Second, Yield: func() { yields++; loader.Sleep(pause) },
+			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4}}}, Host: host.Info{Cores: 4}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return study, yields
+	}
+	plain, _ := run(0)
+	paused, yields := run(time.Hour)
+	if !paused.Finished || paused.Seconds != plain.Seconds || yields != paused.Best.Probes+paused.Baseline.Probes {
+		t.Errorf("%v s against %v s, with %d yields", paused.Seconds, plain.Seconds, yields)
+	}
+}

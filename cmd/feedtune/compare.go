@@ -53,6 +53,7 @@ func newCompare(g *globals) *cobra.Command {
 	flags.StringSliceVar(&conditions.Classes, "classes", nil, "filter: the `NAMES` or numbers to keep (default: the first two)")
 	flags.IntVar(&conditions.Ranks, "ranks", 0, "ranks: run `N` processes (default 2)")
 	flags.Var((*span)(&conditions.Step), "step", "emulate a training step of this length, in place of the mode model")
+	flags.BoolVar(&conditions.Cold, "cold", false, "drop each library's data from the page cache before its probes")
 	flags.String("workers", "", "worker `COUNTS` for every library: 8 pins, 2,4,8 lists, 1..32 is a range")
 	flags.String("prefetch", "", "prefetch `COUNTS` for every library")
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch (default 64)")

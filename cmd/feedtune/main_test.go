@@ -43,6 +43,8 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:9/hub")
 			env.Setenv("SLURM_CONF", os.Getenv("FEEDTUNE_TEST_SLURM"))
+			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+			env.Setenv("ENVIRONMENTS", filepath.Join(testenv.Tool(t, "."), "environments"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

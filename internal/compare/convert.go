@@ -54,7 +54,8 @@ func (w *Workspace) copyDir(l *Library) string {
 	return filepath.Join(w.dir, fmt.Sprintf("%s-%.4x", l.Name, sha256.Sum256(append(source, l.code...))))
 }
 
-func (w *Workspace) dataDir(l *Library) string {
+// DataDir returns the folder that a library reads.
+func (w *Workspace) DataDir(l *Library) string {
 	if l.writes() {
 		return w.copyDir(l)
 	}
@@ -64,7 +65,7 @@ func (w *Workspace) dataDir(l *Library) string {
 // converted reads the record that is written once a copy is whole.
 func (w *Workspace) converted(l *Library) (c Conversion, done bool) {
 	text, err := os.ReadFile(w.copyDir(l) + ".json")
-	_, missing := os.Stat(w.dataDir(l))
+	_, missing := os.Stat(w.DataDir(l))
 	done = errors.Join(err, missing, json.Unmarshal(text, &c)) == nil
 	c.Cached = true
 	return c, done

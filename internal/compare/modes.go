@@ -43,6 +43,8 @@ type Conditions struct {
 	Classes []string
 	Ranks   int
 	Step    time.Duration
+	// Cold drops a library's data from the page cache before each of its probes.
+	Cold bool
 	// Side is 0 for the dataset's usual one.
 	Side int
 }
@@ -99,5 +101,6 @@ func (c Conditions) String() string {
 	add(len(c.Classes) > 0, "the classes %s", strings.Join(c.Classes, " and "))
 	add(c.Ranks > 1, "%d ranks", c.Ranks)
 	add(c.Step > 0, "a step of %s", c.Step)
+	add(c.Cold, "a %s page cache", "cold")
 	return strings.Join(words, ", ")
 }

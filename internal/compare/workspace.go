@@ -151,7 +151,7 @@ func (w *Workspace) writeCode(l *Library) (string, error) {
 
 // Factory writes an ordinary factory for a library that has been converted, and returns it as a target.
 func (w *Workspace) Factory(ctx context.Context, l *Library) (string, error) {
-	location, err := w.publish(ctx, w.dataDir(l))
+	location, err := w.publish(ctx, w.DataDir(l))
 	if err != nil {
 		return "", err
 	}

@@ -51,6 +51,25 @@ func subject(t testing.TB, name, sampler string, budget time.Duration) Subject {
 	return Subject{Study: study, Command: "feedtune tune " + markup, OfBest: m.Batches}
 }
 
+func saved(t *testing.T, text []byte, err error) string {
+	path := filepath.Join(t.TempDir(), "report.html")
+	if err := errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func browser(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
+		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	return ctx
+}
+
 type sight struct {
 	Ran, Overflows, SideBySide bool
 	Name, Traceback, Page      string
@@ -60,17 +79,7 @@ type sight struct {
 
 func TestInABrowser(t *testing.T) {
 	text, err := HTML([]Subject{subject(t, markup, tuner.SamplerRandom, 30*time.Second), subject(t, "second", tuner.SamplerRandom, 15*time.Second)})
-	path := filepath.Join(t.TempDir(), "report.html")
-	if err := errors.Join(err, os.WriteFile(path, text, 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
-		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
-	defer cancel()
-	ctx, cancel = chromedp.NewContext(ctx)
-	defer cancel()
+	ctx, path := browser(t), saved(t, text, err)
 	const look = `({
 		Ran: document.title == 'ran' || !!document.querySelector('img, #injected, script'),
 		Name: document.querySelector('h2').textContent, Traceback: document.querySelector('pre').textContent,

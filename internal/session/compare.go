@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -98,7 +97,7 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 			if factory, err := prepare(ctx, workspace, l, &record); err != nil {
 				record.Error = redact.Text(err.Error())
 			} else {
-				studies = append(studies, c.study(ctx, db, l, factory, record))
+				studies = append(studies, studyOf(ctx, db, c.optionsOf(l, factory, workspace), record))
 			}
 		}
 		if err := cmp.Or(ctx.Err(), record.Store(db)); err != nil {
@@ -157,13 +156,21 @@ func prepare(ctx context.Context, workspace *compare.Workspace, l *compare.Libra
 	return workspace.Factory(ctx, l)
 }
 
-// study tunes one library, and yields before each of its final probes. Only an error of the database is yielded.
-func (c Comparison) study(ctx context.Context, db *storage.DB, l *compare.Library, factory string, record compare.Record) iter.Seq[error] {
+func (c Comparison) optionsOf(l *compare.Library, factory string, workspace *compare.Workspace) Options {
 	options := c.Tune
-	options.Study, options.Step, options.NoHistory = record.StudyName(), c.Conditions.Step, true
-	options.Starting = func(string) { c.Say("Starting %s", l.Name) }
+	options.Step, options.NoHistory, options.Starting = c.Conditions.Step, true, func(string) { c.Say("Starting %s", l.Name) }
 	r := &options.Request
-	r.Factory, r.Python, r.Ranks, r.LeastWorkers, r.CountBy, r.Knobs = factory, l.Python, c.Conditions.Ranks, l.LeastWorkers, "1", maps.Clone(r.Knobs)
+	r.Factory, r.Python, r.Ranks, r.LeastWorkers = factory, l.Python, c.Conditions.Ranks, l.LeastWorkers
+	r.CountBy = "1" // the labels
+	if c.Conditions.Cold {
+		r.Cold = []string{workspace.DataDir(l)}
+	}
+	return options
+}
+
+// studyOf tunes one library, and yields before each of its final probes. Only an error of the database is yielded.
+func studyOf(ctx context.Context, db *storage.DB, options Options, record compare.Record) iter.Seq[error] {
+	options.Study = record.StudyName()
 	return func(yield func(error) bool) {
 		options.Yield = func() { yield(nil) } // inTurns never stops early
 		if ctx.Err() != nil {

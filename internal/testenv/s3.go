@@ -58,7 +58,8 @@ func StartS3(t testing.TB, bucket string) S3 {
 	s := S3{fmt.Sprint("http://127.0.0.1:", port)}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
-			t.Setenv(name, "")
+			t.Setenv(name, "") // which brings it back afterwards
+			_ = os.Unsetenv(name)
 		}
 	}
 	for name, value := range map[string]string{

@@ -70,6 +70,7 @@ func ComparisonRows(rows []compare.Row) [][]string {
 
 // ComparisonFindings says why a library has no answer, and names the warnings of the others.
 func ComparisonFindings(rows []compare.Row) (lines []string) {
+	caches := map[string]bool{}
 	for _, r := range rows {
 		var codes []string
 		for _, warning := range r.Warnings {
@@ -80,6 +81,12 @@ func ComparisonFindings(rows []compare.Row) (lines []string) {
 		} else if codes != nil {
 			lines = append(lines, fmt.Sprintf("%s has warnings (%s); `feedtune show %s` explains them.", r.Library, strings.Join(codes, ", "), shell.Quote(r.Name)))
 		}
+		if r.Best != nil {
+			caches[r.Best.Cache] = true
+		}
+	}
+	if caches["warm"] && caches["cold"] {
+		lines = append(lines, "Some libraries read from the page cache and others from storage; --cold makes that even.")
 	}
 	return lines
 }

@@ -65,7 +65,9 @@ def is_stream(loader: Any) -> bool | None:
 
 def _shards_of(loader: Any) -> int:
     """How many workers of this rank a stream has work for, or 0 if that is not known."""
-    loader = (getattr(loader, "pipeline", None) or [loader])[0]  # a WebLoader wraps a DataLoader
+    stages = getattr(loader, "pipeline", None)
+    if isinstance(stages, list) and stages:  # a WebLoader wraps a DataLoader
+        loader = stages[0]
     if not is_stream(loader):
         return 0
     stages = getattr(loader.dataset, "pipeline", None)

@@ -8,14 +8,19 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
 import litdata
-from litdata.streaming import Cache
+from litdata.streaming import Cache, downloader
 
 from feedtune_compare.data import Data
 from feedtune_compare.source import Source
+
+if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+    # Its client refuses such an endpoint, and has no public option for it.
+    getattr(downloader, "_OBSTORE_CLIENT_OPTIONS", {})["allow_http"] = True
 
 
 def write(source: Source, folder: Path) -> None:
