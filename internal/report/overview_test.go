@@ -17,7 +17,7 @@ import (
 )
 
 func TestOverviewsInABrowser(t *testing.T) {
-	study := subject(t, markup, tuner.SamplerRandom, 15*time.Second).Study
+	study := subject(t, markup, 15*time.Second).Study
 	table := &sweep.Table{Sweep: markup, Kinds: []sweep.Kind{{Name: "A", Nodes: []string{"n1", markup}, Cells: []sweep.KindCell{{Cell: markup, Rate: study.Best.Rate, Config: study.Best.Config}}}},
 		Rows: []*sweep.Row{{Node: "n1", Kind: "A", Cell: markup, Best: study.Best}, {Node: markup, Kind: "A", Cell: markup, Best: study.Baseline, Slow: true, Cause: markup}}}
 	ofSweep, sweepErr := Sweep(table)

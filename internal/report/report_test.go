@@ -24,7 +24,7 @@ var screenshots = flag.String("screenshots", "", "keep the browser's screenshots
 
 const markup = `<img src=x onerror="document.title='ran'"></pre></svg><b id=injected>`
 
-func subject(t testing.TB, name, sampler string, budget time.Duration) Subject {
+func subject(t testing.TB, name string, budget time.Duration) Subject {
 	loader := &simulate.Loader{
 		Start: 50 * time.Millisecond, Noise: 0.04, Jitter: 0.1, Load: simulate.PerSample(2 * time.Millisecond),
 		Fail: func(c probe.Config) error {
@@ -43,7 +43,7 @@ func subject(t testing.TB, name, sampler string, budget time.Duration) Subject {
 		space = append(space, tuner.Knob{Name: knob[0], Values: spec.Values()})
 	}
 	space = append(space, tuner.Knob{Name: "mode", Values: probe.Values{"plain", markup}})
-	study, err := tuner.Tune(t.Context(), loader, tuner.Options{Name: name, Budget: budget, Definition: tuner.Definition{Space: space, Sampler: sampler, Host: host.Info{Cores: 16}}})
+	study, err := tuner.Tune(t.Context(), loader, tuner.Options{Name: name, Budget: budget, Definition: tuner.Definition{Space: space, Sampler: tuner.SamplerRandom, Host: host.Info{Cores: 16}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +78,7 @@ type sight struct {
 }
 
 func TestInABrowser(t *testing.T) {
-	text, err := HTML([]Subject{subject(t, markup, tuner.SamplerRandom, 30*time.Second), subject(t, "second", tuner.SamplerRandom, 15*time.Second)})
+	text, err := HTML([]Subject{subject(t, markup, 30*time.Second), subject(t, "second", 15*time.Second)})
 	ctx, path := browser(t), saved(t, text, err)
 	const look = `({
 		Ran: document.title == 'ran' || !!document.querySelector('img, #injected, script'),
@@ -116,7 +116,7 @@ func TestInABrowser(t *testing.T) {
 }
 
 func BenchmarkAReportOfTwoThousandTrials(b *testing.B) {
-	large := subject(b, "large", tuner.SamplerRandom, 30*time.Minute)
+	large := subject(b, "large", 30*time.Minute)
 	if len(large.Trials) < 2000 {
 		b.Fatalf("there are only %d trials", len(large.Trials))
 	}
