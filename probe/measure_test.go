@@ -253,3 +253,11 @@ func TestRepeatStaysInsideItsBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestAProbeWithoutCPUTimeDoesNotLowerTheMean(t *testing.T) {
+	probes := []probe.Measurement{{Rate: 10}, {Rate: 10}}
+	probes[0].Cores = 2
+	if cores := probe.Summarize(nil, probes).Cores; cores != 2 {
+		t.Errorf("%v cores", cores)
+	}
+}

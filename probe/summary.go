@@ -42,11 +42,13 @@ func Summarize(config Config, probes []Measurement) Summary {
 	n := float64(len(probes))
 	s := Summary{Config: config, Probes: len(probes)}
 	var reads host.Usage
-	epochSamples, filling := 0, 0.0
+	epochSamples, filling, metered := 0, 0.0, 0.0
 	for _, m := range probes {
 		s.FirstBatchSeconds += m.FirstBatchSeconds / n
 		s.WaitShare += m.WaitShare / n
-		s.Cores += m.Cores / n
+		if m.Cores > 0 { // a probe that the time limit ends has none
+			s.Cores, metered = s.Cores+m.Cores, metered+1
+		}
 		s.FactorySeconds += m.FactorySeconds / n
 		s.Effective, s.Resources = m.Effective, s.Resources.Peak(m.Resources)
 		s.Traffic, s.LongestStallSeconds = s.Traffic.Add(m.Traffic), max(s.LongestStallSeconds, m.LongestStallSeconds)
@@ -58,6 +60,7 @@ func Summarize(config Config, probes []Measurement) Summary {
 			filling++
 		}
 	}
+	s.Cores /= max(1, metered)
 	// A slow phase in a minority of the probes is a hiccup, not a buffer that fills.
 	if s.FillingRate /= max(1, filling); filling <= n/2 {
 		s.FillingRate = 0

@@ -45,10 +45,11 @@ func (r *run) giveUpAfter(config probe.Config) time.Duration {
 	return seconds(allowed)
 }
 
-// searchTimeLeft keeps back what the confirmation will need.
+// searchTimeLeft keeps back what the confirmation will need, but not from the search's first
+// probe: with slow batches, a baseline that is measured three times would be all that the budget buys.
 func (r *run) searchTimeLeft() time.Duration {
 	leader := r.leader()
-	if leader == nil {
+	if leader == nil || !slices.ContainsFunc(r.study.Trials, func(t Trial) bool { return t.Phase == PhaseSearch }) {
 		return r.left() - r.options.Budget/20
 	}
 	return r.left() - r.confirmationReserve(leader)

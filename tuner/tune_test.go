@@ -321,3 +321,17 @@ func TestTimeThatIsYieldedIsNotTheStudys(t *testing.T) {
 		t.Errorf("%v s against %v s, with %d yields", paused.Seconds, plain.Seconds, yields)
 	}
 }
+
+func TestSlowBatchesStillGetASearchOrAWarning(t *testing.T) {
+	for budget := 8 * time.Second; budget <= 40*time.Second; budget += 2 * time.Second {
+		loader := &simulate.Loader{Load: simulate.PerSample(2200 * time.Millisecond), Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.05} }}
+		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: budget,
+			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4, 8, 16}}}, Host: host.Info{Cores: 2}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if study.Best.Config.InProcess() && (budget >= 20*time.Second || len(study.Warnings) == 0) {
+			t.Errorf("with %s it keeps the baseline: %v", budget, study.Warnings)
+		}
+	}
+}

@@ -35,6 +35,10 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 		list.add("unconfirmed", "the winner has not been measured afresh, so its rate may be a lucky one; "+
 			"to finish, run tune again with this study's name in --study")
 	}
+	hasChoice := slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 })
+	if hasChoice && confirmed && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Equal(s.Defaults) }) {
+		list.add("unsearched", "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
+	}
 	s.warnOfTrainingChanges(&list)
 	s.warnFromProbes(&list, confirmed)
 	s.warnOfOtherJobs(&list)

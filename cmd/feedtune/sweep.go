@@ -109,12 +109,9 @@ func (f *sweepFlags) run(cmd *cobra.Command, g *globals, file string) error {
 		}
 		return g.print(cmd, map[string]string{"manifests": string(manifests)}, string(manifests))
 	}
-	var earlier *sweep.Table
-	if f.against != "" {
-		var err error
-		if earlier, err = session.TableOf(f.against); err != nil {
-			return fmt.Errorf("--against: %w", err)
-		}
+	earlier, err := f.earlier()
+	if err != nil {
+		return err
 	}
 	result, err := f.measure(cmd, g)
 	if result.Table != nil && earlier != nil {
@@ -131,6 +128,21 @@ func (f *sweepFlags) run(cmd *cobra.Command, g *globals, file string) error {
 		cmd.PrintErrln(line)
 	}
 	return err
+}
+
+// earlier returns the table of --against, or nil.
+func (f *sweepFlags) earlier() (*sweep.Table, error) {
+	if f.against == "" {
+		return nil, nil
+	}
+	table, err := session.TableOf(f.against)
+	if err != nil {
+		return nil, fmt.Errorf("--against: %w", err)
+	}
+	if f.show || f.collect || f.slurm && f.sweep.Name != "" { // the plan may be a stored one
+		return table, nil
+	}
+	return table, table.CheckComparable(f.sweep.Plan)
 }
 
 func (f *sweepFlags) measure(cmd *cobra.Command, g *globals) (result session.SweepResult, err error) {

@@ -71,15 +71,12 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 	if err != nil {
 		return nil, err
 	}
-	libraries, err := c.List(ctx)
+	defer workspace.Close()
+	libraries, err := c.openAndInstall(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
 	able := slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return c.obstacle(l) != "" })
-	defer workspace.Close()
-	if err := workspace.Open(ctx, c.DataDir, able); err != nil {
-		return nil, err
-	}
 	if c.Name, err = c.name(db, workspace); err != nil {
 		return nil, err
 	}
@@ -126,6 +123,21 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 	sizes, _ := tuner.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it
 	data, err := dataset.Open(c.Dataset, c.From, c.Samples)
 	return &compare.Workspace{Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say, Output: c.Tune.Request.Output}, err
+}
+
+// openAndInstall checks for room before the installation, which is long.
+func (c Comparison) openAndInstall(ctx context.Context, workspace *compare.Workspace) ([]*compare.Library, error) {
+	asItIs := c
+	asItIs.Install = false
+	libraries, err := asItIs.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	expected := slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return len(c.Conditions.Lacked(l)) > 0 || !l.Installed && !c.Install })
+	if err := workspace.Open(ctx, c.DataDir, expected); err != nil || !c.Install {
+		return libraries, err
+	}
+	return c.List(ctx)
 }
 
 func (c Comparison) name(db *storage.DB, workspace *compare.Workspace) (string, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/c-bata/goptuna"
 
+	"github.com/feedtune/feedtune/internal/sweep"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -43,7 +44,7 @@ func Find(db *storage.DB, name string) (*tuner.Study, error) {
 	}
 	folder, _ := os.Getwd() // without one, the latest of all will do
 	for _, key := range []string{tuner.FolderKey, ""} {
-		names, err := db.LatestStudies(key, folder, lookBack)
+		names, err := db.LatestStudies(key, folder, lookBack+sweep.MaxCells) // a sweep names its cells before they begin
 		if err != nil {
 			return nil, err
 		}

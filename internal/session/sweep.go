@@ -99,11 +99,10 @@ func (s Sweep) Submit(ctx context.Context, db *storage.DB, cluster Cluster) (Swe
 		return SweepResult{}, err
 	}
 	if cluster.Account != "" {
-		batch.Options = append(batch.Options, "--account="+cluster.Account)
+		cluster.Options = append([]string{"--account=" + cluster.Account}, cluster.Options...)
 	}
-	batch.Options = append(batch.Options, cluster.Options...)
 	s.Say("Sweep %s: %d jobs, each of at most %s and its cells' starts", s.Name, len(wanted), batch.Cost)
-	err = batch.Submit(ctx, wanted, func(job *slurm.Job) { s.Say("%s", job) })
+	err = batch.Submit(ctx, wanted, cluster.Options, func(job *slurm.Job) { s.Say("%s", job) })
 	switch {
 	case err != nil && batch.Active() == 0:
 		return SweepResult{}, err

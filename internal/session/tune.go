@@ -239,7 +239,11 @@ func (o *Options) Validate() error {
 
 func (o *Options) open(ctx context.Context) (*target.Target, error) {
 	o.Starting(o.Request.Name())
-	return target.Open(ctx, o.Request, o.StartTimeout)
+	opened, err := target.Open(ctx, o.Request, o.StartTimeout)
+	if err == nil && o.Step > 0 && o.Request.Command != nil && opened.Script == nil {
+		o.Request.Say("Warning: a program with placeholders cannot be paused, so --step has no effect on it")
+	}
+	return opened, err
 }
 
 // seedOr returns the given seed, or a new one that is short enough to type.

@@ -119,8 +119,13 @@ func (b *Batch) Databases() (paths []string) {
 	return paths
 }
 
-// Submit starts a job on each of the nodes that has none running. It returns an error if no job could be submitted.
-func (b *Batch) Submit(ctx context.Context, wanted []Job, report func(*Job)) error {
+// Submit starts a job on each of the nodes that has none running. Options, if any, replace the
+// earlier ones. It returns an error if no job could be submitted.
+func (b *Batch) Submit(ctx context.Context, wanted []Job, options []string, report func(*Job)) error {
+	earlier := b.Options
+	if len(options) > 0 {
+		b.Options = options
+	}
 	if words := slices.Concat(b.Options, b.Arguments); !slices.Equal(redact.Arguments(words), words) {
 		return errors.New("an option looks like a secret, and options are stored; export it in the environment, which the jobs inherit")
 	}
@@ -153,7 +158,8 @@ func (b *Batch) Submit(ctx context.Context, wanted []Job, report func(*Job)) err
 		}
 	}
 	if refusal != nil && !accepted {
-		return fmt.Errorf("%w; check --partition, --account and --sbatch", refusal)
+		b.Options = earlier
+		return errors.Join(fmt.Errorf("%w; check --partition, --account and --sbatch", refusal), b.save())
 	}
 	return nil
 }

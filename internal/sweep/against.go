@@ -48,9 +48,22 @@ func (t *Table) Against(earlier *Table) error {
 		}
 	}
 	if t.Compared == 0 {
-		return errors.New("--against: that database has none of these cells on this node or on like hardware, so nothing was compared; sweep with the same plan and flags")
+		return errNothingToCompare
 	}
 	return nil
+}
+
+var errNothingToCompare = errors.New("--against: that database has none of these cells on this node or on like hardware, so nothing was compared; sweep with the same plan and flags")
+
+// CheckComparable refuses a plan none of whose cells the table has, before the plan is run.
+func (t *Table) CheckComparable(plan Plan) error {
+	for _, cell := range plan.Cells {
+		digest := cell.digest()
+		if slices.ContainsFunc(t.Rows, func(r *Row) bool { return r.Cell == cell.Label && r.digest == digest }) {
+			return nil
+		}
+	}
+	return errNothingToCompare
 }
 
 func peersOf(row *Row, earlier []*Row) (peers []*Row) {

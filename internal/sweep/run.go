@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -49,13 +50,19 @@ func (p Plan) NewName() string {
 func (r Runner) Name() (string, error) {
 	all, err := entries(r.DB, "")
 	all = slices.DeleteFunc(all, func(e entry) bool { return e.Sweep == "" || e.Machine.Hostname != r.Machine.Hostname })
-	if latest := slices.IndexFunc(all, func(e entry) bool { return e.Digest == r.Plan.Cells[0].digest() }); latest >= 0 {
-		name := all[latest].Sweep
-		own := slices.DeleteFunc(slices.Clone(all), func(e entry) bool { return e.Sweep != name })
-		if slices.ContainsFunc(own, func(e entry) bool { return e.tries == 0 }) && slices.EqualFunc(own, r.Plan.Cells, func(e entry, _ Cell) bool {
-			return slices.ContainsFunc(r.Plan.Cells, func(c Cell) bool { return c.digest() == e.Digest })
-		}) {
-			return name, err
+	planned := map[string]bool{}
+	for _, cell := range r.Plan.Cells {
+		planned[cell.Label+cell.digest()] = true
+	}
+	if latest := slices.IndexFunc(all, func(e entry) bool { return planned[e.Label+e.Digest] }); latest >= 0 {
+		stored, isInterrupted := map[string]bool{}, false
+		for _, e := range all {
+			if e.Sweep == all[latest].Sweep {
+				stored[e.Label+e.Digest], isInterrupted = true, isInterrupted || e.tries == 0
+			}
+		}
+		if isInterrupted && maps.Equal(stored, planned) {
+			return all[latest].Sweep, err
 		}
 	}
 	name := r.Plan.NewName()

@@ -86,7 +86,7 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 		{compared && !slow, "No node is slower than its kind beyond the noise."},
 		{table.Compared > 0 && table.Regressions == nil, fmt.Sprintf("No regression is confirmed in the %d of %d cells that both databases have.", table.Compared, len(table.Rows))},
 		{hasWorkloads, "Accelerators: how many one node keeps 90% busy with the built-in loader, if each takes what the workload's preset says."},
-		{wasCached, "Where the page cache is warm or mixed, data came from memory, so storage may feed fewer. Raise --data-size, or check that --data-dir is no tmpfs."},
+		{wasCached, "Where the page cache is warm or mixed, data came from memory, so storage may feed fewer. Raise --data-size, or check that --data-dir is no tmpfs. A network file system may always say warm."},
 	} {
 		if note.applies {
 			lines = append(lines, note.text)

@@ -16,7 +16,9 @@ import random
 import struct
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 from feedtune_compare.data import SHUFFLE, Data
 from feedtune_compare.source import Source, write_tars
@@ -33,18 +35,33 @@ def make_loader(
 ) -> Iterator[tuple[memoryview, memoryview]]:
     options = {"Workers": workers, "Prefetch": prefetch, "BatchSize": data.batch_size}
     options |= {"Side": data.side, "ShuffleBuffer": SHUFFLE, "Seed": random.randrange(2**31)}
-    request = {"Shards": data.own_shards(".tar"), "Classes": data.classes, "Options": options}
-    pipes = subprocess.PIPE
-    with subprocess.Popen([data.feedtune, "feed"], stdin=pipes, stdout=pipes) as loader:
+    shards = data.own_shards(".tar")
+    if data.is_remote and len(shards) > 1:  # each source of its own would cost a request
+        shards = [data.location + "/{" + ",".join(s.rpartition("/")[2] for s in shards) + "}"]
+    request = {"Shards": shards, "Classes": data.classes, "Options": options}
+    pipe = subprocess.PIPE
+    with subprocess.Popen([data.feedtune, "feed"], stdin=pipe, stdout=pipe) as loader:
         assert loader.stdin and loader.stdout
         with contextlib.suppress(OSError):
             fcntl.fcntl(loader.stdout, F_SETPIPE_SZ, 1 << 20)
-        loader.stdin.write(json.dumps(request).encode())
-        loader.stdin.close()
-        while header := loader.stdout.read(8):
-            (count,) = struct.unpack("=q", header)
-            labels = memoryview(loader.stdout.read(8 * count)).cast("q")
-            pixels = memoryview(loader.stdout.read(count * data.side**2 * 3))
-            yield pixels.cast("B", (count, data.side, data.side, 3)), labels
+        with loader.stdin:
+            loader.stdin.write(json.dumps(request).encode())
+        with ThreadPoolExecutor(1) as reader:  # it empties the pipe during the step
+            upcoming = reader.submit(_read, loader.stdout, data.side)
+            try:
+                while batch := upcoming.result():
+                    upcoming = reader.submit(_read, loader.stdout, data.side)
+                    yield batch
+            except BaseException:
+                loader.kill()
+                raise
     if loader.returncode:
         raise RuntimeError("the built-in loader failed; --verbose shows why")
+
+
+def _read(pipe: IO[bytes], side: int) -> tuple[memoryview, memoryview] | None:
+    if not (header := pipe.read(8)):
+        return None
+    (count,) = struct.unpack("=q", header)
+    labels = memoryview(pipe.read(8 * count)).cast("q")
+    return memoryview(pipe.read(count * side * side * 3)).cast("B", (count, side, side, 3)), labels
