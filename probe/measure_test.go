@@ -261,3 +261,18 @@ func TestAProbeWithoutCPUTimeDoesNotLowerTheMean(t *testing.T) {
 		t.Errorf("%v cores", cores)
 	}
 }
+
+type overALink struct{ *simulate.Loader }
+
+func (l overALink) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	recorder.Supply(50)
+	return l.Loader.Run(ctx, request, recorder)
+}
+
+func TestAWholeFirstEpochIsNoFasterThanItsLink(t *testing.T) {
+	loader := overALink{&simulate.Loader{Load: simulate.PerSample(10 * time.Millisecond), EpochBatches: 60}}
+	m, err := probe.Measure(t.Context(), loader, probe.Request{Config: probe.Config{probe.Workers: 0}}, probe.Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: 900 * time.Millisecond})
+	if err != nil || m.EpochSamples != 60 || m.Rate > 50.01 {
+		t.Errorf("%v samples/s, an epoch of %d: %v", m.Rate, m.EpochSamples, err)
+	}
+}

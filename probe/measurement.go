@@ -95,7 +95,8 @@ func (r *Recorder) measureBatches() Measurement {
 			r.Warn(Warning{"stalled", "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget"})
 		}
 	}
-	if !w.wholeEpochs && r.supply > 0 && w.rate() > r.supply {
+	// A first epoch's window, too, begins after a read-ahead, which the next epoch's start need not repay.
+	if (!w.wholeEpochs || w.first == 0) && r.supply > 0 && w.rate() > r.supply {
 		needed := time.Duration(float64(w.samples) / r.supply * float64(time.Second))
 		w.duration, w.wait = needed, w.wait+needed-w.duration
 	}

@@ -87,7 +87,7 @@ func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 func (r *Recorder) Fingerprints(prints Fingerprints) { r.prints = prints }
 
 // Supply reports the samples a second that the loader's source has delivered. No rate
-// within an epoch is above it: anything faster only drains what was read ahead.
+// within the first epoch is above it: anything faster only drains what was read ahead.
 func (r *Recorder) Supply(samplesPerSecond float64) { r.supply = samplesPerSecond }
 
 // Warn attaches a warning to the measurement.
