@@ -19,7 +19,7 @@ func TestSlowScriptsOnSlurm(t *testing.T) { runOnSlurm(t, "testdata/slow/slurm")
 
 func TestTheREADMEsExamplesAsWritten(t *testing.T) {
 	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
-	runREADME(t, "", "stdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")
+	runREADME(t, "", "exec feedtune show\nstdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")
 }
 
 func TestTheStaticBinaryNeedsNoLibcAndNoCheckout(t *testing.T) {

@@ -46,7 +46,7 @@ func (p Plan) NewName() string {
 	return fmt.Sprintf("%.40s-%s", p.Stem, time.Now().Format("20060102-150405"))
 }
 
-// Name returns that of this machine's latest sweep if it had this plan and was interrupted, and else a new one.
+// Name returns that of this machine's latest sweep of this plan if it was interrupted, and else a new one.
 func (r Runner) Name() (string, error) {
 	all, err := entries(r.DB, "")
 	all = slices.DeleteFunc(all, func(e entry) bool { return e.Sweep == "" || e.Machine.Hostname != r.Machine.Hostname })
@@ -54,16 +54,15 @@ func (r Runner) Name() (string, error) {
 	for _, cell := range r.Plan.Cells {
 		planned[cell.Label+cell.digest()] = true
 	}
-	if latest := slices.IndexFunc(all, func(e entry) bool { return planned[e.Label+e.Digest] }); latest >= 0 {
-		stored, isInterrupted := map[string]bool{}, false
-		for _, e := range all {
-			if e.Sweep == all[latest].Sweep {
-				stored[e.Label+e.Digest], isInterrupted = true, isInterrupted || e.tries == 0
-			}
+	stored, interrupted := map[string]map[string]bool{}, map[string]bool{}
+	for _, e := range all {
+		if stored[e.Sweep] == nil {
+			stored[e.Sweep] = map[string]bool{}
 		}
-		if isInterrupted && maps.Equal(stored, planned) {
-			return all[latest].Sweep, err
-		}
+		stored[e.Sweep][e.Label+e.Digest], interrupted[e.Sweep] = true, interrupted[e.Sweep] || e.tries == 0
+	}
+	if latest := slices.IndexFunc(all, func(e entry) bool { return maps.Equal(stored[e.Sweep], planned) }); latest >= 0 && interrupted[all[latest].Sweep] {
+		return all[latest].Sweep, err
 	}
 	name := r.Plan.NewName()
 	for n, stem := 2, name; slices.ContainsFunc(all, func(e entry) bool { return e.Sweep == name }); n++ {
