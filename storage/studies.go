@@ -88,6 +88,23 @@ func (db *DB) GetStudySystemAttrs(studyID int) (map[string]string, error) {
 	return db.studyAttrs(studyID, systemKind)
 }
 
+// SystemAttrsOf returns the id and the system attributes of a named study.
+func (db *DB) SystemAttrsOf(name string) (id int, attributes map[string]string, err error) {
+	if id, err = db.GetStudyIDFromName(name); err == nil {
+		attributes, err = db.GetStudySystemAttrs(id)
+	}
+	return id, attributes, err
+}
+
+// EnsureStudy returns the id of a named study, and adds it if there is none.
+func (db *DB) EnsureStudy(name string) (int, error) {
+	id, err := db.GetStudyIDFromName(name)
+	if errors.Is(err, ErrNoStudy) {
+		return db.CreateNewStudy(name)
+	}
+	return id, err
+}
+
 func (db *DB) studyAttrs(studyID int, kind string) (map[string]string, error) {
 	if _, err := db.GetStudyNameFromID(studyID); err != nil {
 		return nil, err

@@ -30,10 +30,7 @@ type Pythons struct {
 
 // NewPythons reads the values of --python: a PATH for all, or LIBRARY=PATH.
 func NewPythons(values []string, libraries []*Library) (Pythons, error) {
-	p := Pythons{own: map[string]string{}, dir: os.Getenv("FEEDTUNE_ENVIRONMENTS")}
-	if cache, _ := os.UserCacheDir(); p.dir == "" {
-		p.dir = filepath.Join(cmp.Or(cache, os.TempDir()), "feedtune", "environments")
-	}
+	p := Pythons{own: map[string]string{}, dir: cmp.Or(os.Getenv("FEEDTUNE_ENVIRONMENTS"), filepath.Join(cacheDir(), "environments"))}
 	for _, value := range values {
 		name, path, isOwn := strings.Cut(value, "=")
 		if isOwn = isOwn && !strings.Contains(name, "/"); !isOwn {

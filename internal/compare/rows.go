@@ -31,10 +31,7 @@ func (r Record) StudyName() string { return r.Comparison + "/" + r.Library }
 
 // Store adds the record to its study, which need not have begun.
 func (r Record) Store(db *storage.DB) error {
-	id, err := db.GetStudyIDFromName(r.StudyName())
-	if errors.Is(err, storage.ErrNoStudy) {
-		id, err = db.CreateNewStudy(r.StudyName())
-	}
+	id, err := db.EnsureStudy(r.StudyName())
 	if err != nil {
 		return err
 	}
@@ -44,8 +41,7 @@ func (r Record) Store(db *storage.DB) error {
 
 // RecordOf returns the record of a study, whose Comparison is "" if it is of none.
 func RecordOf(db *storage.DB, study string) (r Record) {
-	if id, err := db.GetStudyIDFromName(study); err == nil {
-		attributes, _ := db.GetStudySystemAttrs(id)
+	if _, attributes, err := db.SystemAttrsOf(study); err == nil {
 		_ = json.Unmarshal([]byte(attributes[recordKey]), &r) // most studies have none
 	}
 	return r

@@ -39,9 +39,6 @@ type Workspace struct {
 
 // Open checks all that it can, and writes no sample yet. With "", root is in the user's cache.
 func (w *Workspace) Open(ctx context.Context, root string, libraries []*Library) (err error) {
-	if cache, _ := os.UserCacheDir(); root == "" {
-		root = filepath.Join(cmp.Or(cache, os.TempDir()), "feedtune")
-	}
 	if w.Conditions.Has(Filter) {
 		if w.labels, err = w.Dataset.Labels(w.Conditions.Classes); err != nil {
 			return err
@@ -50,7 +47,7 @@ func (w *Workspace) Open(ctx context.Context, root string, libraries []*Library)
 	if w.sampleBytes, err = w.Dataset.SampleBytes(); err != nil {
 		return err
 	}
-	root, _ = filepath.Abs(root)
+	root, _ = filepath.Abs(cmp.Or(root, cacheDir()))
 	w.dir = filepath.Join(root, "feedtune-"+notInAName.ReplaceAllString(w.Dataset.Name, "_")+"-"+w.Dataset.Key)
 	if err := cmp.Or(os.MkdirAll(root, 0o750), host.CheckRoom(root, w.bytesToWrite(libraries))); err != nil {
 		return fmt.Errorf("cannot keep a copy of the data for each library: %w; name another place with --data-dir, or take fewer --samples or --libraries", err)
@@ -65,6 +62,11 @@ func (w *Workspace) Open(ctx context.Context, root string, libraries []*Library)
 		return fmt.Errorf("another comparison is using %s; wait for it", w.dir)
 	}
 	return w.connect(ctx)
+}
+
+func cacheDir() string {
+	cache, _ := os.UserCacheDir()
+	return filepath.Join(cmp.Or(cache, os.TempDir()), "feedtune")
 }
 
 // Close ends its server.

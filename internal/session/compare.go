@@ -45,13 +45,17 @@ func (c Comparison) List(ctx context.Context) ([]*compare.Library, error) {
 	if err != nil {
 		return nil, err
 	}
+	return libraries, c.locate(ctx, libraries)
+}
+
+func (c Comparison) locate(ctx context.Context, libraries []*compare.Library) error {
 	pythons, err := compare.NewPythons(c.Pythons, libraries)
 	uv := ""
 	if c.Install && err == nil {
 		uv, err = pythons.FindUV()
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, l := range libraries {
 		if c.Install && len(c.Conditions.Lacked(l)) == 0 {
@@ -62,21 +66,24 @@ func (c Comparison) List(ctx context.Context) ([]*compare.Library, error) {
 		}
 		pythons.Locate(ctx, l, c.Conditions)
 	}
-	return libraries, ctx.Err()
+	return ctx.Err()
 }
 
 // Run tunes each library. It may return rows with an error.
 func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, error) {
+	libraries, err := compare.Libraries(c.Libraries)
+	if err != nil {
+		return nil, err
+	}
 	workspace, err := c.workspace()
 	if err != nil {
 		return nil, err
 	}
 	defer workspace.Close()
-	libraries, err := c.openAndInstall(ctx, workspace)
-	if err != nil {
+	if err := c.openAndLocate(ctx, workspace, libraries); err != nil {
 		return nil, err
 	}
-	able := slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return c.obstacle(l) != "" })
+	able := c.able(libraries)
 	if c.Name, err = c.name(db, workspace); err != nil {
 		return nil, err
 	}
@@ -111,8 +118,7 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 
 // workspace refuses what is wrong before any long work.
 func (c *Comparison) workspace() (*compare.Workspace, error) {
-	_, err := compare.Libraries(c.Libraries)
-	if err := cmp.Or(err, c.Conditions.Complete(), sweep.CheckName(c.Name), c.Tune.Validate()); err != nil {
+	if err := cmp.Or(c.Conditions.Complete(), sweep.CheckName(c.Name), c.Tune.Validate()); err != nil {
 		return nil, err
 	}
 	if c.Conditions.Ranks > target.MaxRanks {
@@ -125,19 +131,22 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 	return &compare.Workspace{Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say, Output: c.Tune.Request.Output}, err
 }
 
-// openAndInstall checks for room before the installation, which is long.
-func (c Comparison) openAndInstall(ctx context.Context, workspace *compare.Workspace) ([]*compare.Library, error) {
-	asItIs := c
-	asItIs.Install = false
-	libraries, err := asItIs.List(ctx)
-	if err != nil {
-		return nil, err
+// openAndLocate checks for room before an installation, which is long, and otherwise for the libraries that are there.
+func (c Comparison) openAndLocate(ctx context.Context, workspace *compare.Workspace, libraries []*compare.Library) error {
+	if !c.Install {
+		if err := c.locate(ctx, libraries); err != nil {
+			return err
+		}
 	}
-	expected := slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return len(c.Conditions.Lacked(l)) > 0 || !l.Installed && !c.Install })
-	if err := workspace.Open(ctx, c.DataDir, expected); err != nil || !c.Install {
-		return libraries, err
+	if err := workspace.Open(ctx, c.DataDir, c.able(libraries)); err != nil || !c.Install {
+		return err
 	}
-	return c.List(ctx)
+	return c.locate(ctx, libraries)
+}
+
+// able returns the libraries that have no known obstacle.
+func (c Comparison) able(libraries []*compare.Library) []*compare.Library {
+	return slices.DeleteFunc(slices.Clone(libraries), func(l *compare.Library) bool { return c.obstacle(l) != "" })
 }
 
 func (c Comparison) name(db *storage.DB, workspace *compare.Workspace) (string, error) {

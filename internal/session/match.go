@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/feedtune/feedtune/internal/sweep"
@@ -62,9 +61,8 @@ func shortName(definition tuner.Definition) string {
 func bestMatch(db *storage.DB, names []string, machine host.Info, fit func(_ tuner.Definition, isMerged bool) int) (best *tuner.Study, err error) {
 	most := 0
 	for _, name := range names {
-		id, err := db.GetStudyIDFromName(name)
-		attributes, readErr := db.GetStudySystemAttrs(id)
-		if err := errors.Join(err, readErr); err != nil {
+		_, attributes, err := db.SystemAttrsOf(name)
+		if err != nil {
 			return nil, err
 		}
 		definition, text := tuner.DefinitionOf(attributes)

@@ -42,11 +42,9 @@ func (c Cell) digest() string {
 
 // Enrol stores a record under a new study's name.
 func Enrol(db *storage.DB, study string, record Record) error {
-	id, err := db.GetStudyIDFromName(study)
+	id, err := db.EnsureStudy(study)
 	if err != nil {
-		if id, err = db.CreateNewStudy(study); err != nil {
-			return err
-		}
+		return err
 	}
 	text, _ := json.Marshal(record) // of plain values
 	if err := db.SetStudySystemAttr(id, NameKey, record.Sweep); err != nil {
@@ -77,11 +75,7 @@ type entry struct {
 func (e entry) isDone() bool { return e.tries > 0 && e.failure == "" }
 
 func readEntry(db *storage.DB, study string) (entry, error) {
-	id, err := db.GetStudyIDFromName(study)
-	if err != nil {
-		return entry{}, err
-	}
-	attributes, err := db.GetStudySystemAttrs(id)
+	id, attributes, err := db.SystemAttrsOf(study)
 	e := entry{id: id, study: study, isMerged: attributes[storage.MergedKey] != ""}
 	if err != nil || attributes[cellKey] == "" {
 		if definition, text := tuner.DefinitionOf(attributes); text != "" {

@@ -69,8 +69,7 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 		case row.Slow:
 			lines = append(lines, fmt.Sprintf("slow: %s on %s, %.0f%% below kind %s: %s.", row.Node, row.Cell, 100*(1-row.OfKind), row.Kind, row.Cause))
 		case row.State == sweep.Failed:
-			cause, _, _ := strings.Cut(row.Error, "\n")
-			lines = append(lines, fmt.Sprintf("failed: %s on %s: %s", row.Node, row.Cell, cause))
+			lines = append(lines, fmt.Sprintf("failed: %s on %s: %s", row.Node, row.Cell, headline(row.Error)))
 		}
 		slow, compared, hasWorkloads = slow || row.Slow, compared || row.OfKind > 0, hasWorkloads || row.Accelerators > 0
 		wasCached = wasCached || row.Accelerators > 0 && (row.Cache == "warm" || row.Cache == "mixed")
