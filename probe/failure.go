@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/base/redact"
 )
 
 // The codes of a Failure.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/probe/host"
 )
 

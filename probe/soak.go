@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/stats"
+	"github.com/feedtune/feedtune/internal/base/stats"
 	"github.com/feedtune/feedtune/probe/host"
 )
 

@@ -3,7 +3,7 @@ package probe
 import (
 	"math"
 
-	"github.com/feedtune/feedtune/internal/stats"
+	"github.com/feedtune/feedtune/internal/base/stats"
 	"github.com/feedtune/feedtune/probe/host"
 )
 

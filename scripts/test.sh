@@ -38,7 +38,7 @@ status=0
 go test -race -count=1 -p 1 -timeout 60m -v "${tags[@]}" ./... >"$log" 2>&1 || status=$?
 with_turbojpeg go test -count=1 -v -tags turbojpeg -run JPEG ./stream >>"$log" 2>&1 || status=$?
 if [ "${#tags[@]}" -gt 0 ]; then # thousands of replays, which the race detector would slow tenfold
-  go test -count=1 -v "${tags[@]}" -run Honesty ./internal/bench >>"$log" 2>&1 || status=$?
+  go test -count=1 -v "${tags[@]}" -run Honesty ./internal/task/bench >>"$log" 2>&1 || status=$?
   while IFS=: read -r file target; do
     go test -run '^$' -fuzz "^$target\$" -fuzztime 5s "./$(dirname "$file")" >>"$log" 2>&1 || status=$?
   done < <(git grep -oE '^func Fuzz\w+' -- '*_test.go' | sed 's/func //')

@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/retry"
+	"github.com/feedtune/feedtune/internal/base/retry"
 )
 
 // An Observer hears of every request. Its methods are called from many goroutines.

@@ -27,7 +27,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"pgregory.net/rapid"
 
-	"github.com/feedtune/feedtune/internal/serve"
+	"github.com/feedtune/feedtune/internal/task/serve"
 )
 
 func textOf(id int) string {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/feedtune/feedtune/internal/gp"
+	"github.com/feedtune/feedtune/tuner/internal/search/gp"
 )
 
 // A cliff is a sudden step in the rate, such as where the queues outgrow the

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/feedtune/feedtune/internal/gp"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search/gp"
 )
 
 // A grid is a Space as the search sees it.

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/feedtune/feedtune/internal/gp"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search/gp"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/feedtune/feedtune/internal/gp"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search/gp"
 )
 
 // A prior is what is known about loaders, as a crowd of imagined ones that all

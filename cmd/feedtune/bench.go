@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/bench"
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/task/bench"
 	"github.com/feedtune/feedtune/tuner"
 )
 

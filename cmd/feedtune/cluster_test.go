@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/simulate"
-	"github.com/feedtune/feedtune/internal/sweep"
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/task/sweep"
+	"github.com/feedtune/feedtune/internal/testing/simulate"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"

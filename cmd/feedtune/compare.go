@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/compare"
-	"github.com/feedtune/feedtune/internal/dataset"
-	"github.com/feedtune/feedtune/internal/export"
-	"github.com/feedtune/feedtune/internal/report"
+	"github.com/feedtune/feedtune/internal/output/export"
+	"github.com/feedtune/feedtune/internal/output/report"
+	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/task/compare"
+	"github.com/feedtune/feedtune/internal/task/compare/dataset"
 	"github.com/feedtune/feedtune/storage"
 )
 

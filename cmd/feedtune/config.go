@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/feedtune/feedtune/internal/yamlfile"
+	"github.com/feedtune/feedtune/internal/base/yamlfile"
 )
 
 // applyConfig gives the file's values to the flags that the command line left

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/export"
-	"github.com/feedtune/feedtune/internal/inplace"
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/base/textfile"
+	"github.com/feedtune/feedtune/internal/base/yamlfile"
+	"github.com/feedtune/feedtune/internal/output/export"
+	"github.com/feedtune/feedtune/internal/output/inplace"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/textfile"
-	"github.com/feedtune/feedtune/internal/yamlfile"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/sandbox"
+	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/target"
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
 )

@@ -9,7 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/storage"
 )
 

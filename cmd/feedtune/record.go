@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/base/textfile"
+	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/textfile"
-	"github.com/feedtune/feedtune/internal/view"
 )
 
 func newRecord(g *globals) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/tuner"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/storage"
 )
 

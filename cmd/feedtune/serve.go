@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/serve"
+	"github.com/feedtune/feedtune/internal/task/serve"
 )
 
 func newServe(g *globals) *cobra.Command {

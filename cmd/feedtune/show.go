@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/output/view"
 )
 
 func newShow(g *globals) *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
 func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
 func TestOnSlurm(t *testing.T) { runOnSlurm(t, "testdata/slurm") }

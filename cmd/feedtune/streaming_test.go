@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/serve"
-	"github.com/feedtune/feedtune/internal/testenv"
+	"github.com/feedtune/feedtune/internal/task/serve"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/stream"
 	"github.com/feedtune/feedtune/tuner"
 )

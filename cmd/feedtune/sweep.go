@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/export"
-	"github.com/feedtune/feedtune/internal/report"
+	"github.com/feedtune/feedtune/internal/output/export"
+	"github.com/feedtune/feedtune/internal/output/report"
+	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/internal/sweep"
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/storage"
 )
 

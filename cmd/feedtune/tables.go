@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/feedtune/feedtune/internal/textfile"
-	"github.com/feedtune/feedtune/internal/view"
+	"github.com/feedtune/feedtune/internal/base/textfile"
+	"github.com/feedtune/feedtune/internal/output/view"
 )
 
 // tableFlags say where a table of many studies goes.

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/feedtune/feedtune/internal/check"
-	"github.com/feedtune/feedtune/internal/redact"
-	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/check"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )

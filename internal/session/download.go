@@ -6,9 +6,9 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/feedtune/feedtune/internal/child"
-	"github.com/feedtune/feedtune/internal/download"
-	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/task/download"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/feedtune/feedtune/internal/sweep"
+	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"

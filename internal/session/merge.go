@@ -7,7 +7,7 @@ import (
 
 	"github.com/c-bata/goptuna"
 
-	"github.com/feedtune/feedtune/internal/sweep"
+	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )

@@ -8,8 +8,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/download"
-	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/task/download"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/record"
-	"github.com/feedtune/feedtune/internal/redact"
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/record"
 	"github.com/feedtune/feedtune/objectives/replay"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe/host"

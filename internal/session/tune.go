@@ -14,9 +14,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/feedtune/feedtune/internal/redact"
-	"github.com/feedtune/feedtune/internal/sweep"
-	"github.com/feedtune/feedtune/internal/target"
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/sweep"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/child"
-	"github.com/feedtune/feedtune/internal/sandbox"
+	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/probe"
 )
 

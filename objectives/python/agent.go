@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/feedtune/feedtune/internal/child"
+	"github.com/feedtune/feedtune/internal/process/child"
 )
 
 //go:embed agent/boot.py

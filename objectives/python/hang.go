@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/child"
+	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 )

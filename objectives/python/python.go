@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/child"
+	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 )

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/retry"
+	"github.com/feedtune/feedtune/internal/base/retry"
 	"github.com/feedtune/feedtune/probe"
 )
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/feedtune/feedtune/internal/textfile"
+	"github.com/feedtune/feedtune/internal/base/textfile"
 	"github.com/feedtune/feedtune/probe"
 )
 

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/feedtune/feedtune/internal/bench"
+	"github.com/feedtune/feedtune/internal/task/bench"
 )
 
 const ours, freshTPE, warmTPE, warmGP = "feedtune", "optuna-tpe-fresh", "optuna-tpe", "optuna-gp"

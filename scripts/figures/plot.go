@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgsvg"
 
-	"github.com/feedtune/feedtune/internal/textfile"
+	"github.com/feedtune/feedtune/internal/base/textfile"
 )
 
 var plotted = [][]string{{"photos", "remote-shards", "volumes"}, {"interior-2", "cliff-4", "large-2"}}

@@ -1,0 +1,54 @@
+package export
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/internal/output/inplace"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// otherNames are what people also call the knobs, after the names of DataLoader and the trainers.
+var otherNames = map[string][]string{
+	probe.Workers:   {"n_workers", "workers_per_gpu"},
+	probe.BatchSize: {"train_batch_size", "samples_per_gpu"},
+	pinMemory:       {"pin_mem"},
+}
+
+// Into sets the answer in the user's own file, under the keys that it has at a dotted
+// path. It returns the new text, and adds no key: the user's code might reject one.
+func Into(study *tuner.Study, name string, text []byte, at string) (Result, error) {
+	if study.Best == nil {
+		return Result{}, noAnswer(study)
+	}
+	table, err := inplace.Find(name, text, at)
+	if err != nil {
+		return Result{}, err
+	}
+	settings, notes := settingsFor(study, name+" at "+cmp.Or(at, "its top"), func(knob string) string {
+		names := append([]string{loaderKey(knob), knob, transformersKeys[knob], ultralyticsKeys[knob]}, otherNames[knob]...)
+		if i := slices.IndexFunc(names, func(key string) bool { return key != "" && table.Has(key) }); i >= 0 {
+			return names[i]
+		}
+		return ""
+	})
+	if !slices.ContainsFunc(settings, func(s setting) bool { _, had := study.Best.Config[s.knob]; return had }) {
+		return Result{}, fmt.Errorf("%s has none of the keys for %s at %s; give their place with --at, such as data.loader",
+			name, strings.Join(study.Best.Config.Names(), ", "), cmp.Or(at, "its top"))
+	}
+	values := map[string]string{}
+	for _, s := range settings {
+		switch {
+		case s.knob == probe.Prefetch && s.key == probe.Prefetch && s.value == nil: // as for a factory, it keeps its value
+		case s.value == nil && !table.HasNull:
+			notes = append(notes, fmt.Sprintf("%s must be None, which TOML cannot say; remove that key", s.key))
+		default:
+			values[s.key] = jsonOf(overAllRanks(study, s))
+		}
+	}
+	data, err := table.Set(values)
+	return Result{Data: data, Notes: notes}, err
+}

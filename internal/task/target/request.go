@@ -1,0 +1,229 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/stream"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A Request is a target as the user named it. It is stored with a study, so
+// that the study's name is enough to resume it. With no Factory, Data, Command,
+// Workload or Replay, the target is the built-in loader on generated images.
+type Request struct {
+	Factory string `json:"factory,omitempty"`
+	// Sources is never stored. Data is the same with its secrets masked.
+	Sources []string `json:"-"`
+	Data    []string `json:"data,omitempty"`
+	Replay  string   `json:"replay,omitempty"`
+	// Command is never stored. Shown is the same with its secrets masked.
+	Command []string `json:"-"`
+	Shown   []string `json:"command,omitempty"`
+	// Knobs holds the text of each knob's values.
+	Knobs map[string]string `json:"knobs,omitempty"`
+	// Set names the knobs whose one value holds for the baseline too.
+	Set []string `json:"set,omitempty"`
+	// A Workload generates DataSize bytes in DataDir.
+	Workload string `json:"workload,omitempty"`
+	DataDir  string `json:"data_dir,omitempty"`
+	DataSize int64  `json:"data_size,omitempty"`
+
+	Python          string `json:"python,omitempty"`
+	CountBy         string `json:"count_by,omitempty"`
+	SamplesPerBatch int    `json:"samples_per_batch,omitempty"`
+	Ranks           int    `json:"ranks,omitempty"`
+	// LeastWorkers keeps smaller counts out of a factory's space.
+	LeastWorkers int `json:"least_workers,omitempty"`
+	// These are for a Command.
+	Loader     string   `json:"loader,omitempty"`
+	Protection string   `json:"-"`
+	AllowWrite []string `json:"allow_write,omitempty"`
+	RateRegex  string   `json:"rate_regex,omitempty"`
+	Samples    int      `json:"samples,omitempty"`
+	Lines      bool     `json:"lines,omitempty"`
+	// Cold lists the files and folders to drop from the page cache before each probe.
+	Cold []string `json:"cold,omitempty"`
+
+	// ForCheck lets the built-in loader have ranks, which are then read in turn.
+	ForCheck bool `json:"-"`
+	// Output, if set, gets what the user's code prints.
+	Output io.Writer `json:"-"`
+	// Say gets lines for the user, while a Command is opened.
+	Say func(string) `json:"-"`
+}
+
+// MaxRanks is the most ranks of a factory.
+const MaxRanks = 256
+
+// ColdData in Request.Cold stands for the target's own data.
+const ColdData = "<target>"
+
+// SetArguments sorts the positional arguments into a factory or data.
+func (r *Request) SetArguments(arguments []string) error {
+	for _, argument := range arguments {
+		_, err := os.Stat(argument)
+		isScript := strings.EqualFold(filepath.Ext(argument), ".py")
+		switch {
+		case IsAddress(argument):
+			r.Sources = append(r.Sources, argument)
+		case isScript || err != nil && strings.Contains(argument, ":"):
+			if len(arguments) > 1 {
+				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional value needs its =, as in --cold=DIR", len(arguments))
+			}
+			r.Factory = argument
+		case err != nil && !strings.Contains(argument, "{"):
+			return fmt.Errorf("there is no file or folder %s; name a folder of images, shards, or a factory as file.py:function", argument)
+		default:
+			r.Sources = append(r.Sources, argument)
+		}
+	}
+	r.Data = redact.Arguments(r.Sources)
+	return nil
+}
+
+// IsAddress reports whether a source is remote.
+func IsAddress(source string) bool { return strings.Contains(source, "://") }
+
+// IsNamed reports whether the user named a target at all.
+func (r Request) IsNamed() bool {
+	return r.Factory != "" || r.Data != nil || r.Command != nil || r.Shown != nil || r.Replay != "" || r.Workload != ""
+}
+
+// Resolve checks all that can be checked without starting anything, and makes paths absolute.
+func (r *Request) Resolve() error {
+	specs, err := r.specs()
+	if err != nil {
+		return err
+	}
+	switch {
+	case slices.ContainsFunc(r.Set, func(knob string) bool { return len(specs[knob].Values()) != 1 }):
+		return errors.New("--set takes one value, without commas; --param takes several")
+	case r.Workload != "" && (r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""):
+		return errors.New("--workload is the target; leave out the other one")
+	case r.Replay != "" && (r.Factory != "" || r.Data != nil || r.Command != nil):
+		return errors.New("--replay is the target; leave out the other one")
+	case r.Replay != "" && r.Cold != nil:
+		return errors.New("a replay reads no files; leave out --cold")
+	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
+		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
+	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && (!r.ForCheck || r.Command != nil):
+		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as torchrun", MaxRanks)
+	case r.Samples < 0 || r.Samples > 0 && r.RateRegex != "":
+		return errors.New("give either --rate-regex or a --samples above 0")
+	case r.Command == nil && (r.Loader != "" || r.RateRegex != "" || r.Samples > 0 || r.Lines):
+		return errors.New("--loader, --rate-regex, --samples and --lines are for a command; give one after --")
+	case (r.Factory != "" || r.Command != nil) && slices.Contains(r.Cold, ColdData):
+		return errors.New("feedtune cannot know which files your code reads; name them, as in --cold=/data/train")
+	}
+	r.Shown = redact.Arguments(r.Command)
+	if r.Workload == "" { // a config file may hold them for other commands
+		r.DataDir, r.DataSize = "", 0
+	}
+	if r.Factory != "" {
+		if r.Factory, err = python.ResolveTarget(r.Factory); err != nil {
+			return err
+		}
+		if r.Python, err = python.FindInterpreter(r.Python); err != nil {
+			return err
+		}
+	}
+	absolute := func(path *string) {
+		if *path != "" && *path != ColdData && !IsAddress(*path) && err == nil {
+			*path, err = filepath.Abs(*path)
+		}
+	}
+	absolute(&r.Replay)
+	absolute(&r.DataDir)
+	for i := range r.Sources {
+		absolute(&r.Sources[i])
+	}
+	r.Data = redact.Arguments(r.Sources)
+	for i := range r.Cold {
+		absolute(&r.Cold[i])
+	}
+	for i := range r.AllowWrite {
+		absolute(&r.AllowWrite[i])
+	}
+	return err
+}
+
+func (r Request) counting() python.Counting {
+	return python.Counting{CountBy: r.CountBy, SamplesPerBatch: r.SamplesPerBatch}
+}
+
+// Name identifies a resolved target among the stored studies.
+func (r Request) Name() string {
+	switch {
+	case r.Factory != "":
+		return r.Factory
+	case r.Command != nil:
+		words := redact.Arguments(r.Command)
+		for i, word := range words {
+			words[i] = shell.Quote(word)
+		}
+		return strings.Join(words, " ")
+	case r.Replay != "":
+		return "replay of " + r.Replay
+	case r.Workload != "":
+		return strings.TrimSuffix("the workload "+r.Workload+" in "+r.DataDir, " in ")
+	case r.Data != nil:
+		return strings.Join(r.Data, " ")
+	}
+	return "generated images"
+}
+
+// ShortName is a word for the target, such as its file's name.
+func (r Request) ShortName() string {
+	source, _, _ := strings.Cut(filepath.Base(r.Factory), ":")
+	switch {
+	case r.Factory != "":
+		return strings.TrimSuffix(source, ".py")
+	case r.Command != nil:
+		script := slices.IndexFunc(r.Command, func(word string) bool { return strings.HasSuffix(word, ".py") })
+		source = filepath.Base(redact.Text(r.Command[max(0, script)]))
+	case r.Replay != "":
+		source = filepath.Base(r.Replay)
+	case r.Workload != "":
+		return r.Workload
+	case r.Data != nil:
+		source, _, _ = strings.Cut(filepath.Base(stream.Shown(r.Data[0])), "{")
+	default:
+		return "demo"
+	}
+	return strings.TrimSuffix(source, filepath.Ext(source))
+}
+
+func (r Request) specs() (map[string]tuner.Spec, error) {
+	specs := map[string]tuner.Spec{}
+	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
+		text := r.Knobs[knob]
+		if pair := knob + "=" + text; redact.Text(pair) != pair {
+			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable", FlagOf(knob))
+		}
+		spec, err := tuner.ParseSpec(knob, text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", FlagOf(knob), err)
+		}
+		specs[knob] = spec
+	}
+	return specs, nil
+}
+
+// FlagOf returns the flag that sets a knob.
+func FlagOf(knob string) string {
+	if slices.Contains(probe.StandardKnobs(), knob) {
+		return "--" + strings.ReplaceAll(knob, "_", "-")
+	}
+	return "--param " + knob
+}
