@@ -18,7 +18,7 @@ func TestAConfigKeepsItsTypesAndOrderThroughJSON(t *testing.T) {
 		t.Errorf("got %#v, %v", back, err)
 	}
 	if want := `workers=0 buffer_size=4MiB cache=none mode="a b" pin=true scale=1`; config.String() != want {
-		t.Errorf("it prints as %s", config)
+		t.Errorf("it fingerprints as %s", config)
 	}
 	if json.Unmarshal([]byte(`{"workers":[1]}`), &back) == nil {
 		t.Error("a list was taken for a value")

@@ -70,23 +70,23 @@ func (r *Recorder) measurement() Measurement {
 		m = r.measureBatches()
 	}
 	if queued := r.queueLength(); r.payload != nil && queued > 0 && r.last.Memory.Used == 0 { // it was cut short
-		if seen, _ := r.scale.results(host.Resources{}); seen.Memory.Used > 0 {
+		if seen, _ := r.sampler.results(host.Resources{}); seen.Memory.Used > 0 {
 			r.withFullQueues = r.addQueues(seen, queued, true)
 		}
 	}
 	var history []reading
-	m.Resources, history = r.scale.results(r.withFullQueues.Peak(r.usage.Resources))
-	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.prints
+	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))
+	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
 	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
-		m.Soak = soakOf(r.batches, r.rhythm().round, history)
+		m.Soak = soakOf(r.batches, r.burstPattern().round, history)
 	}
 	return m
 }
 
 func (r *Recorder) measureBatches() Measurement {
-	w, steady := steadyWindow(r.batches, r.rhythm())
+	w, steady := steadyWindow(r.batches, r.burstPattern())
 	if w.samples == 0 {
-		w = roughWindow(r.batches, rhythm{round: len(r.batches)})
+		w = roughWindow(r.batches, burstPattern{round: len(r.batches)})
 	}
 	if r.verdict == goOn && r.lastSilence > w.duration { // the batches may only have been a buffer that drained
 		w.duration, w.wait = w.duration+r.lastSilence, w.wait+r.lastSilence
@@ -125,9 +125,9 @@ func (r *Recorder) measureBatches() Measurement {
 		m.LongestStallSeconds = max(m.LongestStallSeconds, batch.Wait.Seconds())
 	}
 	if !w.wholeEpochs && w.first >= 0 && r.loader.RestartsWorkers && m.EpochSamples > 0 {
-		m.addRestart(span(r.batches, -1, r.rhythm().round-1))
+		m.addRestart(span(r.batches, -1, r.burstPattern().round-1))
 	}
-	if queue := r.rhythm().queue; !w.wholeEpochs && m.WaitShare < 0.1 && len(r.batches) < 2*queue {
+	if queue := r.burstPattern().queue; !w.wholeEpochs && m.WaitShare < 0.1 && len(r.batches) < 2*queue {
 		// The queues were still filling, and meanwhile the workers take cores from the step.
 		m.RelativeError = math.Hypot(m.RelativeError, fillingDoubt)
 	}

@@ -65,7 +65,7 @@ func (p Plan) judge(w window, first, last Batch, toFill int) verdict {
 		return goOn
 	}
 	canFill := toFill > 0 && float64(toFill)/w.rate() < (longest-elapsed).Seconds()
-	if elapsed < longest && (w.drifting || w.pileLeft || p.Thorough && (canFill || w.loneStall)) {
+	if elapsed < longest && (w.drifting || w.backlogLeft || p.Thorough && (canFill || w.loneStall)) {
 		return goOn
 	}
 	// What delayed the first batch may come again with each shard.

@@ -27,18 +27,18 @@ type Recorder struct {
 	now    func() time.Duration
 	start  time.Duration
 
-	loader   Loader
-	batches  []Batch
-	samples  int
-	epochs   bool
-	warnings []Warning
-	meter    *host.Meter
-	usage    host.Usage
-	traffic  trafficLog
-	profile  *Profile
-	prints   Fingerprints
+	loader       Loader
+	batches      []Batch
+	samples      int
+	epochs       bool
+	warnings     []Warning
+	meter        *host.Meter
+	usage        host.Usage
+	traffic      trafficLog
+	profile      *Profile
+	fingerprints Fingerprints
 
-	scale   scale
+	sampler resourceSampler
 	payload *Payload
 	// last is the latest reading that the Objective waited for.
 	last, withFullQueues host.Resources
@@ -54,7 +54,7 @@ type Recorder struct {
 }
 
 func newRecorder(ctx context.Context, config Config, plan Plan, now func() time.Duration) *Recorder {
-	r := &Recorder{ctx: ctx, plan: plan, config: config, now: now, start: now(), scale: scale{maxMemory: plan.MaxMemory}}
+	r := &Recorder{ctx: ctx, plan: plan, config: config, now: now, start: now(), sampler: resourceSampler{maxMemory: plan.MaxMemory}}
 	r.readyAt.Store(-1)
 	r.firstHeard.Store(-1)
 	r.lastHeard.Store(-1)
@@ -77,14 +77,14 @@ func (r *Recorder) Loader(loader Loader) {
 // from the first batch to the last, and the peak of their resources.
 func (r *Recorder) Watch(pid int) {
 	r.meter = host.NewMeter(pid)
-	r.scale.watch(pid)
+	r.sampler.watch(pid)
 }
 
 // Usage reports the use of the machine, for an Objective with no process to Watch.
 func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 
 // Fingerprints reports on the first samples.
-func (r *Recorder) Fingerprints(prints Fingerprints) { r.prints = prints }
+func (r *Recorder) Fingerprints(fingerprints Fingerprints) { r.fingerprints = fingerprints }
 
 // Supply reports the samples a second that the loader's source has delivered. No rate
 // within the first epoch is above it: anything faster only drains what was read ahead.
@@ -125,7 +125,7 @@ func (r *Recorder) Batch(batch Batch) bool {
 	r.verdict = r.decide(batch)
 	if r.verdict != goOn && r.meter != nil {
 		r.usage = r.meter.Stop()
-		r.weigh(r.ctx)
+		r.sampleResources(r.ctx)
 	}
 	return r.verdict == goOn
 }
@@ -192,8 +192,8 @@ func (r *Recorder) decide(batch Batch) verdict {
 		}
 		return goOn
 	}
-	rhythm := r.rhythm()
-	atEdge := batch.NewEpoch || !r.epochs && len(r.batches)%rhythm.round == 0
+	bursts := r.burstPattern()
+	atEdge := batch.NewEpoch || !r.epochs && len(r.batches)%bursts.round == 0
 	elapsed := batch.End - r.batches[0].End
 	if !atEdge || elapsed < r.nextCheck {
 		return goOn
@@ -203,9 +203,9 @@ func (r *Recorder) decide(batch Batch) verdict {
 	if len(r.batches) > manyBatches {
 		defer runtime.GC()
 	}
-	w, steady := steadyWindow(r.batches, rhythm)
+	w, steady := steadyWindow(r.batches, bursts)
 	if !steady {
-		if len(r.batches) >= 2*rhythm.round && elapsed >= unsettledStretch*r.plan.MaxWindow {
+		if len(r.batches) >= 2*bursts.round && elapsed >= unsettledStretch*r.plan.MaxWindow {
 			return enough
 		}
 		return goOn
@@ -228,9 +228,9 @@ func (r *Recorder) effective(knob string, fallback int) int {
 	return fallback
 }
 
-func (r *Recorder) rhythm() rhythm {
+func (r *Recorder) burstPattern() burstPattern {
 	workers := max(0, r.effective(Workers, 0))
-	return rhythm{
+	return burstPattern{
 		round:         max(1, workers, r.loader.RoundBatches),
 		queue:         max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
 		distrustStart: r.plan.Thorough || r.loader.Opaque,

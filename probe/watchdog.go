@@ -13,12 +13,12 @@ const UsualStall = 6 * time.Second
 
 const (
 	tick = 50 * time.Millisecond
-	// pulseInterval is how often a silent loader is checked for signs of work.
-	pulseInterval = 250 * time.Millisecond
+	// activityInterval is how often a silent loader is checked for signs of work.
+	activityInterval = 250 * time.Millisecond
 	// A silent loader is at work if it takes this share of a core, or has grown this much.
 	busyShare, busyGrowth = 0.15, 1 << 20
-	// weighingPause is how many times longer than a reading the next one waits, since each locks the loader's page tables.
-	weighingPause = 200
+	// samplingPause is how many times longer than a reading the next one waits, since each locks the loader's page tables.
+	samplingPause = 200
 )
 
 // A watchdog ends a live probe that runs out of time, hangs, or is about to exhaust the memory.
@@ -26,10 +26,10 @@ type watchdog struct {
 	*Recorder
 	// reserve is the memory that is left to the rest of the machine.
 	reserve, lastSpare, firstSpareShared int64
-	weighedAt, weighingTook              time.Duration
+	sampledAt, samplingTook              time.Duration
 
-	pulse           host.Pulse
-	pulseAt, busyAt time.Duration
+	activity           host.Pulse
+	activityAt, busyAt time.Duration
 }
 
 func watch(ctx context.Context, r *Recorder, cancel context.CancelCauseFunc) {
@@ -65,24 +65,24 @@ func (w *watchdog) checkSpareMemory(context.Context) error {
 }
 
 func (w *watchdog) checkOwnMemory(ctx context.Context) error {
-	pid, most, since := w.scale.watched(), w.plan.MaxMemory, w.elapsed()-w.weighedAt
+	pid, most, since := w.sampler.watched(), w.plan.MaxMemory, w.elapsed()-w.sampledAt
 	if pid == 0 {
 		return nil
 	}
-	due := since > max(pulseInterval, weighingPause*w.weighingTook)
+	due := since > max(activityInterval, samplingPause*w.samplingTook)
 	if w.plan.Soak > 0 {
-		due = since > max(w.plan.Soak/soakReadings, 20*w.weighingTook)
+		due = since > max(w.plan.Soak/soakReadings, 20*w.samplingTook)
 	}
-	if !due && most > 0 && since > 5*w.weighingTook {
-		due = host.TakePulse(pid).ResidentBytes+max(0, w.firstSpareShared-host.SpareSharedMemory()) > most
+	if !due && most > 0 && since > 5*w.samplingTook {
+		due = host.ReadActivity(pid).ResidentBytes+max(0, w.firstSpareShared-host.SpareSharedMemory()) > most
 	}
 	if !due {
 		return nil
 	}
 	began := w.elapsed()
-	used := w.scale.weigh(ctx, began, w.plan.Soak > 0).Memory.Used
-	w.weighedAt = w.elapsed()
-	w.weighingTook = w.weighedAt - began
+	used := w.sampler.sample(ctx, began, w.plan.Soak > 0).Memory.Used
+	w.sampledAt = w.elapsed()
+	w.samplingTook = w.sampledAt - began
 	if most == 0 || used <= most {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (w *watchdog) checkTime(context.Context) error {
 	}
 	silence := now - max(0, heard)
 	idle := w.idleFor(now, heard)
-	seemsHung := idle > pulseInterval && silence > 2*longestGap
+	seemsHung := idle > activityInterval && silence > 2*longestGap
 	if giveUp := w.giveUpAt.Load(); seemsHung && idlePatience > 0 && giveUp >= 0 {
 		w.giveUpAt.CompareAndSwap(giveUp, giveUp+int64(tick)) // it is for slow loaders, and would hide a hang
 	}
@@ -121,24 +121,24 @@ func (w *watchdog) checkTime(context.Context) error {
 // idleFor returns how long the loader has neither delivered nor worked. Imports
 // and a filling shuffle buffer take CPU or memory, and a deadlock takes neither.
 func (w *watchdog) idleFor(now, heard time.Duration) time.Duration {
-	pid, ready := w.scale.watched(), time.Duration(w.readyAt.Load())
+	pid, ready := w.sampler.watched(), time.Duration(w.readyAt.Load())
 	if heard >= 0 {
 		ready = heard
 	}
-	if pid == 0 || ready < 0 || now-ready < pulseInterval {
+	if pid == 0 || ready < 0 || now-ready < activityInterval {
 		return 0
 	}
-	if now-w.pulseAt >= pulseInterval {
-		pulse := host.TakePulse(pid)
-		isFirst := w.pulseAt < ready
-		busy := pulse.CPUSeconds-w.pulse.CPUSeconds > busyShare*(now-w.pulseAt).Seconds() || pulse.ResidentBytes > w.pulse.ResidentBytes+busyGrowth
-		if pulse.ResidentBytes == 0 || busy && !isFirst {
+	if now-w.activityAt >= activityInterval {
+		activity := host.ReadActivity(pid)
+		isFirst := w.activityAt < ready
+		busy := activity.CPUSeconds-w.activity.CPUSeconds > busyShare*(now-w.activityAt).Seconds() || activity.ResidentBytes > w.activity.ResidentBytes+busyGrowth
+		if activity.ResidentBytes == 0 || busy && !isFirst {
 			w.busyAt = now
 		}
 		if !isFirst && !busy {
-			pulse.ResidentBytes = w.pulse.ResidentBytes // slow growth adds up
+			activity.ResidentBytes = w.activity.ResidentBytes // slow growth adds up
 		}
-		w.pulse, w.pulseAt = pulse, now
+		w.activity, w.activityAt = activity, now
 	}
-	return w.pulseAt - max(ready, w.busyAt)
+	return w.activityAt - max(ready, w.busyAt)
 }

@@ -15,16 +15,16 @@ const (
 	minChangeT    = 4.5
 	// roundSpread is the assumed spread of one round's pace, until several are seen.
 	roundSpread = 0.10
-	// pileRounds is how many queue lengths must pass without a wait before the
+	// backlogRounds is how many queue lengths must pass without a wait before the
 	// queue is believed to be refilled as fast as it is emptied.
-	pileRounds = 4
+	backlogRounds = 4
 )
 
-// rhythm says how a loader's batches arrive.
-type rhythm struct {
+// A burstPattern says how a loader's batches arrive.
+type burstPattern struct {
 	round int // N workers deliver in bursts of N
 	queue int // the batches that can pile up while the consumer is away
-	// distrustStart assumes a pile even where no slow step shows.
+	// distrustStart assumes a backlog even where no slow step shows.
 	distrustStart bool
 }
 
@@ -40,8 +40,8 @@ type window struct {
 	wholeEpochs   bool
 	// drifting says that the pace changed too recently to tell the new one.
 	drifting bool
-	// pileLeft says that the window may still live on batches that piled up.
-	pileLeft bool
+	// backlogLeft says that the window may still live on batches that piled up.
+	backlogLeft bool
 	// loneStall says that there was a stall, and it is too early to tell whether it recurs.
 	loneStall bool
 	// fillingRate is the rate of a slower phase that came before the window.
@@ -54,13 +54,13 @@ func (w window) rate() float64 {
 
 // steadyWindow picks the batches that stand for the long run. It reports false,
 // with a rough window, while not one round has followed the start-up.
-func steadyWindow(batches []Batch, r rhythm) (window, bool) {
+func steadyWindow(batches []Batch, r burstPattern) (window, bool) {
 	if edges := epochEdges(batches); len(edges) > 1 {
 		w := measureBlocks(batches, thin(edges), len(edges)-1)
 		w.wholeEpochs = true
 		return w, true
 	}
-	origin, pileLeft := endOfStartUp(batches, r)
+	origin, backlogLeft := endOfStartUp(batches, r)
 	edges := roundEdges(origin, len(batches), r.round)
 	if len(edges) < 2 {
 		return roughWindow(batches, r), false
@@ -74,7 +74,7 @@ func steadyWindow(batches []Batch, r rhythm) (window, bool) {
 	w := measureBlocks(batches, thin(steady), len(steady)-1)
 	// A gradual drift leaves only a short end that looks steady.
 	w.drifting = drifting || w.duration < (batches[w.last].End-batches[origin].End)/4
-	w.pileLeft, w.loneStall = pileLeft, stalls != nil
+	w.backlogLeft, w.loneStall = backlogLeft, stalls != nil
 	if steady[0] > origin {
 		if early := span(batches, origin, steady[0]).rate(); early < w.rate() {
 			w.fillingRate = early
@@ -84,7 +84,7 @@ func steadyWindow(batches []Batch, r rhythm) (window, bool) {
 }
 
 // roughWindow is the best guess from a run that was cut short.
-func roughWindow(batches []Batch, r rhythm) window {
+func roughWindow(batches []Batch, r burstPattern) window {
 	w := span(batches, -1, len(batches)-1)
 	if edges := roundEdges(r.round-1, len(batches), r.round); len(edges) > 1 {
 		w = span(batches, edges[0], edges[len(edges)-1])
@@ -129,9 +129,9 @@ func thin(edges []int) []int {
 	return kept
 }
 
-// endOfStartUp returns the last batch of the first round, or of the pile that a
+// endOfStartUp returns the last batch of the first round, or of the backlog that a
 // slow step left behind.
-func endOfStartUp(batches []Batch, r rhythm) (origin int, pileLeft bool) {
+func endOfStartUp(batches []Batch, r burstPattern) (origin int, backlogLeft bool) {
 	endOfRound := func(i int) int { return (i/r.round+1)*r.round - 1 }
 	if r.queue == 0 {
 		return endOfRound(0), false
@@ -140,20 +140,20 @@ func endOfStartUp(batches []Batch, r rhythm) (origin int, pileLeft bool) {
 	if slow < 0 && !r.distrustStart {
 		return endOfRound(0), false
 	}
-	pileLeft = len(batches) < slow+pileRounds*r.queue
+	backlogLeft = len(batches) < slow+backlogRounds*r.queue
 	if slow >= 0 {
 		for i := slow + 1; i < len(batches); i++ {
 			if batches[i].Wait > max(typicalStep/2, time.Millisecond) && i > slow+r.queue/2 {
-				return endOfRound(i), false // the consumer had to wait, so the pile is gone
+				return endOfRound(i), false // the consumer had to wait, so the backlog is gone
 			}
 		}
 	}
-	return endOfRound(slow + r.queue), pileLeft
+	return endOfRound(slow + r.queue), backlogLeft
 }
 
 // lastSlowStep finds a step near the start in which the workers could finish a
 // further round. It returns -1 if there is none.
-func lastSlowStep(batches []Batch, r rhythm) (index int, typicalStep time.Duration) {
+func lastSlowStep(batches []Batch, r burstPattern) (index int, typicalStep time.Duration) {
 	const examined, early = 64, 4
 	steps := make([]time.Duration, min(len(batches), examined))
 	for i := range steps {

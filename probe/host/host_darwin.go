@@ -28,11 +28,11 @@ func ResidentBytes(int) int64 { return 0 }
 // Group returns nothing on macOS, which has no /proc.
 func Group(int) []int { return nil }
 
-// Weigh measures nothing on macOS, which has no /proc.
-func Weigh(context.Context, int, bool) Resources { return Resources{} }
+// ReadResources measures nothing on macOS, which has no /proc.
+func ReadResources(context.Context, int, bool) Resources { return Resources{} }
 
-// TakePulse measures nothing on macOS, which has no /proc.
-func TakePulse(int) Pulse { return Pulse{} }
+// ReadActivity measures nothing on macOS, which has no /proc.
+func ReadActivity(int) Pulse { return Pulse{} }
 
 // SpareSharedMemory returns 0 on macOS, which has no /dev/shm.
 func SpareSharedMemory() int64 { return 0 }
@@ -46,8 +46,8 @@ type Presence struct{}
 // Announce does nothing on macOS.
 func Announce() Presence { return Presence{} }
 
-// HasCompany is false on macOS.
-func (Presence) HasCompany() bool { return false }
+// OthersRunning is false on macOS.
+func (Presence) OthersRunning() bool { return false }
 
 // Close does nothing on macOS.
 func (Presence) Close() {}

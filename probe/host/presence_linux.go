@@ -22,8 +22,8 @@ func Announce() Presence {
 	return Presence{file}
 }
 
-// HasCompany reports whether another Presence exists on this machine.
-func (p Presence) HasCompany() bool {
+// OthersRunning reports whether another Presence exists on this machine.
+func (p Presence) OthersRunning() bool {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: presenceByte, Len: 1}
 	return unix.FcntlFlock(p.file.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
 }

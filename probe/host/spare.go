@@ -10,17 +10,17 @@ import (
 	"sync"
 )
 
-// A room reads how much more this process and its children may take.
-type room struct {
+// A capacity reads how much more this process and its children may take.
+type capacity struct {
 	root fs.FS
 	// These hold the cgroup folders that set a limit.
 	memoryV1, memoryV2, pids []string
 }
 
-var thisRoom = sync.OnceValue(func() room { return newRoom(os.DirFS("/")) })
+var ownCapacity = sync.OnceValue(func() capacity { return newCapacity(os.DirFS("/")) })
 
-func newRoom(root fs.FS) room {
-	r := room{root: root}
+func newCapacity(root fs.FS) capacity {
+	r := capacity{root: root}
 	limiting := func(controller, file string) (dirs []string) {
 		for _, dir := range cgroupDirs(root, controller) {
 			if limit := r.number(dir, file); limit > 0 && limit < 1<<60 {
@@ -36,9 +36,9 @@ func newRoom(root fs.FS) room {
 
 // SpareMemory returns the bytes that can still be taken before the kernel has to
 // kill, out of the total of the machine or the cgroup. Both are 0 where unknown.
-func SpareMemory() (spare, total int64) { return thisRoom().memory() }
+func SpareMemory() (spare, total int64) { return ownCapacity().memory() }
 
-func (r room) memory() (spare, total int64) {
+func (r capacity) memory() (spare, total int64) {
 	machine := keyedNumbers(readText(r.root, "proc/meminfo"))
 	spare, total = machine["MemAvailable"]<<10, machine["MemTotal"]<<10
 	within := func(dirs []string, limitFile, usageFile, prefix string) {
@@ -54,7 +54,7 @@ func (r room) memory() (spare, total int64) {
 }
 
 // threads returns how many more threads the kernel and the cgroups allow.
-func (r room) threads() int64 {
+func (r capacity) threads() int64 {
 	spare := int64(math.MaxInt32)
 	if most := min(r.number("proc/sys/kernel", "threads-max"), r.number("proc/sys/kernel", "pid_max")); most > 0 {
 		_, after, _ := strings.Cut(readText(r.root, "proc/loadavg"), "/")
@@ -69,7 +69,7 @@ func (r room) threads() int64 {
 }
 
 // number is 0 for "max", and for a file that is absent.
-func (r room) number(dir, file string) int64 {
+func (r capacity) number(dir, file string) int64 {
 	n, _ := strconv.ParseInt(strings.TrimSpace(readText(r.root, path.Join(dir, file))), 10, 64)
 	return n
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-
-	"gonum.org/v1/plot"
 )
 
 // The plotting area, in the units of an SVG of 400 x 250.
@@ -64,12 +62,23 @@ var across, up = direction{left, right}, direction{bottom, top}
 // linear starts at 0, so that lengths can be compared.
 func linear(label string, most float64, along direction) axis {
 	a := axis{Label: label, most: cmp.Or(1.05*most, 1), leastAt: along[0], mostAt: along[1]}
-	for _, t := range (plot.DefaultTicks{}).Ticks(0, a.most) {
-		if !t.IsMinor() && t.Value <= a.most {
-			a.Ticks = append(a.Ticks, tick{a.at(t.Value), short(t.Value)})
-		}
+	step := tickStep(a.most)
+	for n := range int(a.most/step) + 1 {
+		value := float64(n) * step
+		a.Ticks = append(a.Ticks, tick{a.at(value), short(value)})
 	}
 	return a
+}
+
+// tickStep returns 1, 2 or 5 times a power of ten, so that three to six ticks lie between 0 and most.
+func tickStep(most float64) float64 {
+	power := math.Pow(10, math.Floor(math.Log10(most/5)))
+	for _, factor := range []float64{1, 2, 5} {
+		if most < 6*factor*power {
+			return factor * power
+		}
+	}
+	return 10 * power
 }
 
 // named has the values 0, 1, … and labels as many as there is room for.

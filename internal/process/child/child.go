@@ -49,7 +49,7 @@ func Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p.forget = entrust(charge{Leader: p.Pid(), Grace: options.Grace})
+	p.forget = entrust(cleanupTarget{Leader: p.Pid(), Grace: options.Grace})
 	offerToOOMKiller(p.Pid())
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState

@@ -18,8 +18,8 @@ import (
 // charge of, and clears that away if its pipe closes first, as it does after kill -9.
 const janitorVariable = "FEEDTUNE_JANITOR"
 
-// A charge is a process group or a scratch folder.
-type charge struct {
+// A cleanupTarget is a process group or a scratch folder.
+type cleanupTarget struct {
 	Leader int
 	Grace  time.Duration
 	Folder string
@@ -29,22 +29,22 @@ func init() {
 	if os.Getenv(janitorVariable) == "" {
 		return
 	}
-	var charges []charge
-	for orders := json.NewDecoder(os.Stdin); ; {
-		var latest []charge
-		if orders.Decode(&latest) != nil {
+	var targets []cleanupTarget
+	for updates := json.NewDecoder(os.Stdin); ; {
+		var latest []cleanupTarget
+		if updates.Decode(&latest) != nil {
 			break
 		}
-		charges = latest
+		targets = latest
 	}
-	clearAway(charges)
+	clearAway(targets)
 	os.Exit(0)
 }
 
-func clearAway(charges []charge) {
+func clearAway(targets []cleanupTarget) {
 	var ending sync.WaitGroup
-	killed := make([][]int, len(charges))
-	for i, c := range charges {
+	killed := make([][]int, len(targets))
+	for i, c := range targets {
 		if c.Leader > 0 {
 			ending.Go(func() {
 				strays := host.Descendants(c.Leader)
@@ -55,7 +55,7 @@ func clearAway(charges []charge) {
 		}
 	}
 	ending.Wait()
-	for _, c := range charges {
+	for _, c := range targets {
 		if c.Folder != "" {
 			scratch := &Scratch{Dir: c.Folder}
 			scratch.noteProcesses(slices.Concat(killed...))
@@ -73,30 +73,30 @@ func awaitEnd(pid int, limit time.Duration) {
 
 var janitor struct {
 	sync.Mutex
-	charges map[*charge]charge
+	targets map[*cleanupTarget]cleanupTarget
 	process *exec.Cmd
-	orders  io.WriteCloser
+	updates io.WriteCloser
 }
 
 // entrust puts something in the janitor's care, until forget is called.
-func entrust(c charge) (forget func()) {
+func entrust(c cleanupTarget) (forget func()) {
 	change := func(edit func()) {
 		janitor.Lock()
 		defer janitor.Unlock()
-		if janitor.charges == nil {
-			janitor.charges = map[*charge]charge{}
+		if janitor.targets == nil {
+			janitor.targets = map[*cleanupTarget]cleanupTarget{}
 			startJanitor()
 		}
 		edit()
 		if janitor.process != nil {
-			_ = json.NewEncoder(janitor.orders).Encode(slices.Collect(maps.Values(janitor.charges))) // see startJanitor
+			_ = json.NewEncoder(janitor.updates).Encode(slices.Collect(maps.Values(janitor.targets))) // see startJanitor
 		}
-		if len(janitor.charges) == 0 {
+		if len(janitor.targets) == 0 {
 			stopJanitor()
 		}
 	}
-	change(func() { janitor.charges[&c] = c })
-	return sync.OnceFunc(func() { change(func() { delete(janitor.charges, &c) }) })
+	change(func() { janitor.targets[&c] = c })
+	return sync.OnceFunc(func() { change(func() { delete(janitor.targets, &c) }) })
 }
 
 // startJanitor may fail without a word: the agent also ends its own group, and the next run sweeps.
@@ -107,9 +107,9 @@ func startJanitor() {
 	}
 	cmd := &exec.Cmd{Path: self, Args: []string{"janitor-of-probes"}, Dir: "/", Env: append(os.Environ(), janitorVariable+"=1")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the terminal's signals
-	orders, err := cmd.StdinPipe()
+	updates, err := cmd.StdinPipe()
 	if err == nil && cmd.Start() == nil {
-		janitor.process, janitor.orders = cmd, orders
+		janitor.process, janitor.updates = cmd, updates
 	}
 }
 
@@ -118,5 +118,5 @@ func stopJanitor() {
 		_ = janitor.process.Process.Kill() // it has nothing left to do
 		_ = janitor.process.Wait()
 	}
-	janitor.charges, janitor.process = nil, nil
+	janitor.targets, janitor.process = nil, nil
 }

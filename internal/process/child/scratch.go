@@ -46,7 +46,7 @@ func NewScratchIn(parent string) (*Scratch, error) {
 	}
 	sweep(parent)
 	s := &Scratch{Dir: filepath.Join(parent, scratchPrefix+rand.Text()[:10])}
-	s.forget = entrust(charge{Folder: s.Dir}) // first, so that no moment is uncovered
+	s.forget = entrust(cleanupTarget{Folder: s.Dir}) // first, so that no moment is uncovered
 	if err := os.Mkdir(s.Dir, 0o700); err != nil {
 		s.forget()
 		return nil, err

@@ -28,7 +28,7 @@ func init() {
 }
 
 func help(text string) error {
-	var o orders
+	var o policy
 	if err := json.Unmarshal([]byte(text), &o); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ const writeAccess = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS
 	unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
 
 // refuseWrites needs Linux 6.2: before it, Landlock lets a program truncate any file.
-func refuseWrites(o orders) error {
+func refuseWrites(o policy) error {
 	handled := uint64(writeAccess) // the first field of landlock_ruleset_attr, which is all that is needed
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
 	if errno != 0 {

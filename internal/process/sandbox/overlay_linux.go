@@ -19,7 +19,7 @@ var untouched = []string{"/dev", "/proc", "/sys"}
 // overlayEverything makes every mount read-only, and then lays a writable
 // overlay over each folder that can take one. So a folder that is missed refuses
 // writes, and never passes them on.
-func overlayEverything(o orders) error {
+func overlayEverything(o policy) error {
 	here, err := unix.Getwd()
 	if err != nil {
 		return err

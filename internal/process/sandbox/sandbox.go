@@ -146,8 +146,8 @@ func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
 	return failure
 }
 
-// orders are what the helper process, and the guards in Python, are told.
-type orders struct {
+// A policy is what the helper process, and the guards in Python, are told.
+type policy struct {
 	Kind    string   `json:"kind"`
 	Scratch string   `json:"scratch"`
 	Allowed []string `json:"allowed"`
@@ -176,7 +176,7 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 	if err := errors.Join(child.RemoveAll(scratch), os.MkdirAll(filepath.Join(scratch, "tmp"), 0o700)); err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(orders{s.Kind, scratch, append(slices.Clone(s.allowed), s.Dir), program})
+	text, err := json.Marshal(policy{s.Kind, scratch, append(slices.Clone(s.allowed), s.Dir), program})
 	cmd := &exec.Cmd{Path: program, Args: arguments, Env: append(os.Environ(), environment...)}
 	if s.Kind == Landlock || s.Kind == Python || s.uncovered {
 		// Sockets and native code need a temporary folder that is really there.

@@ -48,15 +48,15 @@ func (b Builtin) Read(ctx context.Context, order Order) (passes []Pass, err erro
 // after returns a pass without its first samples.
 func (p Pass) after(samples int) *Pass {
 	samples = min(samples, p.Samples)
-	rest := Pass{Prints: map[string][]int64{}, Samples: p.Samples - samples, Complete: p.Complete}
-	for field, prints := range p.Prints {
-		rest.Prints[field] = prints[samples:]
+	rest := Pass{Hashes: map[string][]int64{}, Samples: p.Samples - samples, Complete: p.Complete}
+	for field, prints := range p.Hashes {
+		rest.Hashes[field] = prints[samples:]
 	}
 	return &rest
 }
 
 func (b Builtin) read(ctx context.Context, options stream.Options, order Order, mostBatches int) (Pass, stream.Position, error) {
-	notes := notes{Pass: Pass{Prints: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, State: "loader", Complete: true}, kinds: map[Kind]int{}}
+	notes := notes{Pass: Pass{Hashes: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, State: "loader", Complete: true}, kinds: map[Kind]int{}}
 	var position stream.Position
 	began := time.Now()
 	for batch, err := range b.Dataset.Batches(ctx, options) {
@@ -100,7 +100,7 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 		}
 		n.Kinds[n.kinds[kind]].Count++
 		if identity += fingerprint; isLabel(kind.Field) {
-			n.Prints[kind.Field] = append(padded(n.Prints[kind.Field], number), int64(fingerprint>>8|leastHash))
+			n.Hashes[kind.Field] = append(padded(n.Hashes[kind.Field], number), int64(fingerprint>>8|leastHash))
 		}
 		if keep {
 			n.Saved[notInAName.ReplaceAllString(fmt.Sprintf("%d.%.80s.%s", number, kind.Field, extension), "_")] = content()
@@ -122,9 +122,9 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 			return encoded.Bytes()
 		})
 	}
-	n.Prints["key"] = append(n.Prints["key"], int64(identity>>8|leastHash))
-	for field, prints := range n.Prints {
-		n.Prints[field] = padded(prints, n.Samples)
+	n.Hashes["key"] = append(n.Hashes["key"], int64(identity>>8|leastHash))
+	for field, prints := range n.Hashes {
+		n.Hashes[field] = padded(prints, n.Samples)
 	}
 }
 

@@ -9,7 +9,7 @@ const (
 
 func (e evidence) checkDuplicates() outcome {
 	got := e.identity.of(e.given...)
-	if len(e.given[0].Prints) == 0 {
+	if len(e.given[0].Hashes) == 0 {
 		return say(Unchecked, "the samples cannot be told apart")
 	}
 	padding := len(e.given) - 1 // samplers repeat a few to make the ranks even

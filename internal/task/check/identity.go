@@ -16,11 +16,11 @@ func (fields identity) of(passes ...Pass) (ids []int64) {
 	for _, pass := range passes {
 		names := fields
 		if names == nil {
-			names = slices.Sorted(maps.Keys(pass.Prints))
+			names = slices.Sorted(maps.Keys(pass.Hashes))
 		}
 		own := make([]int64, pass.Samples)
 		for _, name := range names {
-			for i, fingerprint := range pass.Prints[name][:min(len(own), len(pass.Prints[name]))] {
+			for i, fingerprint := range pass.Hashes[name][:min(len(own), len(pass.Hashes[name]))] {
 				own[i] = own[i]*1_000_003_000_017 + fingerprint
 			}
 		}
@@ -54,7 +54,7 @@ func overlap(a, b []int64) (common int) {
 // are augmented or padded. One that is never repeated is enough. It reports false if none comes back.
 func identityOf(reading, another []Pass) (identity, bool) {
 	var stable, unique identity
-	for _, name := range slices.Sorted(maps.Keys(reading[0].Prints)) {
+	for _, name := range slices.Sorted(maps.Keys(reading[0].Hashes)) {
 		a, b := identity{name}.of(reading...), identity{name}.of(another...)
 		if common := overlap(a, b); common == 0 || 2*common < min(len(a), len(b)) {
 			continue

@@ -46,8 +46,8 @@ func spread(a, b []int64) (distance, among int) {
 
 // sourceOrder returns a reading's numbers, such as ids, and the same in ascending order.
 func sourceOrder(pass Pass) (read, sorted []int64) {
-	for _, name := range slices.Sorted(maps.Keys(pass.Prints)) {
-		if ids := pass.Prints[name]; len(ids) > 0 && slices.Max(ids) < leastHash && repeatsIn(ids) == 0 {
+	for _, name := range slices.Sorted(maps.Keys(pass.Hashes)) {
+		if ids := pass.Hashes[name]; len(ids) > 0 && slices.Max(ids) < leastHash && repeatsIn(ids) == 0 {
 			return ids, slices.Sorted(slices.Values(ids))
 		}
 	}
@@ -97,8 +97,8 @@ func (e evidence) checkShuffle(withLabels Pass) outcome {
 
 // clumping returns a label that follows itself far more often than by chance, and how often.
 func clumping(pass Pass) (field string, share float64) {
-	for _, name := range slices.Sorted(maps.Keys(pass.Prints)) {
-		labels := pass.Prints[name]
+	for _, name := range slices.Sorted(maps.Keys(pass.Hashes)) {
+		labels := pass.Hashes[name]
 		if !isLabel(name) || len(labels) < leastCompared {
 			continue
 		}
@@ -119,7 +119,7 @@ func clumping(pass Pass) (field string, share float64) {
 }
 
 func (e evidence) checkSeed() outcome {
-	if len(e.given[0].Prints) == 0 {
+	if len(e.given[0].Hashes) == 0 {
 		return say(Unchecked, "the samples cannot be told apart")
 	}
 	compared := 0

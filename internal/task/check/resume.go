@@ -5,12 +5,12 @@ import "slices"
 // A resume that takes this share of the time to get there, and a second, reads the stream again.
 const replayShare = 0.5
 
-// A slip is what a resume got wrong.
-type slip struct{ repeated, skipped int }
+// A resumeDiff is what a resume got wrong.
+type resumeDiff struct{ repeated, skipped int }
 
-func slipOf(pass Pass, fields identity) slip {
+func resumeDiffOf(pass Pass, fields identity) resumeDiff {
 	seen, expected, got := fields.of(*pass.Before), fields.of(*pass.Expected), fields.of(pass)
-	s := slip{repeated: max(0, overlap(seen, got)-overlap(seen, expected))}
+	s := resumeDiff{repeated: max(0, overlap(seen, got)-overlap(seen, expected))}
 	if !pass.Complete { // the rest may yet come
 		expected = expected[:min(len(expected), len(got))/2]
 	} else if pass.Expected.Complete { // this also holds where samples look alike
@@ -20,19 +20,19 @@ func slipOf(pass Pass, fields identity) slip {
 	return s
 }
 
-// leastSlip judges by the field that fares best. An augmented one may look repeated,
+// leastResumeDiff judges by the field that fares best. An augmented one may look repeated,
 // since a new worker's generator starts over.
-func (e evidence) leastSlip(pass Pass) (least slip, known bool) {
+func (e evidence) leastResumeDiff(pass Pass) (least resumeDiff, known bool) {
 	if e.isStable && !pass.HasIndices {
-		return slipOf(pass, e.identity), true
+		return resumeDiffOf(pass, e.identity), true
 	}
-	for name := range pass.Before.Prints {
+	for name := range pass.Before.Hashes {
 		field := identity{name}
 		unbroken := field.of(*pass.Before, *pass.Expected)
 		if repeatsIn(unbroken) > 0 || pass.Samples > 0 && overlap(unbroken, field.of(pass)) == 0 {
 			continue
 		}
-		if s := slipOf(pass, field); !known || s.repeated+s.skipped < least.repeated+least.skipped {
+		if s := resumeDiffOf(pass, field); !known || s.repeated+s.skipped < least.repeated+least.skipped {
 			least, known = s, true
 		}
 	}
@@ -46,7 +46,7 @@ func (e evidence) checkResume(passes []Pass) outcome {
 	var repeated, skipped, before int
 	var seconds, reached float64
 	for _, pass := range passes {
-		s, known := e.leastSlip(pass)
+		s, known := e.leastResumeDiff(pass)
 		if !known || pass.Expected.Samples == 0 {
 			return say(Unchecked, "it takes more than one batch, and a field that is the same in each reading, such as an id")
 		}

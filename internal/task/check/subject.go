@@ -34,8 +34,8 @@ type Order struct {
 
 // A Pass is what one rank's loader delivered.
 type Pass struct {
-	// Prints holds each field's fingerprint in each sample. A whole number is its own.
-	Prints map[string][]int64 `json:"prints"`
+	// Hashes holds each field's fingerprint in each sample. A whole number is its own.
+	Hashes map[string][]int64 `json:"prints"`
 	Kinds  []Kind             `json:"kinds"`
 	// Complete says that the epoch ended.
 	Complete          bool    `json:"complete"`

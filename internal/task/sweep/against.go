@@ -22,12 +22,12 @@ const falseRegressions = 0.025
 // Against compares each row with that node's in an earlier table, or else with the nodes of its kind there.
 func (t *Table) Against(earlier *Table) error {
 	type key struct{ cell, digest string }
-	before, now := map[key][]*Row{}, map[key]yardstick{}
+	before, now := map[key][]*Row{}, map[key]referenceGroup{}
 	for _, rows := range byCell(earlier.Rows) {
 		before[key{rows[0].Cell, rows[0].digest}] = rows
 	}
 	for _, rows := range byCell(slices.Concat(earlier.Rows, t.Rows)) {
-		now[key{rows[0].Cell, rows[0].digest}] = yardstickOf(rows)
+		now[key{rows[0].Cell, rows[0].digest}] = referenceGroupOf(rows)
 	}
 	for _, row := range t.Rows {
 		cell := key{row.Cell, row.digest}
@@ -41,7 +41,7 @@ func (t *Table) Against(earlier *Table) error {
 			t.Regressions = append(t.Regressions, Regression{row.Node, row.Cell, was.rate, 0, "it now fails: " + firstLine(row.Error)})
 			continue
 		}
-		y := yardstickOf(peers)
+		y := referenceGroupOf(peers)
 		y.variance, y.freedom = now[cell].variance, now[cell].freedom
 		if math.Log(was.rate)-row.logRate() > y.margin(row, len(peers), falseRegressions/float64(len(t.Rows))) {
 			t.Regressions = append(t.Regressions, Regression{row.Node, row.Cell, was.rate, row.Best.Rate, was.cause(row)})

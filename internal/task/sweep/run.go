@@ -160,7 +160,7 @@ func (r Runner) tune(ctx context.Context, cell Cell, study string) string {
 		words = append(words, "--verbose")
 	}
 	cmd := exec.CommandContext(ctx, self, slices.Concat(words, cell.Flags, cell.Arguments)...)
-	var said lastWords
+	var said stderrTail
 	cmd.Stderr = io.MultiWriter(&said, cmp.Or(r.Output, io.Discard))
 	// A second SIGTERM would end it without clearing up, and Slurm sends one to every process.
 	stop := syscall.SIGHUP
@@ -174,16 +174,16 @@ func (r Runner) tune(ctx context.Context, cell Cell, study string) string {
 	return ""
 }
 
-// lastWords keeps the end of a cell's stderr.
-type lastWords struct{ text []byte }
+// stderrTail keeps the end of a cell's stderr.
+type stderrTail struct{ text []byte }
 
-func (l *lastWords) Write(p []byte) (int, error) {
+func (l *stderrTail) Write(p []byte) (int, error) {
 	l.text = append(l.text, p...)
 	l.text = l.text[max(0, len(l.text)-1<<16):]
 	return len(p), nil
 }
 
-func (l *lastWords) failure() string {
+func (l *stderrTail) failure() string {
 	const prefix = "\nfeedtune: "
 	text := "\n" + string(l.text)
 	if i := strings.LastIndex(text, prefix); i >= 0 {

@@ -22,8 +22,8 @@ const (
 	leastForSpread = 5
 )
 
-// A yardstick is the rows of one cell against which another is measured.
-type yardstick struct {
+// A referenceGroup is the rows of one cell against which another is measured.
+type referenceGroup struct {
 	// logRates is sorted.
 	logRates          []float64
 	probes            float64
@@ -32,8 +32,8 @@ type yardstick struct {
 	spread float64
 }
 
-func yardstickOf(rows []*Row) yardstick {
-	y := yardstick{logRates: sortedBy(rows, (*Row).logRate), probes: medianOf(rows, func(r *Row) float64 { return float64(r.Best.Probes) })}
+func referenceGroupOf(rows []*Row) referenceGroup {
+	y := referenceGroup{logRates: sortedBy(rows, (*Row).logRate), probes: medianOf(rows, func(r *Row) float64 { return float64(r.Best.Probes) })}
 	y.variance, y.freedom = noise(rows)
 	if center := medianOf(rows, (*Row).logRate); len(rows) >= leastForSpread {
 		const madToDeviation = 1.4826
@@ -43,14 +43,14 @@ func yardstickOf(rows []*Row) yardstick {
 }
 
 // margin returns by how much chance may put a row's log(rate) below the median of n others, with that risk.
-func (y yardstick) margin(row *Row, n int, risk float64) float64 {
+func (y referenceGroup) margin(row *Row, n int, risk float64) float64 {
 	own, other := y.variance/float64(row.Best.Probes)+betweenRuns*betweenRuns, y.variance/y.probes+betweenRuns*betweenRuns
 	byProbes := stats.Critical(2*risk, y.freedom) * math.Sqrt(own+other/float64(n))
 	return max(byProbes, stats.Critical(2*risk, math.Inf(1))*y.spread)
 }
 
 // medianWithout leaves out one of the rows.
-func (y yardstick) medianWithout(row *Row) float64 {
+func (y referenceGroup) medianWithout(row *Row) float64 {
 	skipped, _ := slices.BinarySearch(y.logRates, row.logRate())
 	at := func(i int) float64 {
 		if i >= skipped {
@@ -67,7 +67,7 @@ func flagSlow(rows []*Row, hardware host.Info, cells int) {
 	if len(rows) < 2 {
 		return
 	}
-	y := yardstickOf(rows)
+	y := referenceGroupOf(rows)
 	for _, row := range rows {
 		behind := y.medianWithout(row) - row.logRate()
 		row.OfKind, row.Slow = math.Exp(-behind), behind > 0 && behind > y.margin(row, len(rows)-1, falseAlarms/float64(cells))

@@ -54,7 +54,7 @@ func (t *Target) openSources(ctx context.Context, request Request, specs map[str
 	if i := slices.Index(cold, ColdData); i >= 0 {
 		cold = slices.Concat(cold[:i], cold[i+1:], localFiles(loader.Dataset()))
 	}
-	t.Objective, t.Subject = live{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
+	t.Objective, t.Subject = hostObjective{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
 	return loader, nil
 }
 

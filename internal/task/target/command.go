@@ -45,7 +45,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		return err
 	}
 	found := script.Found()
-	t.Objective, t.Close, t.Script, t.Ranks = live{script, script.Versions, request.Cold, t.presence}, script.Close, &found, found.Ranks
+	t.Objective, t.Close, t.Script, t.Ranks = hostObjective{script, script.Versions, request.Cold, t.presence}, script.Close, &found, found.Ranks
 	t.Subject = check.Python{Surveyor: script}
 	request.Say(describe(found))
 
@@ -109,7 +109,7 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = live{program, func() map[string]string { return nil }, request.Cold, t.presence}, program.Close
+	t.Objective, t.Close = hostObjective{program, func() map[string]string { return nil }, request.Cold, t.presence}, program.Close
 	request.Say("Protection: " + program.Protection())
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
 		// To most programs 0 workers means all cores, or is an error.

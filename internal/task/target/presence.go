@@ -6,7 +6,7 @@ import (
 	"github.com/feedtune/feedtune/probe/host"
 )
 
-// The targets of one process take turns, so they share one presence and are no company to each other.
+// The targets of one process take turns, so they share one presence and do not warn of each other.
 var shared struct {
 	sync.Mutex
 	presence host.Presence

@@ -52,7 +52,7 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	began := time.Now()
 	presence, withdraw := announce()
 	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: presence}
-	if t.presence.HasCompany() {
+	if t.presence.OthersRunning() {
 		request.Say("Warning: " + otherStudy.Message)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
@@ -100,7 +100,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = live{factory, factory.Versions, request.Cold, t.presence}, factory.Close
+	t.Objective, t.Close = hostObjective{factory, factory.Versions, request.Cold, t.presence}, factory.Close
 	t.Subject, t.Parameters = check.Python{Surveyor: factory}, factory.Signature().Defaults
 	var unset []string
 	if t.Defaults, unset, err = factory.Signature().Knobs(slices.Collect(maps.Keys(specs))); err != nil {

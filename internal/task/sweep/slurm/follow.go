@@ -84,7 +84,7 @@ func (b *Batch) update(job *Job, fields []string) {
 	case job.State == Pending && fields[2] != "None":
 		job.Reason = fields[2]
 	case job.State == Failed:
-		job.Reason = b.lastWords(job)
+		job.Reason = b.stderrTail(job)
 	}
 }
 
@@ -104,7 +104,7 @@ func (b *Batch) stateFromFiles(job *Job) string {
 	return Failed
 }
 
-func (b *Batch) lastWords(job *Job) string {
+func (b *Batch) stderrTail(job *Job) string {
 	log, err := os.ReadFile(b.Log(job))
 	if err != nil {
 		return "it left no log; --jobs-dir must be on a file system that the node shares"

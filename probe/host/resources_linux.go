@@ -23,8 +23,8 @@ const sharedMemoryDir = "/dev/shm"
 // libraries; beyond it lies a memory-mapped dataset, which the kernel can drop.
 const mostMappedFiles = 512 << 20
 
-// A holding is what one process holds.
-type holding struct {
+// A processUsage is what one process holds.
+type processUsage struct {
 	private, mappedFiles, mappedShared int64
 	// segments gives the size of each open file in /dev/shm, by its inode.
 	segments       map[uint64]int64
@@ -32,26 +32,26 @@ type holding struct {
 	usesGPU        bool
 }
 
-// Weigh measures what a process and its descendants hold now. It takes a few
+// ReadResources measures what a process and its descendants hold now. It takes a few
 // milliseconds for each process, and withGPU about a tenth of a second more if one of them uses CUDA.
-func Weigh(ctx context.Context, pid int, withGPU bool) Resources {
+func ReadResources(ctx context.Context, pid int, withGPU bool) Resources {
 	members := append(Descendants(pid), pid)
-	holdings := make([]holding, len(members))
+	usages := make([]processUsage, len(members))
 	var readers errgroup.Group
 	readers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, member := range members {
 		readers.Go(func() error {
-			holdings[i] = holdingOf(member)
+			usages[i] = usageOf(member)
 			return nil
 		})
 	}
 	_ = readers.Wait() // a process that has ended holds nothing
 
 	var r Resources
-	var all holding
+	var all processUsage
 	segments := namedSegments(members)
 	r.Threads.Limit = math.MaxInt32
-	for _, h := range holdings {
+	for _, h := range usages {
 		all.private, all.mappedFiles, all.mappedShared = all.private+h.private, all.mappedFiles+h.mappedFiles, all.mappedShared+h.mappedShared
 		all.usesGPU = all.usesGPU || h.usesGPU
 		maps.Copy(segments, h.segments)
@@ -63,7 +63,7 @@ func Weigh(ctx context.Context, pid int, withGPU bool) Resources {
 	if all.private == 0 {
 		return Resources{}
 	}
-	r.Threads.Limit = min(r.Threads.Limit, r.Threads.Used+thisRoom().threads())
+	r.Threads.Limit = min(r.Threads.Limit, r.Threads.Used+ownCapacity().threads())
 	for _, size := range segments {
 		r.SharedMemory.Used += size
 	}
@@ -77,8 +77,8 @@ func Weigh(ctx context.Context, pid int, withGPU bool) Resources {
 	return r
 }
 
-func holdingOf(pid int) holding {
-	h := holding{segments: map[uint64]int64{}}
+func usageOf(pid int) processUsage {
+	h := processUsage{segments: map[uint64]int64{}}
 	folder := "/proc/" + strconv.Itoa(pid)
 	text, err := os.ReadFile(folder + "/smaps_rollup")
 	if err != nil {
@@ -100,7 +100,7 @@ func holdingOf(pid int) holding {
 	}
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return holding{}
+		return processUsage{}
 	}
 	if stat, err := process.Stat(); err == nil {
 		h.threads.Used = int64(stat.NumThreads)
@@ -159,8 +159,8 @@ func SpareSharedMemory() int64 {
 	return int64(shm.Bavail) * int64(shm.Bsize) //nolint:unconvert // Bsize is narrower on some architectures
 }
 
-// TakePulse reads a process and its descendants, in a few microseconds for each thread.
-func TakePulse(pid int) Pulse {
+// ReadActivity reads a process and its descendants, in a few microseconds for each thread.
+func ReadActivity(pid int) Pulse {
 	var pulse Pulse
 	for _, member := range append(Descendants(pid), pid) {
 		if process, err := procfs.NewProc(member); err == nil {

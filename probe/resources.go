@@ -21,8 +21,8 @@ type reading struct {
 	host.Resources
 }
 
-// A scale keeps the peak of a process tree's resources. The watchdog shares it.
-type scale struct {
+// A resourceSampler keeps the peak of a process tree's resources. The watchdog shares it.
+type resourceSampler struct {
 	mu        sync.Mutex
 	pid       int
 	maxMemory int64
@@ -30,24 +30,24 @@ type scale struct {
 	history   []reading
 }
 
-func (s *scale) watch(pid int) {
+func (s *resourceSampler) watch(pid int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pid = pid
 }
 
-func (s *scale) watched() int {
+func (s *resourceSampler) watched() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pid
 }
 
-func (s *scale) weigh(ctx context.Context, at time.Duration, withGPU bool) host.Resources {
+func (s *resourceSampler) sample(ctx context.Context, at time.Duration, withGPU bool) host.Resources {
 	pid := s.watched()
 	if pid == 0 {
 		return host.Resources{}
 	}
-	now := host.Weigh(ctx, pid, withGPU)
+	now := host.ReadResources(ctx, pid, withGPU)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Memory.Used > 0 {
@@ -58,7 +58,7 @@ func (s *scale) weigh(ctx context.Context, at time.Duration, withGPU bool) host.
 }
 
 // results returns the peak, which is at least atLeast, and every reading.
-func (s *scale) results(atLeast host.Resources) (host.Resources, []reading) {
+func (s *resourceSampler) results(atLeast host.Resources) (host.Resources, []reading) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	peak := s.peak.Peak(atLeast)
@@ -69,7 +69,7 @@ func (s *scale) results(atLeast host.Resources) (host.Resources, []reading) {
 	return peak, s.history
 }
 
-func (s *scale) tighten(memory host.Use) host.Use {
+func (s *resourceSampler) tighten(memory host.Use) host.Use {
 	if s.maxMemory > 0 && memory.Limit > s.maxMemory {
 		memory.Limit = s.maxMemory
 	}
@@ -95,7 +95,7 @@ func (r *Recorder) Fill(ctx context.Context, hold func()) {
 	if r.payload != nil {
 		r.withFullQueues = r.addQueues(r.last, queued, true)
 		full := r.withFullQueues
-		near := max(r.scale.tighten(full.Memory).Share(), full.SharedMemory.Share(), full.OpenFiles.Share()) > nearLimit
+		near := max(r.sampler.tighten(full.Memory).Share(), full.SharedMemory.Share(), full.OpenFiles.Share()) > nearLimit
 		if full.SharedMemory.Share() > 1 || !near && !r.plan.Fill {
 			return
 		}
@@ -104,9 +104,10 @@ func (r *Recorder) Fill(ctx context.Context, hold func()) {
 		}
 	}
 	hold()
-	round := min(expected*time.Duration(r.rhythm().round), r.batches[0].Wait)
+	round := min(expected*time.Duration(r.burstPattern().round), r.batches[0].Wait)
 	isFull := r.awaitRest(ctx, max(3*round/2, 60*time.Millisecond), longest)
-	if r.weigh(ctx); isFull && r.payload != nil {
+	r.sampleResources(ctx)
+	if isFull && r.payload != nil {
 		r.withFullQueues = r.addQueues(r.last, queued, false)
 	}
 }
@@ -148,7 +149,7 @@ func (r *Recorder) awaitRest(ctx context.Context, quiet, longest time.Duration) 
 			return false
 		}
 		r.lastHeard.Store(int64(r.elapsed()))
-		if size := host.TakePulse(r.scale.watched()).ResidentBytes - host.SpareSharedMemory(); most == 0 || size > most+noise {
+		if size := host.ReadActivity(r.sampler.watched()).ResidentBytes - host.SpareSharedMemory(); most == 0 || size > most+noise {
 			most, grew = size, time.Now()
 		}
 		sleep(ctx, max(20*time.Millisecond, quiet/8))
@@ -156,4 +157,6 @@ func (r *Recorder) awaitRest(ctx context.Context, quiet, longest time.Duration) 
 	return true
 }
 
-func (r *Recorder) weigh(ctx context.Context) { r.last = r.scale.weigh(ctx, r.elapsed(), true) }
+func (r *Recorder) sampleResources(ctx context.Context) {
+	r.last = r.sampler.sample(ctx, r.elapsed(), true)
+}

@@ -29,9 +29,9 @@ func TestSpareMemoryAndThreadsFollowTheTightestCgroup(t *testing.T) {
 		}, 800, 5000, 4700},
 	} {
 		maps.Copy(c.files, machine)
-		room := newRoom(tree(c.files))
-		if spare, total := room.memory(); spare != c.spare || total != c.total || room.threads() != c.threads {
-			t.Errorf("%s: %d of %d bytes, %d threads", name, spare, total, room.threads())
+		capacity := newCapacity(tree(c.files))
+		if spare, total := capacity.memory(); spare != c.spare || total != c.total || capacity.threads() != c.threads {
+			t.Errorf("%s: %d of %d bytes, %d threads", name, spare, total, capacity.threads())
 		}
 	}
 }
@@ -49,7 +49,7 @@ esac`, os.Getpid())
 	}
 	t.Setenv("PATH", dir)
 	t.Setenv("CUDA_VISIBLE_DEVICES", "0,1")
-	if use := Weigh(t.Context(), os.Getpid(), true).GPUMemory; use != (Use{}) {
+	if use := ReadResources(t.Context(), os.Getpid(), true).GPUMemory; use != (Use{}) {
 		t.Errorf("without CUDA: %+v", use)
 	}
 	driver, err := os.Create(filepath.Join(dir, "nvidiactl"))
@@ -57,7 +57,7 @@ esac`, os.Getpid())
 		t.Fatal(err)
 	}
 	defer driver.Close()
-	if use := Weigh(t.Context(), os.Getpid(), true).GPUMemory; use != (Use{40 << 20, 100 << 20}) {
+	if use := ReadResources(t.Context(), os.Getpid(), true).GPUMemory; use != (Use{40 << 20, 100 << 20}) {
 		t.Errorf("with CUDA: %+v", use)
 	}
 }
@@ -70,7 +70,7 @@ func FuzzWhatTheSystemSays(f *testing.F) {
 		info.applyCgroups(root)
 		info.applySlurm(func(string) string { return other })
 		visibleDevices(groups, other, true)
-		if spare, _ := newRoom(root).memory(); !(info.Cores > 0) || info.MemoryBytes <= 0 || spare < 0 {
+		if spare, _ := newCapacity(root).memory(); !(info.Cores > 0) || info.MemoryBytes <= 0 || spare < 0 {
 			t.Errorf("%+v, %d spare", info, spare)
 		}
 	})
