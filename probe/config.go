@@ -13,18 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// The knobs whose meaning feedtune knows. Any other name is an opaque knob.
-const (
-	Workers           = "workers"
-	Prefetch          = "prefetch"
-	BatchSize         = "batch_size"
-	BufferSize        = "buffer_size"
-	PersistentWorkers = "persistent_workers"
-)
-
-// StandardKnobs lists the four knobs that have a flag, in display order.
-func StandardKnobs() []string { return []string{Workers, Prefetch, BatchSize, BufferSize} }
-
 // Config gives each knob a value: an int, float64, bool, string or nil.
 type Config map[string]any
 
@@ -37,8 +25,27 @@ func (c Config) Int(name string) int {
 // InProcess reports whether the config asks for no workers at all.
 func (c Config) InProcess() bool { return c[Workers] == 0 }
 
+// IsIdle reports whether a knob does nothing under this config, because there are no workers.
+func (c Config) IsIdle(knob string) bool {
+	if !c.InProcess() {
+		return false
+	}
+	traits := TraitsOf(knob)
+	return traits.NeedsWorkers && !traits.CommonName
+}
+
 // Equal reports whether both configs hold the same knobs and values.
 func (c Config) Equal(other Config) bool { return maps.Equal(c, other) }
+
+// Same reports whether both configs run the same loader: they are equal but for idle knobs.
+func (c Config) Same(other Config) bool {
+	for knob, value := range c {
+		if theirs, has := other[knob]; !has || value != theirs && !c.IsIdle(knob) {
+			return false
+		}
+	}
+	return len(c) == len(other)
+}
 
 // Names returns the standard knobs first, then the others by name.
 func (c Config) Names() []string {
@@ -72,10 +79,11 @@ func FormatValue(knob string, value any) string {
 	case nil:
 		return "none"
 	case int:
-		if knob == BufferSize && v >= humanize.MiByte && v%humanize.MiByte == 0 {
+		inBytes := TraitsOf(knob).Bytes
+		if inBytes && v >= humanize.MiByte && v%humanize.MiByte == 0 {
 			return strconv.Itoa(v/humanize.MiByte) + "MiB"
 		}
-		if knob == BufferSize && v >= 4*humanize.KiByte && v%humanize.KiByte == 0 {
+		if inBytes && v >= 4*humanize.KiByte && v%humanize.KiByte == 0 {
 			return strconv.Itoa(v/humanize.KiByte) + "KiB"
 		}
 	case string:

@@ -57,12 +57,6 @@ type Measurement struct {
 // fillingDoubt is how far a rate may be off while deep queues fill.
 const fillingDoubt = 0.15
 
-// NotSteady is the code of the warning on a rate that was still changing.
-const NotSteady = "not_steady"
-
-// OtherStudy is the code of the warning that another feedtune measured at the same time.
-const OtherStudy = "other_study"
-
 func (r *Recorder) measurement() Measurement {
 	took := time.Duration(r.firstHeard.Load())
 	m := Measurement{Rate: r.result, FirstBatchSeconds: took.Seconds(), StartUp: took, WaitShare: 1, Warnings: r.warnings}
@@ -92,7 +86,7 @@ func (r *Recorder) measureBatches() Measurement {
 		w.duration, w.wait = w.duration+r.lastSilence, w.wait+r.lastSilence
 		w.relativeError, w.drifting, steady = 0.5, true, false
 		if r.lastSilence > time.Second {
-			r.Warn(Warning{"stalled", "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget"})
+			r.Warn(Warning{Stalled, "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget"})
 		}
 	}
 	// A first epoch's window, too, begins after a read-ahead, which the next epoch's start need not repay.
@@ -136,7 +130,7 @@ func (r *Recorder) measureBatches() Measurement {
 			"the rate had not settled when a probe ended, so a long run may differ; give a larger --budget"})
 	}
 	if m.Effective != nil {
-		m.Warnings = append(m.Warnings, Warning{"overruled", fmt.Sprintf(
+		m.Warnings = append(m.Warnings, Warning{Overruled, fmt.Sprintf(
 			"asked for %s, the library used %s; the figures are for what it used", r.config, m.Effective)})
 	}
 	return m
@@ -166,8 +160,7 @@ func (r *Recorder) overruled() Config {
 	var changed Config
 	for knob, used := range r.loader.Effective {
 		asked, ok := r.config[knob]
-		idle := r.config.InProcess() && (knob == Prefetch || knob == PersistentWorkers)
-		if ok && !idle && asked != used {
+		if ok && !r.config.IsIdle(knob) && asked != used {
 			if changed == nil {
 				changed = Config{}
 			}

@@ -26,6 +26,14 @@ type Sleeper interface {
 	Sleep(time.Duration)
 }
 
+// Abilities say which of a Request's special kinds an Objective can serve.
+type Abilities struct{ Profile, Cached bool }
+
+// A Diagnosable is an Objective that can serve some.
+type Diagnosable interface {
+	Abilities() Abilities
+}
+
 // Pause lets time pass as the objective lives it, or until ctx ends.
 func Pause(ctx context.Context, objective Objective, d time.Duration) {
 	if sleeper, ok := objective.(Sleeper); ok {
@@ -104,10 +112,4 @@ type Fingerprints struct {
 // DistinctShare returns Distinct over Samples.
 func (f Fingerprints) DistinctShare() float64 {
 	return float64(f.Distinct) / float64(max(1, f.Samples))
-}
-
-// A Warning travels with a result. Its message gives a cause and a remedy.
-type Warning struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
 }

@@ -40,13 +40,5 @@ func (p Profile) Work() (seconds float64) {
 	return seconds
 }
 
-// Abilities say which of a Request's special kinds an Objective can serve.
-type Abilities struct{ Profile, Cached bool }
-
-// A Diagnosable is an Objective that can serve some.
-type Diagnosable interface {
-	Abilities() Abilities
-}
-
 // Profile reports where the time went.
 func (r *Recorder) Profile(profile Profile) { r.profile = &profile }

@@ -86,17 +86,3 @@ func LogRates(probes []Measurement) []float64 {
 	}
 	return logs
 }
-
-// CommonWarnings returns a warning of each code that at least half of the probes carry.
-func CommonWarnings(probes []Measurement) []Warning {
-	var common []Warning
-	counts := map[string]int{}
-	for _, m := range probes {
-		for _, warning := range m.Warnings {
-			if counts[warning.Code]++; counts[warning.Code] == (len(probes)+1)/2 {
-				common = append(common, warning)
-			}
-		}
-	}
-	return common
-}

@@ -1,7 +1,6 @@
 package tuner
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -10,48 +9,53 @@ import (
 
 // baseline makes sure that one trial has a rate, from which the search can start.
 // If the user's own settings take more than there is, smaller ones stand in.
-func (r *run) baseline(ctx context.Context) error {
-	if slices.ContainsFunc(r.study.Trials, Trial.usable) || r.left() <= 0 {
-		return nil
+func (t *Tuner) baseline() phase {
+	smaller := t.smallerConfigs()
+	var failure *probe.Failure
+	first := func(config probe.Config, phase string) (*step, error) {
+		return t.propose(Trial{Config: config, Phase: phase}, t.searchPlan(config, t.options.Budget/3))
 	}
-	trial, err := r.measureFirst(ctx, r.study.Defaults, PhaseBaseline)
-	failure := trial.Error
-	for _, config := range r.smallerConfigs() {
-		if err != nil || trial.Error == nil || trial.Wrong == "" && !trial.Error.IsShortage() && trial.Error.Code != probe.RateLimited || r.left() <= 0 {
-			break
+	return func(last *step) (*step, error) {
+		if last == nil {
+			if slices.ContainsFunc(t.study.Trials, Trial.usable) || t.left() <= 0 {
+				return nil, nil
+			}
+			return first(t.study.Defaults, PhaseBaseline)
 		}
-		trial, err = r.measureFirst(ctx, config, PhaseSearch)
+		trial := last.trial
+		if trial.Phase == PhaseBaseline {
+			failure = trial.Error
+		}
+		switch {
+		case trial.Error == nil:
+			return nil, t.storeVersions() // the factory may have imported more
+		case trial.Repeated && t.left() > 0:
+			return first(trial.Config, trial.Phase)
+		case trial.mayRunSmaller() && len(smaller) > 0 && t.left() > 0:
+			next := smaller[0]
+			smaller = smaller[1:]
+			return first(next, PhaseSearch)
+		}
+		return nil, fmt.Errorf("the baseline (%s) failed: %w", t.study.Defaults, failure)
 	}
-	if err == nil && trial.Error != nil {
-		err = fmt.Errorf("the baseline (%s) failed: %w", r.study.Defaults, failure)
-	}
-	if err != nil {
-		return err
-	}
-	return r.storeVersions() // the factory may have imported more
 }
 
-func (r *run) measureFirst(ctx context.Context, config probe.Config, phase string) (Trial, error) {
-	for {
-		plan := r.searchPlan(config, r.options.Budget/3)
-		trial, err := r.measure(ctx, Trial{Config: config, Phase: phase}, plan)
-		if err != nil || !trial.Repeated || r.left() <= 0 {
-			return trial, err
-		}
-	}
+func (t Trial) mayRunSmaller() bool {
+	return t.Wrong != "" || t.Error.IsShortage() || t.Error.Code == probe.RateLimited
 }
 
-// smallerConfigs returns the baseline with the fewest workers and shallowest
-// queues of the space, and then with the smallest batch and buffer too.
-func (r *run) smallerConfigs() (configs []probe.Config) {
-	least := probe.Config{}
-	last := r.grid.locate(r.study.Defaults)
-	for _, knobs := range [][]string{{probe.Workers, probe.Prefetch}, {probe.BatchSize, probe.BufferSize}} {
-		for _, knob := range knobs {
-			least[knob] = 0
+// smallerConfigs returns the baseline with the least of each knob that costs something:
+// first of those that leave the training as it is, and then of all.
+func (t *Tuner) smallerConfigs() (configs []probe.Config) {
+	least, last := probe.Config{}, t.study.Defaults
+	for _, changes := range []bool{false, true} {
+		for _, knob := range probe.KnownKnobs() {
+			if knob.Cost != nil && changes == (knob.Changes != probe.ChangesNothing) {
+				least[knob.Name] = 0
+			}
 		}
-		if p := r.grid.nearest(least, r.study.Defaults); !slices.Equal(p, last) {
-			configs, last = append(configs, r.grid.space.config(p)), p
+		if config := t.grid.Nearest(least, t.study.Defaults); !config.Same(last) {
+			configs, last = append(configs, config), config
 		}
 	}
 	return configs

@@ -8,6 +8,7 @@ import (
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner/internal/search"
 )
 
 func BenchmarkChoosingAmong100000PointsAfter200Trials(b *testing.B) {
@@ -25,12 +26,15 @@ func BenchmarkChoosingAmong100000PointsAfter200Trials(b *testing.B) {
 		b.Fatalf("%d trials among %d points, error %v", len(study.Trials), space.Size(), err)
 	}
 	trials := study.Trials[:200]
-	s := &search{grid: newGrid(space, study.Defaults), definition: study.Definition}
+	study.Trials, study.Sampler = trials, SamplerFeedtune
+	history := study.history()
+	for i := range history.Trials {
+		history.Trials[i].Leader = nil // or it would find that it has long made no progress, and that nothing can pay
+	}
 	for seed := uint64(0); b.Loop(); seed++ {
-		s.prior = nil // nothing is cached, as after a resume
-		s.observe(trials)
-		s.impatience = 0 // or it would find that nothing can pay
-		if !s.prepare(rand.New(rand.NewPCG(seed, 0)), newCosts(trials), time.Minute) {
+		sampler := newSampler(space.grid(study.Defaults), study.Definition) // nothing is cached, as after a resume
+		sampler.Observe(history)
+		if !sampler.Prepare(rand.New(rand.NewPCG(seed, 0)), search.NewCosts(history.Trials), time.Minute) {
 			b.Fatal("it chose nothing")
 		}
 	}

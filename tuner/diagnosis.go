@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search"
 )
 
 // What a job can be bound by.
@@ -46,9 +47,9 @@ const (
 )
 
 func (s *Study) diagnose() *Diagnosis {
-	best, found := s.Best, evidence{}
-	if s.evidence.Config.Equal(best.Config) {
-		found = s.evidence
+	best, found := s.Best, profileResult{}
+	if s.profiled.Config.Equal(best.Config) {
+		found = s.profiled
 	}
 	d := &Diagnosis{Split: map[string]float64{"waiting": best.WaitShare, "step": 1 - best.WaitShare}, Ceiling: found.Ceiling}
 	if d.Ceiling == 0 && 1-best.WaitShare > leastStepShare && (s.Step > 0 || found.Profile == nil || 1-best.WaitShare > 0.5) {
@@ -83,7 +84,7 @@ func (s *Study) bottleneck(d *Diagnosis, profile probe.Profile) (bound, weak str
 		weak = "reading and computing take about as long as each other"
 	}
 	switch {
-	case d.Ceiling > 0 && d.LeftToGain < 1/busyEnough:
+	case d.Ceiling > 0 && d.LeftToGain < 1/search.BusyEnough:
 		return BoundByStep, ""
 	case !profiled && best.Cores == 0:
 		return BoundByUnknown, ""

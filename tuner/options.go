@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,7 +72,7 @@ type Definition struct {
 	Created time.Time `json:"created"`
 }
 
-// Options are the arguments of Tune.
+// Options are the arguments of Tune and Open.
 type Options struct {
 	Definition
 	// Name names the study in Storage. A name that is there already is resumed.
@@ -106,7 +107,7 @@ type Progress struct {
 	LeaderRate float64
 }
 
-func (o *Options) complete() error {
+func (o *Options) complete(ctx context.Context) error {
 	o.Name = cmp.Or(o.Name, "study")
 	o.Goal = cmp.Or(o.Goal, GoalFastest)
 	o.Sampler = cmp.Or(o.Sampler, SamplerFeedtune)
@@ -116,7 +117,10 @@ func (o *Options) complete() error {
 		return err
 	}
 	if o.Defaults == nil {
-		o.Defaults = o.Space.config(make(point, len(o.Space)))
+		o.Defaults = probe.Config{}
+		for _, knob := range o.Space {
+			o.Defaults[knob.Name] = knob.Values[0]
+		}
 	}
 	sameKnobs := !slices.ContainsFunc(o.Defaults.Names(), func(name string) bool { return o.Space.find(name) < 0 })
 	switch {
@@ -128,6 +132,12 @@ func (o *Options) complete() error {
 		return fmt.Errorf("there is no sampler %q; choose from %s", o.Sampler, strings.Join(Samplers(), ", "))
 	case o.Goal != GoalFastest && o.Goal != GoalCheapest:
 		return fmt.Errorf("there is no goal %q; choose %s or %s", o.Goal, GoalFastest, GoalCheapest)
+	}
+	if o.Host.Cores == 0 {
+		o.Host = host.Detect(ctx)
+	}
+	if o.Created.IsZero() {
+		o.Created = time.Now().UTC().Truncate(time.Second)
 	}
 	return nil
 }

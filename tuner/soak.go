@@ -1,7 +1,6 @@
 package tuner
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -11,22 +10,24 @@ import (
 )
 
 // soak runs the answer for longer, outside the budget. An answer that does not last is given up.
-func (r *run) soak(ctx context.Context) error {
-	answer := r.leader()
-	if ctx.Err() != nil || answer == nil || r.requestsLeft() <= 0 || !r.study.NeedsSoak(r.options.Soak) {
-		return ctx.Err()
+func (t *Tuner) soak(last *step) (*step, error) {
+	if last != nil {
+		if last.trial.Leader.Equal(last.trial.Config) {
+			return nil, nil
+		}
+		t.study.Finished = false
+		return nil, t.store.SetSystemAttr(finishedKey, "")
 	}
-	if err := r.ledger.SetSystemAttr(overviewKey, ""); err != nil {
-		return err
+	answer := t.leader()
+	if answer == nil || t.requestsLeft() <= 0 || !t.study.NeedsSoak(t.options.Soak) {
+		return nil, nil
 	}
-	plan := probe.SoakPlan(r.options.Soak)
-	plan.Limit, plan.LimitFromFirstBatch = r.options.Soak+max(soakPatience, r.options.Soak/2), true
-	trial, err := r.measure(ctx, Trial{Config: answer, Phase: PhaseSoak}, plan)
-	if err != nil || trial.Leader.Equal(answer) {
-		return err
+	if err := t.store.SetSystemAttr(overviewKey, ""); err != nil {
+		return nil, err
 	}
-	r.study.Finished = false
-	return r.ledger.SetSystemAttr(finishedKey, "")
+	plan := probe.SoakPlan(t.options.Soak)
+	plan.Limit, plan.LimitFromFirstBatch = t.options.Soak+max(soakPatience, t.options.Soak/2), true
+	return t.propose(Trial{Config: answer, Phase: PhaseSoak}, plan)
 }
 
 // NeedsSoak reports whether the study lacks a soak of that length for its present answer.
@@ -53,18 +54,18 @@ func (s *Study) warnOfSoak(list *warningList) {
 		return
 	}
 	if trial.rulesOut() {
-		list.add("soak_failed", "%s did not last its soak (%s, within %s) and is no longer the answer; "+
+		list.add(SoakFailed, "%s did not last its soak (%s, within %s) and is no longer the answer; "+
 			"to confirm and soak the next best, run tune again with this study's name and --soak", trial.Config, trial.trouble(), roughly(trial.Seconds))
 	}
 	soak := trial.Soak
 	if soak == nil {
 		if trial.Error == nil {
-			list.add("soak_short", "the program reported no batches, so its soak shows nothing; have it print progress lines")
+			list.add(SoakShort, "the program reported no batches, so its soak shows nothing; have it print progress lines")
 		}
 		return
 	}
 	if soak.Falling {
-		list.add("rate_falling", "during the soak the rate fell from %.0f to %.0f samples/s, so a long job will be slower than the probes; "+
+		list.add(RateFalling, "during the soak the rate fell from %.0f to %.0f samples/s, so a long job will be slower than the probes; "+
 			"look for a cache that the data outgrows, burst credits that run out, or a hot CPU", soak.EarlyRate, soak.LateRate)
 	}
 	for _, growth := range soak.Growing {
@@ -72,7 +73,7 @@ func (s *Study) warnOfSoak(list *warningList) {
 		if growth.Resource == host.Memory {
 			remedy += ", or for Python lists that forked workers copy as they read them"
 		}
-		list.add(string(growth.Resource)+"_growing", "during the soak %s grew by %s a minute, and at that pace would run out %s into the job; %s",
+		list.add(Growing(growth.Resource), "during the soak %s grew by %s a minute, and at that pace would run out %s into the job; %s",
 			growth.Resource.Label(), growth.Resource.Format(int64(60*growth.PerSecond)), roughly(growth.RunsOutSeconds), remedy)
 	}
 }

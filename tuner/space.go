@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search"
 )
 
 // The limits of a Space.
@@ -58,7 +59,7 @@ func (k Knob) validate() error {
 		default:
 			return fmt.Errorf("%v is a %[1]T; use int, float64, bool or string", value)
 		}
-		if err := checkCount(k.Name, value); err != nil {
+		if err := probe.TraitsOf(k.Name).Check(value); err != nil {
 			return err
 		}
 		if slices.Index(k.Values, value) != i {
@@ -79,16 +80,12 @@ func (s Space) Size() int {
 
 // Contains reports whether config is one of the combinations.
 func (s Space) Contains(config probe.Config) bool {
-	return !slices.Contains(s.locate(config), -1) && len(config) == len(s)
+	return len(config) == len(s) && !slices.ContainsFunc(s, func(k Knob) bool { return !slices.Contains(k.Values, config[k.Name]) })
 }
 
 // Configs returns every distinct configuration, with the last knob changing fastest.
 func (s Space) Configs() []probe.Config {
-	var configs []probe.Config
-	for _, p := range newGrid(s, nil).all() {
-		configs = append(configs, s.config(p))
-	}
-	return configs
+	return s.grid(nil).Configs()
 }
 
 // String returns the space as "workers=0,2,4 prefetch=2".
@@ -108,22 +105,11 @@ func (s Space) find(name string) int {
 	return slices.IndexFunc(s, func(k Knob) bool { return k.Name == name })
 }
 
-// A point holds, for each knob, an index into its values.
-type point = []int
-
-func (s Space) config(p point) probe.Config {
-	config := make(probe.Config, len(s))
+// grid returns the space as the search sees it. The baseline may be nil.
+func (s Space) grid(baseline probe.Config) *search.Grid {
+	knobs := make([]search.Knob, len(s))
 	for i, knob := range s {
-		config[knob.Name] = knob.Values[p[i]]
+		knobs[i] = search.Knob{Traits: new(probe.TraitsOf(knob.Name)), Values: knob.Values}
 	}
-	return config
-}
-
-// locate gives -1 for each value that is not in the space.
-func (s Space) locate(config probe.Config) point {
-	p := make(point, len(s))
-	for i, knob := range s {
-		p[i] = slices.Index(knob.Values, config[knob.Name])
-	}
-	return p
+	return search.NewGrid(knobs, baseline)
 }

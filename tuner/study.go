@@ -35,7 +35,7 @@ type Study struct {
 	Versions map[string]string `json:"versions,omitempty"`
 	Trials   []Trial           `json:"trials"`
 
-	evidence evidence
+	profiled profileResult
 }
 
 // A Gain is the best rate over the baseline's, with its 95% interval.

@@ -22,7 +22,9 @@ const (
 	PhaseConfirm = "confirm"
 	// PhaseAudit shows whether the data repeats with one worker too.
 	PhaseAudit = "audit"
-	PhaseSoak  = "soak"
+	// PhaseDiagnosis holds the probes that look for the bottleneck. They are no trials, so that no reported rate pays for them.
+	PhaseDiagnosis = "diagnosis"
+	PhaseSoak      = "soak"
 )
 
 // A Trial is one finished probe. Its rate is 0 if it gave none.
@@ -54,7 +56,7 @@ type Trial struct {
 func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed && t.Phase != PhaseAudit }
 
 func (t Trial) rulesOut() bool {
-	return t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 || t.Wrong != ""
+	return t.Phase != PhaseAudit && (t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 || t.Wrong != "")
 }
 
 // Troubled reports whether the trial failed, broke a limit, or was fast but wrong.
@@ -71,12 +73,15 @@ func (t Trial) trouble() string {
 	return t.Wrong
 }
 
-// ruledOut returns the trials whose configurations cannot be the answer. What
-// failed before the baseline ran does not count, since the user has mended it.
+// mendedAt returns where the baseline first ran. What failed before does not count, since the user has mended it.
+func mendedAt(trials []Trial) int {
+	return max(0, slices.IndexFunc(trials, func(t Trial) bool { return t.Phase == PhaseBaseline && t.usable() }))
+}
+
+// ruledOut returns the trials whose configurations cannot be the answer.
 func ruledOut(trials []Trial) (bad []Trial) {
-	mended := slices.IndexFunc(trials, func(t Trial) bool { return t.Phase == PhaseBaseline && t.usable() })
-	for _, trial := range trials[max(0, mended):] {
-		if trial.rulesOut() && trial.Phase != PhaseAudit {
+	for _, trial := range trials[mendedAt(trials):] {
+		if trial.rulesOut() {
 			bad = append(bad, trial)
 		}
 	}
@@ -92,17 +97,4 @@ func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measure
 		}
 	}
 	return found
-}
-
-// firstConfirmation returns the trial that began the confirmation: a probe of the winner.
-func firstConfirmation(trials []Trial) (first Trial, begun bool) {
-	for _, trial := range trials {
-		if !begun && trial.Phase == PhaseConfirm {
-			first, begun = trial, true
-		}
-		if trial.rulesOut() && trial.Config.Equal(first.Config) {
-			begun = false // a winner that fails or does not fit is given up, and the next one starts afresh
-		}
-	}
-	return first, begun
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner/internal/search"
 )
 
 // slowFactory is the time in the factory, in seconds, from which it crowds out the probes.
@@ -28,30 +29,31 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 	s.warnOfLimits(&list)
 	s.warnOfWrongSettings(&list)
 	s.warnOfRequests(&list)
-	if s.warnOfSoak(&list); s.Best == nil {
+	s.warnOfSoak(&list)
+	if s.Best == nil {
 		return list
 	}
 	if !confirmed {
-		list.add("unconfirmed", "the winner has not been measured afresh, so its rate may be a lucky one; "+
+		list.add(Unconfirmed, "the winner has not been measured afresh, so its rate may be a lucky one; "+
 			"to finish, run tune again with this study's name in --study")
 	}
 	hasChoice := slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 })
 	if hasChoice && confirmed && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Equal(s.Defaults) }) {
-		list.add("unsearched", "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
+		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
 	}
 	s.warnOfTrainingChanges(&list)
 	s.warnFromProbes(&list, confirmed)
 	s.warnOfOtherJobs(&list)
-	if s.Goal == GoalCheapest && 1-s.Best.WaitShare < busyEnough-indifference {
-		list.add("step_starved", "the answer keeps the step only %.0f%% busy, and nothing that was tried reached %.0f%%; "+
-			"give the loader more cores, or --step if it has no step", 100*(1-s.Best.WaitShare), 100*busyEnough)
+	if s.Goal == GoalCheapest && 1-s.Best.WaitShare < search.BusyEnough-search.Indifference {
+		list.add(StepStarved, "the answer keeps the step only %.0f%% busy, and nothing that was tried reached %.0f%%; "+
+			"give the loader more cores, or --step if it has no step", 100*(1-s.Best.WaitShare), 100*search.BusyEnough)
 	}
 	if s.Best.FactorySeconds > slowFactory {
-		list.add("slow_factory", "the factory takes %.1f s for each trial, which leaves time for fewer of them; "+
+		list.add(SlowFactory, "the factory takes %.1f s for each trial, which leaves time for fewer of them; "+
 			"build the dataset in a function of its own, marked @functools.cache", s.Best.FactorySeconds)
 	}
 	if best, base := s.Best.Cache, cmp.Or(s.Baseline, s.Best).Cache; best != base && best != "" && base != "" {
-		list.add("page_cache", "the winner read from a %s page cache and the baseline from a %s one, "+
+		list.add(PageCache, "the winner read from a %s page cache and the baseline from a %s one, "+
 			"so the gain may be the cache's; tune with --cold", best, base)
 	}
 	return list
@@ -75,7 +77,7 @@ func (s *Study) warnOfFailures(list *warningList) {
 		}
 	}
 	if failure := s.baselineFailure(); failure != nil && s.Best != nil {
-		list.add("baseline_failed", "your present settings (%s) fail with %s, so there is no gain to report; change them to the answer", s.Defaults, failure.Code)
+		list.add(BaselineFailed, "your present settings (%s) fail with %s, so there is no gain to report; change them to the answer", s.Defaults, failure.Code)
 	}
 }
 
@@ -83,11 +85,11 @@ func (s *Study) warnOfLimits(list *warningList) {
 	over := slices.DeleteFunc(ruledOut(s.Trials), func(t Trial) bool { return t.OverLimit == nil })
 	if len(over) > 0 {
 		fastest := slices.MaxFunc(over, func(a, b Trial) int { return cmp.Compare(a.Rate, b.Rate) })
-		list.add("over_limit", "%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
+		list.add(OverLimit, "%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
 			len(over), len(s.Trials), fastest.Rate, s.explainLimit(fastest))
 	}
 	if s.Best != nil && s.Best.Resources.GPUMemory.Share() > 1-Headroom {
-		list.add("gpu_nearly_full", "the job, with your own settings too, %s", s.Limits.Explain(string(host.GPUMemory), *s.Best))
+		list.add(GPUNearlyFull, "the job, with your own settings too, %s", s.Limits.Explain(string(host.GPUMemory), *s.Best))
 	}
 }
 
@@ -122,8 +124,8 @@ func (s *Study) warnOfOtherJobs(list *warningList) {
 	}
 	const remedy = "tune while the machine is as busy as it will be during the job"
 	if load := usualLoad(s.Trials, s.Host.Cores); load > noticeableLoad(s.Host.Cores) {
-		list.add("machine_busy", "other jobs kept %.1f of %g cores busy; %s", load, s.Host.Cores, remedy)
+		list.add(MachineBusy, "other jobs kept %.1f of %g cores busy; %s", load, s.Host.Cores, remedy)
 	} else if repeated > 0 {
-		list.add("machine_busy", "other jobs took cores during %d of %d probes, which were repeated; %s", repeated, len(s.Trials), remedy)
+		list.add(MachineBusy, "other jobs took cores during %d of %d probes, which were repeated; %s", repeated, len(s.Trials), remedy)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -84,7 +83,7 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 	for _, pair := range f.sets {
 		name, _, _ := strings.Cut(pair, "=")
 		name = strings.TrimSpace(name)
-		options.Request.Set = append(options.Request.Set, cmp.Or(torchSpells[name], name))
+		options.Request.Set = append(options.Request.Set, knobNamed(name))
 	}
 	options.Request.Say = func(line string) { progress.Say("%s", line) }
 	switch dash := cmd.ArgsLenAtDash(); {
@@ -98,10 +97,17 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 	return options, err
 }
 
-var (
-	knobName    = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
-	torchSpells = map[string]string{"num_workers": probe.Workers, "prefetch_factor": probe.Prefetch}
-)
+var knobName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+
+// knobNamed also takes DataLoader's name for a knob.
+func knobNamed(name string) string {
+	for _, knob := range probe.KnownKnobs() {
+		if knob.Argument == name {
+			return knob.Name
+		}
+	}
+	return name
+}
 
 func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 	knobs := map[string]string{}
@@ -110,10 +116,7 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
 			return nil, fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)
 		}
-		if knob, known := torchSpells[name]; known {
-			name = knob
-		}
-		knobs[name] = values
+		knobs[knobNamed(name)] = values
 	}
 	for _, knob := range probe.StandardKnobs() {
 		if flag := cmd.Flags().Lookup(strings.TrimPrefix(target.FlagOf(knob), "--")); flag != nil && flag.Changed {

@@ -43,7 +43,7 @@ func Probe(ctx context.Context, options Options) (ProbeResult, error) {
 	}
 	result := ProbeResult{Summary: probe.Summarize(request.Config, probes), Warnings: append([]probe.Warning{}, probe.CommonWarnings(probes)...)}
 	for _, name := range options.Limits.Broken(result.Summary) {
-		result.Warnings = append(result.Warnings, probe.Warning{Code: "over_limit", Message: "it " + options.Limits.Explain(name, result.Summary)})
+		result.Warnings = append(result.Warnings, probe.Warning{Code: tuner.OverLimit, Message: "it " + options.Limits.Explain(name, result.Summary)})
 	}
 	if options.DownloadTo != "" {
 		result.Download, err = options.weighDownload(ctx, opened, request, result.Summary)

@@ -60,7 +60,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		job.Notes = append(job.Notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
 	}
 	for _, warning := range study.Warnings {
-		if slices.Contains([]string{tuner.ChangesTraining, "unsharded_stream", "unconfirmed", "memory_growing", "rate_falling"}, warning.Code) {
+		if slices.Contains([]string{tuner.ChangesTraining, tuner.UnshardedStream, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}, warning.Code) {
 			job.Notes = append(job.Notes, "warning: "+warning.Message)
 		}
 	}

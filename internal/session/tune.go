@@ -259,7 +259,7 @@ func seedOr(given *uint64) uint64 {
 func (o *Options) space(opened *target.Target) tuner.Space {
 	space := slices.Clone(opened.Space)
 	for i, knob := range space {
-		if knob.Name == probe.BatchSize && o.Goal == tuner.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
+		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == tuner.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
 			space[i].Values = probe.Values{opened.Defaults[knob.Name]}
 		}
 	}

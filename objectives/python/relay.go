@@ -113,6 +113,6 @@ func graceAfter(ctx context.Context, grace time.Duration) (context.Context, func
 func reportStop(stopped event, recorder *probe.Recorder) {
 	recorder.Fingerprints(stopped.Fingerprints)
 	if stopped.Doubt != "" {
-		recorder.Warn(probe.Warning{Code: "ambiguous_batch", Message: stopped.Doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
+		recorder.Warn(probe.Warning{Code: probe.AmbiguousBatch, Message: stopped.Doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
 	}
 }

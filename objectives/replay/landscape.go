@@ -93,7 +93,7 @@ func (l *Landscape) Find(config probe.Config) *Point {
 func (l *Landscape) key(config probe.Config, withoutIdle bool) string {
 	var key []byte
 	for _, knob := range l.knobs {
-		if !withoutIdle || knob != probe.Prefetch && knob != probe.PersistentWorkers {
+		if !withoutIdle || !(probe.Config{probe.Workers: 0}).IsIdle(knob) {
 			key = fmt.Appendf(key, "%#v", config[knob])
 		}
 		key = append(key, ',')

@@ -15,7 +15,7 @@ import (
 var otherNames = map[string][]string{
 	probe.Workers:   {"n_workers", "workers_per_gpu"},
 	probe.BatchSize: {"train_batch_size", "samples_per_gpu"},
-	pinMemory:       {"pin_mem"},
+	probe.PinMemory: {"pin_mem"},
 }
 
 // Into sets the answer in the user's own file, under the keys that it has at a dotted
@@ -42,7 +42,7 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	values := map[string]string{}
 	for _, s := range settings {
 		switch {
-		case s.knob == probe.Prefetch && s.key == probe.Prefetch && s.value == nil: // as for a factory, it keeps its value
+		case study.Best.Config.IsIdle(s.knob) && s.key == s.knob && s.key != loaderKey(s.knob): // as for a factory, it keeps its value
 		case s.value == nil && !table.HasNull:
 			notes = append(notes, fmt.Sprintf("%s must be None, which TOML cannot say; remove that key", s.key))
 		default:

@@ -13,8 +13,6 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-const pinMemory = "pin_memory"
-
 // A setting is a knob's value under a target's name for it.
 type setting struct {
 	knob, key string
@@ -25,22 +23,30 @@ type setting struct {
 // workers it clears what PyTorch would reject, since the user's own value would otherwise stay.
 func settingsFor(study *tuner.Study, target string, keyOf func(knob string) string) (settings []setting, notes []string) {
 	config := maps.Clone(study.Best.Config)
-	if config.InProcess() {
-		config[probe.Prefetch], config[probe.PersistentWorkers] = nil, false
+	for _, knob := range probe.KnownKnobs() {
+		if config.IsIdle(knob.Name) {
+			config[knob.Name] = knob.Unset
+		}
 	}
 	for _, knob := range config.Names() {
 		if key := keyOf(knob); key != "" {
 			settings = append(settings, setting{knob, key, config[knob]})
-		} else if !isCleared(config, knob) {
+		} else if !config.IsIdle(knob) {
 			notes = append(notes, fmt.Sprintf("%s has no key for %s; set it in your own code", target, probe.Config{knob: config[knob]}))
 		}
 	}
 	return settings, notes
 }
 
-// isCleared reports whether a knob only holds what is needed without workers.
-func isCleared(config probe.Config, knob string) bool {
-	return config.InProcess() && (knob == probe.Prefetch || knob == probe.PersistentWorkers)
+// loaderSettings is settingsFor where the keys are known to go to a DataLoader.
+func loaderSettings(study *tuner.Study, target string) ([]setting, []string) {
+	settings, notes := settingsFor(study, target, loaderKey)
+	for i, s := range settings {
+		if traits := probe.TraitsOf(s.knob); traits.NeedsWorkers && study.Best.Config.InProcess() {
+			settings[i].value = traits.Unset
+		}
+	}
+	return settings, notes
 }
 
 func among(keys map[string]string) func(string) string {
@@ -48,7 +54,7 @@ func among(keys map[string]string) func(string) string {
 }
 
 // loaderKey is "" for a knob that is no argument of DataLoader.
-func loaderKey(knob string) string { return loaderArguments[knob].name }
+func loaderKey(knob string) string { return probe.TraitsOf(knob).Argument }
 
 // usersSettings is for keys that are the user's own. They most likely follow
 // DataLoader's, and there is none for a knob that the study did not have.

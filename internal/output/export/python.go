@@ -7,7 +7,7 @@ import (
 )
 
 func asPython(study *tuner.Study, _ string) (Result, error) {
-	settings, notes := settingsFor(study, "DataLoader", loaderKey)
+	settings, notes := loaderSettings(study, "DataLoader")
 	text := header(study) + pythonDict("loader_settings", settings) + "# loader = DataLoader(dataset, **loader_settings)\n"
 	return Result{Data: []byte(text), Notes: notes}, nil
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-var timmKeys = map[string]string{probe.Workers: "--workers", probe.BatchSize: "--batch-size", pinMemory: "--pin-mem"}
+var timmKeys = map[string]string{probe.Workers: "--workers", probe.BatchSize: "--batch-size", probe.PinMemory: "--pin-mem"}
 
 func asTimm(study *tuner.Study, _ string) (Result, error) {
 	settings, notes := settingsFor(study, "timm's train.py", among(timmKeys))
 	var words []string
 	for _, s := range settings {
-		if s.knob != pinMemory {
+		if !probe.TraitsOf(s.knob).Switch {
 			words = append(words, s.key, jsonOf(s.value))
 		} else if s.value == true {
 			words = append(words, s.key)

@@ -10,7 +10,7 @@ var transformersKeys = map[string]string{
 	probe.Prefetch:          "dataloader_prefetch_factor",
 	probe.BatchSize:         "per_device_train_batch_size",
 	probe.PersistentWorkers: "dataloader_persistent_workers",
-	pinMemory:               "dataloader_pin_memory",
+	probe.PinMemory:         "dataloader_pin_memory",
 	"drop_last":             "dataloader_drop_last",
 }
 

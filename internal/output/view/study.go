@@ -26,7 +26,7 @@ func Study(study *tuner.Study) string {
 	if study.Best == nil {
 		return text + "It has no answer yet.\n" + warningLines(study.Warnings)
 	}
-	if hasWarning(study, "baseline_failed") {
+	if hasWarning(study, tuner.BaselineFailed) {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
 	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + Verdict(study) + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) + warningLines(study.Warnings)
@@ -68,7 +68,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 	}
 	for _, knob := range columns[0].Config.Names() {
 		add(knob, func(s *probe.Summary) string {
-			if knob == probe.Prefetch && s.Config.InProcess() {
+			if s.Config.IsIdle(knob) {
 				return "-"
 			}
 			return probe.FormatValue(knob, s.Config[knob])
@@ -110,7 +110,7 @@ func Verdict(study *tuner.Study) string {
 	switch {
 	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):
 		return "Workers could not start, so this is only the best without them. Mend that and tune again."
-	case hasWarning(study, "baseline_failed"):
+	case hasWarning(study, tuner.BaselineFailed):
 		return "Your present settings fail. These run, and keep the limits."
 	case hasWarning(study, tuner.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
 		return "Several workers would repeat each other's samples, so this is only the best with one. Mend that and tune again."

@@ -222,7 +222,7 @@ func (r Request) specs() (map[string]tuner.Spec, error) {
 
 // FlagOf returns the flag that sets a knob.
 func FlagOf(knob string) string {
-	if slices.Contains(probe.StandardKnobs(), knob) {
+	if probe.TraitsOf(knob).Role != probe.RoleOpaque {
 		return "--" + strings.ReplaceAll(knob, "_", "-")
 	}
 	return "--param " + knob

@@ -109,7 +109,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	for _, knob := range unset {
 		if spec, given := specs[knob]; given {
 			t.Defaults[knob] = spec.First()
-		} else if knob == probe.BatchSize {
+		} else if probe.TraitsOf(knob).Role == probe.RoleBatch {
 			t.Defaults[knob] = usualBatchSize
 		} else {
 			return fmt.Errorf("the factory gives %s no default; add one, or pass %s", knob, FlagOf(knob))
@@ -124,7 +124,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	t.Ranks = request.Ranks
 	t.Space = spaceOf(t.Defaults, specs, t.defaultValues)
 	for i, knob := range t.Space {
-		if knob.Name == probe.Workers && request.LeastWorkers > 0 {
+		if probe.TraitsOf(knob.Name).Role == probe.RoleParallelism && request.LeastWorkers > 0 {
 			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool { return workers.(int) < request.LeastWorkers })
 			if len(t.Space[i].Values) == 0 {
 				return fmt.Errorf("it needs at least %d worker; allow that in --workers", request.LeastWorkers)

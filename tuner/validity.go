@@ -1,21 +1,13 @@
 package tuner
 
 import (
-	"context"
-	"fmt"
+	"cmp"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/feedtune/feedtune/probe"
-)
-
-// The codes of the warnings on configurations that are fast but wrong.
-const (
-	DuplicateSamples = "duplicate_samples"
-	TooFewShards     = "too_few_shards"
-	ChangesTraining  = "changes_training"
+	"github.com/feedtune/feedtune/tuner/internal/search"
 )
 
 // suspect reports whether several workers delivered enough repeats to ask why.
@@ -53,24 +45,23 @@ func duplicates(trials []Trial, trial Trial) bool {
 }
 
 // audit probes one worker, even outside the space, if that is needed to judge a trial.
-func (r *run) audit(ctx context.Context) error {
-	trials := r.study.Trials
-	i := slices.IndexFunc(trials, func(t Trial) bool {
-		if !t.suspect() {
+func (t *Tuner) audit() (*step, error) {
+	trials := t.study.Trials
+	i := slices.IndexFunc(trials, func(other Trial) bool {
+		if !other.suspect() {
 			return false
 		}
-		_, enough := withOneWorker(trials, t)
+		_, enough := withOneWorker(trials, other)
 		return !enough
 	})
-	if i < 0 || r.left() <= 0 {
-		return nil
+	if i < 0 || t.left() <= 0 {
+		return nil, nil
 	}
 	config := maps.Clone(trials[i].Config)
 	config[probe.Workers] = 1
 	needed := seconds(1.2 * float64(trials[i].Config.Int(probe.Workers)*trials[i].Fingerprints.Samples) / trials[i].Rate)
-	window := max(searchWindow, min(needed, r.options.Budget/20))
-	_, err := r.measure(ctx, Trial{Config: config, Phase: PhaseAudit}, probe.Plan{MinWindow: window, MaxWindow: window, Limit: r.left() / 3})
-	return err
+	window := max(search.Window, min(needed, t.options.Budget/20))
+	return t.propose(Trial{Config: config, Phase: PhaseAudit}, probe.Plan{MinWindow: window, MaxWindow: window, Limit: t.left() / 3})
 }
 
 // mostUsefulWorkers returns the number of shards where that caps the workers in the space, or else 0.
@@ -84,6 +75,17 @@ func mostUsefulWorkers(space Space, trials []Trial) int {
 		}
 	}
 	return 0
+}
+
+// mostWorkers returns how many workers the shards, or the samples that they repeated, leave work for.
+func (s *Study) mostWorkers() float64 {
+	most := float64(cmp.Or(mostUsefulWorkers(s.Space, s.Trials), math.MaxInt32))
+	for _, trial := range ruledOut(s.Trials) {
+		if workers := float64(trial.Config.Int(probe.Workers)); trial.trouble() == DuplicateSamples {
+			most = min(most, workers-1, max(1, math.Ceil(1.3*workers*trial.Fingerprints.DistinctShare())))
+		}
+	}
+	return most
 }
 
 // shardsOf returns the fewest shards that a loader has reported, or 0.
@@ -121,7 +123,7 @@ func (s *Study) warnOfWrongSettings(list *warningList) {
 	}
 	isBlind := slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Fingerprints.Unsharded })
 	if isBlind && s.Best != nil && s.Best.Config.Int(probe.Workers) > 1 {
-		list.add("unsharded_stream", "the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
+		list.add(UnshardedStream, "the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
 			"That is right only if its samples are random. Otherwise: %s", remedy)
 	}
 	shards := shardsOf(s.Trials)
@@ -133,37 +135,4 @@ func (s *Study) warnOfWrongSettings(list *warningList) {
 		list.add(TooFewShards, "the dataset has work for %d workers, one for each of a rank's shards after any shuffle(), %s. "+
 			"To use more, split it into more shards", shards, capped)
 	}
-}
-
-func (s *Study) warnOfTrainingChanges(list *warningList) {
-	var changes []string
-	for _, knob := range s.Space {
-		was, now := s.Defaults.Int(knob.Name), s.Best.Config.Int(knob.Name)
-		isShuffle := strings.Contains(knob.Name, "shuffle") || knob.Name == probe.BufferSize && !s.ReadBuffer
-		if knob.Name == probe.BatchSize && now != was {
-			changes = append(changes, s.describeNewBatchSize(was, now))
-		} else if isShuffle && now < was {
-			changes = append(changes, fmt.Sprintf("%s goes from %d down to %d; if it is a shuffle buffer, that changes what the model learns", knob.Name, was, now))
-		}
-	}
-	if changes != nil {
-		list.add(ChangesTraining, "%s", strings.Join(changes, ". Also, "))
-	}
-}
-
-func (s *Study) describeNewBatchSize(was, now int) string {
-	var rival *probe.Summary
-	bad := ruledOut(s.Trials)
-	for _, trial := range s.Trials {
-		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
-			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
-				rival = summary
-			}
-		}
-	}
-	seen := fmt.Sprintf("Nothing that was tried at %d fits", was)
-	if rival != nil {
-		seen = fmt.Sprintf("The best seen at %d was %s, at about %.0f samples/s", was, rival.Config, rival.Rate)
-	}
-	return fmt.Sprintf("the batch size goes from %d to %d, which changes what the model learns. %s; --batch-size %[1]d searches only there", was, now, seen)
 }

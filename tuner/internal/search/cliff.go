@@ -1,4 +1,4 @@
-package tuner
+package search
 
 import (
 	"math"
@@ -10,7 +10,7 @@ import (
 // A cliff is a sudden step in the rate, such as where the queues outgrow the
 // memory. A smooth model would take it for noise, and lose the peak at its edge.
 type cliff struct {
-	level func(load) float64
+	level func(logKnobs) float64
 	// The edge lies somewhere between these two levels, the nearest that were probed.
 	below, above float64
 }
@@ -23,36 +23,36 @@ const (
 )
 
 // cliffLevels are the quantities along which a cliff is looked for.
-var cliffLevels = []func(load) float64{
-	load.inFlight,
-	func(l load) float64 { return l.workers + l.batch },
-	func(l load) float64 { return l.workers + l.prefetch },
-	func(l load) float64 { return l.workers + l.buffer },
-	func(l load) float64 { return l.workers },
-	func(l load) float64 { return l.prefetch },
-	func(l load) float64 { return l.batch },
-	func(l load) float64 { return l.buffer },
+var cliffLevels = []func(logKnobs) float64{
+	logKnobs.inFlight,
+	func(l logKnobs) float64 { return l.workers + l.batch },
+	func(l logKnobs) float64 { return l.workers + l.prefetch },
+	func(l logKnobs) float64 { return l.workers + l.buffer },
+	func(l logKnobs) float64 { return l.workers },
+	func(l logKnobs) float64 { return l.prefetch },
+	func(l logKnobs) float64 { return l.batch },
+	func(l logKnobs) float64 { return l.buffer },
 }
 
-// features returns the share of the step that lies behind a load, and the doubt about that share.
-func (c *cliff) features(at load) []float64 {
+// features returns the share of the step that lies behind a point, and the doubt about that share.
+func (c *cliff) features(at logKnobs) []float64 {
 	past := min(1, max(0, (c.level(at)-c.below)/(c.above-c.below)))
 	return []float64{cliffHeight * past, cliffHeight * math.Sqrt(past*(1-past))}
 }
 
 // findCliff returns the step that explains most of what a smooth model cannot,
 // or nil if none explains enough.
-func findCliff(g *grid, smooth *gp.Model, sites []gp.Site) *cliff {
-	loads := make([]load, len(sites))
+func findCliff(g *Grid, smooth *gp.Model, sites []gp.Site) *cliff {
+	places := make([]logKnobs, len(sites))
 	for i, site := range sites {
-		loads[i] = g.load(site.Indexes)
+		places[i] = g.logKnobs(site.Indexes)
 	}
 	var best *cliff
 	bestGain := cliffEvidence
 	step := make([]float64, len(sites))
 	for _, level := range cliffLevels {
-		levels := make([]float64, len(loads))
-		for i, at := range loads {
+		levels := make([]float64, len(places))
+		for i, at := range places {
 			levels[i] = level(at)
 		}
 		distinct := slices.Sorted(slices.Values(levels))
@@ -61,7 +61,8 @@ func findCliff(g *grid, smooth *gp.Model, sites []gp.Site) *cliff {
 				continue
 			}
 			for j := range step {
-				if step[j] = 0; levels[j] >= distinct[i] {
+				step[j] = 0
+				if levels[j] >= distinct[i] {
 					step[j] = cliffHeight
 				}
 			}

@@ -1,4 +1,4 @@
-package tuner
+package search
 
 import (
 	"cmp"
@@ -18,57 +18,57 @@ const (
 	maxSites = 64
 )
 
-// A model believes in the prior, corrected by a Gaussian process on its errors.
-// Its value is log(rate) or, for GoalCheapest, the log of the step's busy share.
-type model struct {
+// A surrogate is the prior, corrected by a Gaussian process on its errors.
+// Its value is log(rate) or, for the cheapest goal, the log of the step's busy share.
+type surrogate struct {
 	*gp.Model
 	prior *prior
 	cliff *cliff
 }
 
-// A belief is the model's view of one point.
-type belief = gp.Prediction
+// A posterior is the surrogate's mean and variance at one point.
+type posterior = gp.Prediction
 
-func (m model) at(p point) belief {
-	opinion := m.prior.at(p)
-	b := m.Predict(m.withCliff(opinion.Point))
-	b.Mean += opinion.mean
+func (m surrogate) at(p point) posterior {
+	expected := m.prior.at(p)
+	b := m.Predict(m.withCliff(expected.Point))
+	b.Mean += expected.mean
 	return b
 }
 
-func (m model) withCliff(p gp.Point) gp.Point {
+func (m surrogate) withCliff(p gp.Point) gp.Point {
 	if m.cliff != nil {
-		p.Features = slices.Concat(p.Features, m.cliff.features(m.prior.grid.load(p.Indexes)))
+		p.Features = slices.Concat(p.Features, m.cliff.features(m.prior.grid.logKnobs(p.Indexes)))
 	}
 	return p
 }
 
-// sd returns the standard deviation of the difference of two beliefs.
-func (m model) sd(a, b belief) float64 {
+// sd returns the standard deviation of the difference of two posteriors.
+func (m surrogate) sd(a, b posterior) float64 {
 	return math.Sqrt(max(1e-12, a.Variance+b.Variance-2*m.Covariance(a, b)))
 }
 
-// An observation is a trial on the model's scale.
+// An observation is a trial on the surrogate's scale.
 type observation struct {
 	point           point
 	value, variance float64
 }
 
-func observations(g *grid, goal string, trials []Trial) []observation {
+func observations(g *Grid, cheapest bool, trials []Trial) []observation {
 	var all []observation
 	var givenUp []observation
 	worst := math.Inf(1)
 	for _, trial := range trials {
 		p := g.locate(trial.Config)
-		if trial.Rate == 0 && trial.State == Pruned && trial.Phase != PhaseAudit {
+		if trial.GivenUp {
 			const doubt = 0.6 // it may only have been slow to start
 			givenUp = append(givenUp, observation{point: p, variance: doubt * doubt})
 		}
-		if !trial.usable() {
+		if !trial.Usable {
 			continue
 		}
 		o := observation{p, math.Log(trial.Rate), withinProbe * trial.RelativeError * trial.RelativeError}
-		if goal == GoalCheapest {
+		if cheapest {
 			o.value = math.Log(max(1e-3, 1-trial.WaitShare))
 			o.variance *= min(1, 3*trial.WaitShare) // a step that never waits is surely busy
 		}
@@ -87,7 +87,7 @@ func observations(g *grid, goal string, trials []Trial) []observation {
 
 func compareValues(a, b observation) int { return cmp.Compare(a.value, b.value) }
 
-func fitModel(g *grid, all []observation, prior *prior) model {
+func fitSurrogate(g *Grid, all []observation, prior *prior) surrogate {
 	slices.SortStableFunc(all, func(a, b observation) int { return compareValues(b, a) })
 	top := all[0].value
 	var sites []gp.Site
@@ -103,15 +103,16 @@ func fitModel(g *grid, all []observation, prior *prior) model {
 		sites[place].Values = append(sites[place].Values, o.value-prior.at(o.point).mean)
 		sites[place].Variances = append(sites[place].Variances, o.variance+blur*blur)
 	}
-	axes, sites, plausible := g.axes(), thinSites(sites), kernelPrior(g, prior.goal)
-	m := model{Model: gp.Fit(axes, sites, plausible), prior: prior}
+	axes, sites, plausible := g.axes(), thinSites(sites), kernelPrior(g, prior.cheapest)
+	m := surrogate{Model: gp.Fit(axes, sites, plausible), prior: prior}
 	if cliff := findCliff(g, gp.Condition(axes, sites, plausible.Center), sites); cliff != nil {
-		stepped := model{prior: prior, cliff: cliff}
+		stepped := surrogate{prior: prior, cliff: cliff}
 		sites = slices.Clone(sites)
 		for i := range sites {
 			sites[i].Point = stepped.withCliff(sites[i].Point)
 		}
-		if stepped.Model = gp.Fit(axes, sites, plausible); stepped.LogEvidence > m.LogEvidence+cliffEvidence {
+		stepped.Model = gp.Fit(axes, sites, plausible)
+		if stepped.LogEvidence > m.LogEvidence+cliffEvidence {
 			return stepped
 		}
 	}
@@ -132,20 +133,20 @@ func thinSites(sites []gp.Site) []gp.Site {
 }
 
 // kernelPrior is in log(rate), and its lengths in doublings of a knob.
-func kernelPrior(g *grid, goal string) gp.Prior {
+func kernelPrior(g *Grid, cheapest bool) gp.Prior {
 	prior := gp.Prior{
 		Center: gp.Params{Interaction: 1.5, Own: 0.03, Noise: typicalNoise},
 		Spread: gp.Params{Interaction: 1, Own: 1, Noise: 0.5},
 	}
-	if goal == GoalCheapest {
+	if cheapest {
 		prior.Center.Own, prior.Center.Noise = 0.015, 0.015
 	}
 	for _, knob := range g.wide {
 		effect := 0.2
-		if knob.Name == probe.Workers {
+		switch knob.Role {
+		case probe.RoleParallelism:
 			effect = 0.25
-		}
-		if knob.Name == probe.Prefetch {
+		case probe.RoleQueueDepth:
 			effect = 0.1
 		}
 		spread := 1.0

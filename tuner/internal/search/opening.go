@@ -1,4 +1,4 @@
-package tuner
+package search
 
 import (
 	"math"
@@ -12,10 +12,10 @@ const longestFirstRound = 1.5
 // firstGuess is the rule of thumb: enough workers to fill the cores, PyTorch's
 // prefetch, a large buffer if the loader waits for its storage, and the largest
 // batch that keeps the probe short.
-func (s *search) firstGuess() point {
-	defaults := s.definition.Defaults
+func (s *bayesian) firstGuess() point {
+	defaults := s.problem.Baseline
 	wanted := probe.Config{
-		probe.Workers:    min(s.prior.enoughWorkers, s.mostWorkers(), s.hazards.mostWorkers),
+		probe.Workers:    min(s.prior.enoughWorkers, s.mostWorkers(), s.feasibility.mostWorkers),
 		probe.Prefetch:   max(2, defaults.Int(probe.Prefetch)),
 		probe.BufferSize: 4 * defaults.Int(probe.BufferSize),
 	}
@@ -23,14 +23,14 @@ func (s *search) firstGuess() point {
 		wanted[probe.BufferSize] = math.MaxInt
 	}
 	guess := s.grid.nearest(wanted, defaults)
-	knob := s.grid.space.find(probe.BatchSize)
+	knob := s.grid.byRole[probe.RoleBatch]
 	if knob < 0 {
 		return guess
 	}
 	for index := range s.grid.space[knob].Values {
 		p := s.grid.with(guess, knob, index)
-		round := roundSamples(s.grid.space.config(p)) / math.Exp(s.prior.at(p).logRate)
-		if round <= longestFirstRound && s.grid.number(p, probe.BatchSize, 0) > s.grid.number(guess, probe.BatchSize, 0) {
+		round := RoundSamples(s.grid.config(p)) / math.Exp(s.prior.at(p).logRate)
+		if round <= longestFirstRound && s.grid.number(p, probe.RoleBatch, 0) > s.grid.number(guess, probe.RoleBatch, 0) {
 			guess = p
 		}
 	}
@@ -39,14 +39,14 @@ func (s *search) firstGuess() point {
 
 // opening returns the trial after the baseline: the answer of an earlier study,
 // or else the first guess. Later, or if that is the baseline, it returns nil.
-func (s *search) opening() point {
-	if s.trials[len(s.trials)-1].Phase != PhaseBaseline {
+func (s *bayesian) opening() point {
+	if !s.trials[len(s.trials)-1].IsBaseline {
 		return nil
 	}
 	p := s.firstGuess()
-	if s.definition.Start != nil {
-		p = s.grid.nearest(s.definition.Start, s.definition.Defaults)
-	} else if s.definition.Goal == GoalCheapest {
+	if s.problem.Start != nil {
+		p = s.grid.nearest(s.problem.Start, s.problem.Baseline)
+	} else if s.problem.Cheapest {
 		return nil
 	}
 	if s.visits[s.grid.key(p)] > 0 {

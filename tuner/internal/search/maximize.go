@@ -1,4 +1,4 @@
-package tuner
+package search
 
 import (
 	"math/rand/v2"
@@ -15,7 +15,7 @@ const (
 
 // maximize returns the point with the highest score above 0, or nil. In a large
 // space it climbs one knob at a time, from the leader and from the best of a sample.
-func (s *search) maximize(rng *rand.Rand, score func(point) float64) point {
+func (s *bayesian) maximize(rng *rand.Rand, score func(point) float64) point {
 	scores := map[int]float64{}
 	var best point
 	bestScore := 0.0
@@ -31,7 +31,7 @@ func (s *search) maximize(rng *rand.Rand, score func(point) float64) point {
 		}
 		return value
 	}
-	if s.grid.space.Size() <= exhaustiveSize {
+	if s.grid.size <= exhaustiveSize {
 		for _, p := range s.grid.all() {
 			try(p)
 		}
@@ -43,7 +43,7 @@ func (s *search) maximize(rng *rand.Rand, score func(point) float64) point {
 	for range randomStarts {
 		try(s.grid.random(rng))
 	}
-	for _, start := range []point{best, s.top.Indexes, s.answer.Indexes} {
+	for _, start := range []point{best, s.incumbent.Indexes, s.recommended.Indexes} {
 		if start != nil {
 			s.climb(rng, start, try)
 		}
@@ -51,7 +51,7 @@ func (s *search) maximize(rng *rand.Rand, score func(point) float64) point {
 	return best
 }
 
-func (s *search) climb(rng *rand.Rand, at point, score func(point) float64) {
+func (s *bayesian) climb(rng *rand.Rand, at point, score func(point) float64) {
 	height := score(at)
 	for range climbs {
 		from := height

@@ -1,4 +1,4 @@
-package tuner
+package search
 
 import (
 	"math"
@@ -12,54 +12,54 @@ import (
 	"github.com/feedtune/feedtune/tuner/internal/search/gp"
 )
 
-// A prior is what is known about loaders, as a crowd of imagined ones that all
+// A prior is what is known about loaders, as an ensemble of models that all
 // agree with the baseline's probe. Their mean is the first guess, and their
-// spread tells the model in which ways that guess is likely to be wrong.
+// spread tells the surrogate in which ways that guess is likely to be wrong.
 type prior struct {
-	grid     *grid
-	goal     string
-	baseline load
-	loaders  []imagined
+	grid     *Grid
+	cheapest bool
+	baseline logKnobs
+	ensemble []loaderModel
 	// enoughWorkers would keep every core busy.
 	enoughWorkers   float64
 	waitsForStorage bool
-	// known caches the crowd's opinion, by the point's key.
-	known map[int]opinion
+	// known caches the ensemble's prediction, by the point's key.
+	known map[int]priorPrediction
 }
 
-// An opinion is the crowd's mean at a point, and each member's departure from it.
-type opinion struct {
+// A priorPrediction is the ensemble's mean at a point, and each member's departure from it.
+type priorPrediction struct {
 	gp.Point
 	mean float64
-	// logRate is mean again, unless the goal is GoalCheapest.
+	// logRate is mean again, unless the goal is the cheapest.
 	logRate float64
 }
 
-// A load is a point in doublings: log2 of each standard knob.
-type load struct {
+// logKnobs is a point in doublings: log2 of each knob that has a role.
+type logKnobs struct {
 	workers, prefetch, batch, buffer float64
 	inProcess                        bool
 }
 
-func (g *grid) load(p point) load {
-	log := func(knob string, fallback float64) float64 { return math.Log2(max(1, g.number(p, knob, fallback))) }
-	return load{
-		log(probe.Workers, 0), log(probe.Prefetch, 2), log(probe.BatchSize, 1), log(probe.BufferSize, 1),
-		g.number(p, probe.Workers, 0) == 0,
+func (g *Grid) logKnobs(p point) logKnobs {
+	log := func(role probe.Role, fallback float64) float64 { return math.Log2(max(1, g.number(p, role, fallback))) }
+	return logKnobs{
+		log(probe.RoleParallelism, 0), log(probe.RoleQueueDepth, 2), log(probe.RoleBatch, 1), log(probe.RoleBuffer, 1),
+		g.number(p, probe.RoleParallelism, 0) == 0,
 	}
 }
 
 // inFlight is log2 of the samples in the queues.
-func (l load) inFlight() float64 {
+func (l logKnobs) inFlight() float64 {
 	if l.inProcess {
 		return l.batch
 	}
 	return l.workers + l.prefetch + l.batch
 }
 
-// An imagined loader runs at the least of three ceilings: its workers', its
+// A loaderModel runs at the least of three ceilings: its workers', its
 // machine's and its step's. All rates are in log2, at the baseline's batch size.
-type imagined struct {
+type loaderModel struct {
 	perWorker, ofMachine, ofStep float64
 	// The shares of the time, at the baseline, that larger values spread thinner.
 	perBatch, stepPerBatch, perRead, perRefill float64
@@ -68,16 +68,16 @@ type imagined struct {
 	cliffAt, cliffDrop                float64
 }
 
-// crowd is the number of imagined loaders.
-const crowd = 64
+const ensembleSize = 64
 
 // A decline loses slope for each doubling past from.
 type decline struct{ from, slope float64 }
 
 func (d decline) at(x float64) float64 { return d.slope * max(0, x-d.from) }
 
-func newPrior(g *grid, definition Definition, base Trial) *prior {
-	p := &prior{grid: g, goal: definition.Goal, baseline: g.load(g.locate(base.Config)), known: map[int]opinion{}}
+func newPrior(problem Problem, base Trial) *prior {
+	g := problem.Grid
+	p := &prior{grid: g, cheapest: problem.Cheapest, baseline: g.logKnobs(g.locate(base.Config)), known: map[int]priorPrediction{}}
 	low, high := g.extremes()
 	rate, wait := math.Log2(base.Rate), min(0.999, max(0.02, base.WaitShare))
 	perWorker := rate - math.Log2(wait)
@@ -90,22 +90,22 @@ func newPrior(g *grid, definition Definition, base Trial) *prior {
 	if base.Cores > 0 {
 		loading := math.Exp2(rate - perWorker) // the mean number of workers at work
 		stepping := 1 - wait
-		if definition.Step > 0 {
-			stepping = 0 // an emulated step sleeps
+		if problem.StepSleeps {
+			stepping = 0
 		}
-		onCPU = min(1, max(0.02, (base.Cores/float64(max(1, definition.Ranks))-stepping)/loading))
+		onCPU = min(1, max(0.02, (base.Cores/float64(max(1, problem.Ranks))-stepping)/loading))
 	}
-	p.enoughWorkers, p.waitsForStorage = definition.Host.Share(definition.Ranks).Cores/onCPU, onCPU < 0.6
+	p.enoughWorkers, p.waitsForStorage = problem.Cores/onCPU, onCPU < 0.6
 	ofCores, offCPU := perWorker+math.Log2(p.enoughWorkers), 1-onCPU
 
-	for _, draw := range stratified(crowd) {
+	for _, draw := range stratified(ensembleSize) {
 		// sometimes is 0 in the given share of the loaders, and in the rest up to most.
 		sometimes := func(share, most float64) float64 { return most * max(0, draw()-share) / (1 - share) }
 		between := func(a, b float64) float64 { return a + (b-a)*draw() }
 		tooLarge := func(a, b float64) decline { return decline{between(a, b), sometimes(0.3, 0.3)} }
 		// Storage, memory or the main process often gives out before the cores do.
 		ofMachine := max(rate, ofCores+0.2-sometimes(0.25, 3))
-		p.loaders = append(p.loaders, imagined{
+		p.ensemble = append(p.ensemble, loaderModel{
 			perWorker:    perWorker,
 			ofMachine:    ofMachine,
 			ofStep:       rate - math.Log2(1-wait),
@@ -124,7 +124,7 @@ func newPrior(g *grid, definition Definition, base Trial) *prior {
 	return p
 }
 
-// stratified returns n streams of numbers in (0, 1), whose kth draws together
+// stratified is Latin hypercube sampling. It returns n streams of numbers in (0, 1), whose kth draws together
 // cover that range evenly. They are the same in every study.
 func stratified(n int) []func() float64 {
 	rng := rand.New(rand.NewPCG(1, 1))
@@ -133,7 +133,8 @@ func stratified(n int) []func() float64 {
 	for i := range streams {
 		k := -1
 		streams[i] = func() float64 {
-			if k++; k == len(orders) {
+			k++
+			if k == len(orders) {
 				orders = append(orders, rng.Perm(n))
 			}
 			return (float64(orders[k][i]) + 0.5) / float64(n)
@@ -142,21 +143,21 @@ func stratified(n int) []func() float64 {
 	return streams
 }
 
-// extremes returns the loads with the least and with the most of every knob.
-func (g *grid) extremes() (low, high load) {
+// extremes returns the points with the least and with the most of every knob.
+func (g *Grid) extremes() (low, high logKnobs) {
 	least, most := make(point, len(g.space)), make(point, len(g.space))
 	for i, axis := range g.axes() {
 		positions := axis.Positions[:len(g.space[i].Values)]
 		least[i], most[i] = slices.Index(positions, slices.Min(positions)), slices.Index(positions, slices.Max(positions))
 	}
-	return g.load(least), g.load(most)
+	return g.logKnobs(least), g.logKnobs(most)
 }
 
-// thinning is the inverse of how much larger than at the baseline each knob is.
-type thinning struct{ prefetch, batch, buffer float64 }
+// scaleFactors are the inverse of how much larger than at the baseline each knob is.
+type scaleFactors struct{ prefetch, batch, buffer float64 }
 
-// rates returns log2 of the rate at a load, and of the step's ceiling there.
-func (m *imagined) rates(at load, by thinning) (rate, ofStep float64) {
+// rates returns log2 of the rate at a point, and of the step's ceiling there.
+func (m *loaderModel) rates(at logKnobs, by scaleFactors) (rate, ofStep float64) {
 	left := func(share, factor float64) float64 { return 1 - share + share*factor }
 	workers := m.perWorker + at.workers - log2(left(m.perRead, by.buffer))
 	loader := softMin(workers, m.ofMachine, sharpness) - m.batch.at(at.batch) - m.buffer.at(at.buffer)
@@ -181,20 +182,21 @@ func softMin(a, b, sharpness float64) float64 {
 	return min(a, b) - log2(1+math.Exp(-sharpness*math.Ln2*math.Abs(a-b)))/sharpness
 }
 
-// at returns the crowd's opinion of log(rate) or, for GoalCheapest, of the log of the step's busy share.
-func (p *prior) at(where point) opinion {
+// at returns the ensemble's prediction of log(rate) or, for the cheapest goal, of the log of the step's busy share.
+func (p *prior) at(where point) priorPrediction {
 	key := p.grid.key(where)
 	o, ok := p.known[key]
 	if ok {
 		return o
 	}
-	at, n := p.grid.load(where), float64(len(p.loaders))
-	o.Point = gp.Point{Indexes: where, Features: make([]float64, len(p.loaders))}
-	by := thinning{math.Exp2(-at.prefetch), math.Exp2(p.baseline.batch - at.batch), math.Exp2(p.baseline.buffer - at.buffer)}
-	for i := range p.loaders {
-		rate, ofStep := p.loaders[i].rates(at, by)
+	at, n := p.grid.logKnobs(where), float64(len(p.ensemble))
+	o.Point = gp.Point{Indexes: where, Features: make([]float64, len(p.ensemble))}
+	by := scaleFactors{math.Exp2(-at.prefetch), math.Exp2(p.baseline.batch - at.batch), math.Exp2(p.baseline.buffer - at.buffer)}
+	for i := range p.ensemble {
+		rate, ofStep := p.ensemble[i].rates(at, by)
 		o.logRate += rate * math.Ln2 / n
-		if o.Features[i] = rate * math.Ln2; p.goal == GoalCheapest {
+		o.Features[i] = rate * math.Ln2
+		if p.cheapest {
 			o.Features[i] -= ofStep * math.Ln2
 		}
 	}

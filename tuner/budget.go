@@ -1,0 +1,66 @@
+package tuner
+
+import (
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// A clock holds the times of one opening of a study.
+type clock struct {
+	// yielded is the time that other studies had, which now leaves out.
+	yielded time.Duration
+	// age is the study's age when the clock read 0.
+	age time.Duration
+	// deadline is 0 until the first batch starts the budget.
+	deadline time.Duration
+	// reserved is the part of the budget that Options.Budget leaves to the diagnosis.
+	reserved time.Duration
+	// startUp is what it took to get to that batch. A new process costs it again.
+	startUp time.Duration
+}
+
+func (t *Tuner) startClock() {
+	if t.subject.Now == nil {
+		t.subject.Now = probe.ClockOf(nil)
+	}
+	t.age = t.options.Elapsed - t.now()
+	if n := len(t.study.Trials); n > 0 {
+		t.age += seconds(t.study.Trials[n-1].EndSeconds)
+	}
+}
+
+func (t *Tuner) now() time.Duration { return t.subject.Now() - t.yielded }
+
+// startBudget dates the budget from the probe's first batch. It returns when
+// the probe itself began, after the start of a process.
+func (t *Tuner) startBudget(began, ended time.Duration, m probe.Measurement) time.Duration {
+	firstBatch := ended
+	if m.Rate > 0 {
+		firstBatch = began + m.StartUp
+	}
+	t.deadline = firstBatch + t.options.Budget
+	t.startUp = t.options.Elapsed + firstBatch - began
+	return max(began, firstBatch-seconds(m.FactorySeconds+m.FirstBatchSeconds))
+}
+
+// left returns the rest of the budget, which is none once the requests are spent.
+func (t *Tuner) left() time.Duration {
+	if t.requestsLeft() <= 0 {
+		return 0
+	}
+	if t.deadline == 0 {
+		return t.options.Budget
+	}
+	return t.deadline - t.now()
+}
+
+func (t *Tuner) yield() {
+	if t.options.Yield != nil {
+		began := t.now()
+		t.options.Yield()
+		t.yielded += t.now() - began
+	}
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

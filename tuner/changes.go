@@ -1,0 +1,42 @@
+package tuner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+func (s *Study) warnOfTrainingChanges(list *warningList) {
+	var changes []string
+	for _, knob := range s.Space {
+		was, now := s.Defaults.Int(knob.Name), s.Best.Config.Int(knob.Name)
+		switch change := probe.TraitsOf(knob.Name).Changes; {
+		case change == probe.ChangesBatches && now != was:
+			changes = append(changes, s.describeNewBatchSize(was, now))
+		case change == probe.ChangesShuffle && now < was && !(s.ReadBuffer && probe.TraitsOf(knob.Name).Role == probe.RoleBuffer):
+			changes = append(changes, fmt.Sprintf("%s goes from %d down to %d; if it is a shuffle buffer, that changes what the model learns", knob.Name, was, now))
+		}
+	}
+	if changes != nil {
+		list.add(ChangesTraining, "%s", strings.Join(changes, ". Also, "))
+	}
+}
+
+func (s *Study) describeNewBatchSize(was, now int) string {
+	var rival *probe.Summary
+	bad := ruledOut(s.Trials)
+	for _, trial := range s.Trials {
+		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
+			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
+				rival = summary
+			}
+		}
+	}
+	seen := fmt.Sprintf("Nothing that was tried at %d fits", was)
+	if rival != nil {
+		seen = fmt.Sprintf("The best seen at %d was %s, at about %.0f samples/s", was, rival.Config, rival.Rate)
+	}
+	return fmt.Sprintf("the batch size goes from %d to %d, which changes what the model learns. %s; --batch-size %[1]d searches only there", was, now, seen)
+}

@@ -1,0 +1,86 @@
+package tuner
+
+import (
+	"math"
+
+	"github.com/feedtune/feedtune/internal/base/stats"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner/internal/search"
+)
+
+// LikelyGain is the lead with which a winner stays the answer even if the probes
+// were too noisy to confirm it.
+const LikelyGain = 1.05
+
+// A confirmation is the fresh probes of a winner and of the baseline.
+type confirmation struct {
+	winner           probe.Config
+	repeats          int
+	ofWinner, ofBase []probe.Measurement
+	// alone says that there is no baseline to compare with.
+	alone bool
+}
+
+func confirmationOf(s *Study) (confirmation, bool) {
+	first, begun := firstConfirmation(s.Trials)
+	if !begun {
+		return confirmation{}, false
+	}
+	return confirmation{
+		winner:   first.Config,
+		repeats:  first.Repeats,
+		ofWinner: probesOf(s.Trials, first.Config, PhaseConfirm),
+		ofBase:   probesOf(s.Trials, s.Defaults, PhaseConfirm),
+		alone:    !s.comparesWith(first.Config),
+	}, true
+}
+
+// next returns the configuration to probe, and how many probes are to go.
+func (c confirmation) next(s *Study) (probe.Config, int) {
+	winners, bases := len(c.ofWinner), len(c.ofBase)
+	if c.alone {
+		return c.winner, max(0, c.repeats-winners)
+	}
+	toGo := max(0, c.repeats-winners) + max(0, c.repeats-bases)
+	if winners < bases || winners == bases && winners%2 == 0 {
+		return c.winner, toGo
+	}
+	return s.Defaults, toGo
+}
+
+func (c confirmation) hasIntervals() bool {
+	return len(c.ofWinner) >= leastRepeats && (c.alone || len(c.ofBase) >= leastRepeats)
+}
+
+// gain returns the winner's rate over the baseline's, with its 95% interval.
+func (c confirmation) gain() Gain {
+	logs := stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase))
+	return Gain{Ratio: math.Exp(logs.Center), Low: math.Exp(logs.Low), High: math.Exp(logs.High)}
+}
+
+// answer goes back to the baseline once all the repeats show no reason to leave it.
+func (c confirmation) answer(s *Study) probe.Config {
+	_, toGo := c.next(s)
+	if toGo > 0 && !s.Finished || !c.hasIntervals() || c.alone || !s.BaselineAllowed() || s.Goal == GoalCheapest {
+		return c.winner
+	}
+	gain := c.gain()
+	cheaper := search.Footprint(c.winner, s.Defaults) < search.Footprint(s.Defaults, s.Defaults)
+	if gain.Low > 1 || gain.Ratio >= LikelyGain || cheaper && gain.Ratio >= 1-search.Indifference {
+		return c.winner
+	}
+	return s.Defaults
+}
+
+// firstConfirmation returns the trial that began the confirmation: a probe of the winner.
+func firstConfirmation(trials []Trial) (first Trial, begun bool) {
+	for _, trial := range trials {
+		if !begun && trial.Phase == PhaseConfirm {
+			first, begun = trial, true
+		}
+		if trial.rulesOut() && trial.Config.Equal(first.Config) {
+			begun = false // a winner that fails or does not fit is given up, and the next one starts afresh
+		}
+	}
+	return first, begun
+}

@@ -1,0 +1,100 @@
+package tuner
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// propose begins a trial whose configuration no sampler chose.
+func (t *Tuner) propose(trial Trial, plan probe.Plan) (*step, error) {
+	stored, err := t.store.begin()
+	if err == nil {
+		err = t.grid.SetParams(stored, trial.Config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.stepOf(stored.ID, trial, plan), nil
+}
+
+// stepOf gives a trial that the store has begun the bounds that every probe has.
+func (t *Tuner) stepOf(id int, trial Trial, plan probe.Plan) *step {
+	t.report(len(t.study.Trials)+1, trial, false)
+	t.addTimeouts(&plan, trial)
+	t.limitRequests(&plan, trial.Phase)
+	proposal := t.proposalOf(trial.Phase, trial.Config, plan)
+	proposal.Request.Audit = trial.Phase == PhaseAudit
+	return &step{Proposal: proposal, trial: trial, id: id, began: t.now()}
+}
+
+func (t *Tuner) proposalOf(phase string, config probe.Config, plan probe.Plan) Proposal {
+	plan.MaxMemory = t.study.Limits.MaxMemory(t.study.Host)
+	return Proposal{Phase: phase, Plan: plan, Request: probe.Request{Config: maps.Clone(config), Step: t.study.Step, Seed: t.random(streamProbe).Uint64()}}
+}
+
+// recordTrial judges a measurement and stores it. The error is for the study
+// as a whole: a configuration that fails is a result.
+func (t *Tuner) recordTrial(told *step, measurement probe.Measurement, err error) error {
+	trial := told.trial
+	trial.Measurement, trial.State = measurement, Complete
+	switch {
+	case errors.As(err, &trial.Error):
+		trial.State, trial.Failure = Failed, &trial.Error.Code
+	case measurement.Pruned || measurement.CutShort || errors.Is(err, probe.ErrOutOfTime):
+		trial.State = Pruned
+	case err != nil:
+		return errors.Join(err, t.store.abandon(told.id))
+	}
+	began, ended := told.began, t.now()
+	if t.deadline == 0 && (measurement.Rate > 0 || slices.ContainsFunc(t.study.Trials, Trial.usable)) {
+		began = t.startBudget(began, ended, measurement)
+	}
+	trial.Seconds, trial.EndSeconds = (ended - began).Seconds(), (t.age + ended).Seconds()
+	trial.Disturbed = t.isDisturbed(trial)
+	trial.OverLimit = t.study.overLimit(trial)
+	trial.Repeated = t.earnsRetry(trial)
+
+	t.study.Trials = append(t.study.Trials, trial)
+	stored := &t.study.Trials[len(t.study.Trials)-1]
+	t.observe()
+	stored.Leader = t.leader()
+	err = t.store.finish(told.id, *stored)
+	stored.Batches = nil
+	if err != nil {
+		return err
+	}
+	told.trial = *stored
+	t.report(len(t.study.Trials), *stored, true)
+	t.pause = t.backOff(trial)
+	return nil
+}
+
+// The random streams of one trial. A further one would change every seeded study.
+const (
+	streamSampler = iota
+	streamProbe
+	streams
+)
+
+func (t *Tuner) random(stream int) *rand.Rand {
+	var seed [32]byte
+	copy(seed[:], fmt.Sprintf("%x/%x", t.study.Seed, len(t.study.Trials)*streams+stream))
+	return rand.New(rand.NewChaCha8(seed))
+}
+
+func (t *Tuner) report(number int, trial Trial, done bool) {
+	if t.options.Progress == nil {
+		return
+	}
+	progress := Progress{Number: number, Trial: trial, Done: done, Left: max(0, t.left()), Started: t.deadline != 0}
+	if n := len(t.study.Trials); n > 0 && t.study.Trials[n-1].Leader != nil {
+		progress.Leader = t.study.Trials[n-1].Leader
+		progress.LeaderRate = t.study.summarize(progress.Leader, "").Rate
+	}
+	t.options.Progress(progress)
+}
