@@ -28,7 +28,7 @@ func (s *Study) describeNewBatchSize(was, now int) string {
 	var rival *probe.Summary
 	bad := ruledOut(s.Trials)
 	for _, trial := range s.Trials {
-		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Equal(trial.Config) }) {
+		if trial.usable() && trial.Config.Int(probe.BatchSize) == was && !slices.ContainsFunc(bad, func(t Trial) bool { return t.Config.Same(trial.Config) }) {
 			if summary := s.summarize(trial.Config, ""); rival == nil || summary.Rate > rival.Rate {
 				rival = summary
 			}

@@ -69,7 +69,7 @@ func (t *Tuner) pairCost(winner probe.Config, window time.Duration) time.Duratio
 	cost := func(config probe.Config) float64 {
 		var overheads []float64
 		for _, trial := range t.study.Trials {
-			if trial.Rate > 0 && trial.Config.Equal(config) {
+			if trial.Rate > 0 && trial.Config.Same(config) {
 				overheads = append(overheads, trial.Seconds-trial.WindowSeconds)
 			}
 		}

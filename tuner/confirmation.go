@@ -69,7 +69,7 @@ func (c confirmation) answer(s *Study) probe.Config {
 	if gain.Low > 1 || gain.Ratio >= LikelyGain || cheaper && gain.Ratio >= 1-search.Indifference {
 		return c.winner
 	}
-	return s.Defaults
+	return s.Space.grid(s.Defaults).Nearest(s.Defaults, nil) // its idle knobs may lie outside the space
 }
 
 // firstConfirmation returns the trial that began the confirmation: a probe of the winner.
@@ -78,7 +78,7 @@ func firstConfirmation(trials []Trial) (first Trial, begun bool) {
 		if !begun && trial.Phase == PhaseConfirm {
 			first, begun = trial, true
 		}
-		if trial.rulesOut() && trial.Config.Equal(first.Config) {
+		if trial.rulesOut() && trial.Config.Same(first.Config) {
 			begun = false // a winner that fails or does not fit is given up, and the next one starts afresh
 		}
 	}

@@ -48,7 +48,7 @@ const (
 
 func (s *Study) diagnose() *Diagnosis {
 	best, found := s.Best, profileResult{}
-	if s.profiled.Config.Equal(best.Config) {
+	if s.profiled.Config.Same(best.Config) {
 		found = s.profiled
 	}
 	d := &Diagnosis{Split: map[string]float64{"waiting": best.WaitShare, "step": 1 - best.WaitShare}, Ceiling: found.Ceiling}

@@ -103,7 +103,7 @@ func (s *Study) overLimit(trial Trial) []string {
 	ofModel := measured.Resources.GPUMemory
 	if baseline := s.summarize(s.Defaults, ""); baseline != nil {
 		ofModel = baseline.Resources.GPUMemory
-	} else if !trial.Config.Equal(s.Defaults) {
+	} else if !trial.Config.Same(s.Defaults) {
 		ofModel = host.Use{}
 	}
 	return slices.DeleteFunc(s.Limits.Broken(measured), func(name string) bool {

@@ -64,7 +64,7 @@ func (t *Tuner) profile(last *step) (*step, error) {
 // recordProfile takes a probe that failed as one that found nothing.
 func (t *Tuner) recordProfile(told *step, measurement probe.Measurement) error {
 	found := &t.study.profiled
-	if config := t.leader(); !found.Config.Equal(config) {
+	if config := t.leader(); !found.Config.Same(config) {
 		*found = profileResult{Config: config}
 	}
 	if told.Request.Cached {

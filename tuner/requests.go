@@ -46,7 +46,7 @@ func (t *Tuner) limitRequests(plan *probe.Plan, phase string) {
 
 // earnsRetry reports whether a refused probe gets another chance: the first refusal may be owed to the probes before it.
 func (t *Tuner) earnsRetry(trial Trial) bool {
-	wasRetried := slices.ContainsFunc(t.study.Trials, func(other Trial) bool { return other.Repeated && other.Config.Equal(trial.Config) })
+	wasRetried := slices.ContainsFunc(t.study.Trials, func(other Trial) bool { return other.Repeated && other.Config.Same(trial.Config) })
 	return trial.trouble() == probe.RateLimited && trial.Phase != PhaseSoak && trial.Phase != PhaseAudit && !wasRetried
 }
 

@@ -12,7 +12,7 @@ import (
 // soak runs the answer for longer, outside the budget. An answer that does not last is given up.
 func (t *Tuner) soak(last *step) (*step, error) {
 	if last != nil {
-		if last.trial.Leader.Equal(last.trial.Config) {
+		if last.trial.Leader.Same(last.trial.Config) {
 			return nil, nil
 		}
 		t.study.Finished = false
@@ -34,7 +34,7 @@ func (t *Tuner) soak(last *step) (*step, error) {
 func (s *Study) NeedsSoak(length time.Duration) bool {
 	n := len(s.Trials)
 	return length > 0 && !slices.ContainsFunc(s.Trials, func(t Trial) bool {
-		return t.Soak != nil && t.Soak.Seconds >= length.Seconds() && t.Config.Equal(s.Trials[n-1].Leader)
+		return t.Soak != nil && t.Soak.Seconds >= length.Seconds() && t.Config.Same(s.Trials[n-1].Leader)
 	})
 }
 

@@ -84,14 +84,14 @@ func (s *Study) conclude() {
 	if answer != nil {
 		s.Best = s.summarize(answer, phase)
 	}
-	if confirmed && !c.alone && !answer.Equal(s.Defaults) {
+	if confirmed && !c.alone && !answer.Same(s.Defaults) {
 		gain := c.gain()
 		s.Gain, s.GainConfirmed = &gain, gain.Low > 1
 		if s.GainConfirmed {
 			s.PaybackSeconds = s.Seconds / (gain.Ratio - 1)
 		}
 	}
-	if soak := s.lastSoak(); soak != nil && soak.Config.Equal(answer) {
+	if soak := s.lastSoak(); soak != nil && soak.Config.Same(answer) {
 		s.Soak = soak.Soak
 	}
 	if s.Best != nil {
@@ -112,17 +112,17 @@ func (s *Study) summarize(config probe.Config, phase string) *probe.Summary {
 
 // BaselineAllowed reports whether the baseline could be the answer: it lies in the space, runs, and keeps the limits.
 func (s *Study) BaselineAllowed() bool {
-	return s.Space.Contains(s.Defaults) && !slices.ContainsFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Config.Equal(s.Defaults) })
+	return s.Space.grid(s.Defaults).Contains(s.Defaults) && !slices.ContainsFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Config.Same(s.Defaults) })
 }
 
 // comparesWith reports whether there is a baseline that differs from winner and has not failed.
 func (s *Study) comparesWith(winner probe.Config) bool {
-	return !winner.Equal(s.Defaults) && s.baselineFailure() == nil
+	return !winner.Same(s.Defaults) && s.baselineFailure() == nil
 }
 
 func (s *Study) baselineFailure() *probe.Failure {
 	for _, trial := range ruledOut(s.Trials) {
-		if trial.Error != nil && trial.Config.Equal(s.Defaults) {
+		if trial.Error != nil && trial.Config.Same(s.Defaults) {
 			return trial.Error
 		}
 	}

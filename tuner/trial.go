@@ -92,7 +92,7 @@ func ruledOut(trials []Trial) (bad []Trial) {
 func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measurement {
 	var found []probe.Measurement
 	for _, trial := range trials {
-		if trial.usable() && (phase == "" || trial.Phase == phase) && trial.Config.Equal(config) {
+		if trial.usable() && (phase == "" || trial.Phase == phase) && trial.Config.Same(config) {
 			found = append(found, trial.Measurement)
 		}
 	}

@@ -38,7 +38,7 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 			"to finish, run tune again with this study's name in --study")
 	}
 	hasChoice := slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 })
-	if hasChoice && confirmed && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Equal(s.Defaults) }) {
+	if hasChoice && confirmed && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults) }) {
 		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
 	}
 	s.warnOfTrainingChanges(&list)

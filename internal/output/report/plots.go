@@ -71,9 +71,9 @@ func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) c
 
 func classOf(study *tuner.Study, trial tuner.Trial) string {
 	switch {
-	case study.Best != nil && trial.Config.Equal(study.Best.Config):
+	case study.Best != nil && trial.Config.Same(study.Best.Config):
 		return "answer"
-	case trial.Config.Equal(study.Defaults):
+	case trial.Config.Same(study.Defaults):
 		return "baseline"
 	}
 	return "trial"

@@ -106,7 +106,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 // Verdict says in one line how the answer compares with the baseline. The study must have one.
 func Verdict(study *tuner.Study) string {
 	gain := study.Gain
-	keepsBaseline := study.Best.Config.Equal(study.Defaults)
+	keepsBaseline := study.Best.Config.Same(study.Defaults)
 	switch {
 	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):
 		return "Workers could not start, so this is only the best without them. Mend that and tune again."

@@ -121,7 +121,7 @@ func (n norm) cause(row *Row) string {
 		return "its step is slower, and the loader keeps up; check its accelerator"
 	case best.Cores > 0 && best.Config.Int(probe.Workers) >= n.config.Int(probe.Workers):
 		return "its cores wait for storage; check its disk or its mount"
-	case !best.Config.Equal(n.config):
+	case !best.Config.Same(n.config):
 		return fmt.Sprintf("its search ended at other settings than %s; sweep it again with a larger --budget, and then check its storage", n.config)
 	}
 	return "the cause is not known, since no CPU time was measured"
