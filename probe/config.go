@@ -94,6 +94,18 @@ func FormatValue(knob string, value any) string {
 	return fmt.Sprint(value)
 }
 
+// Text returns a value as a program gets it, in an argument or a variable.
+func Text(value any) string {
+	if value == nil {
+		return "none"
+	}
+	text := fmt.Sprint(value)
+	if _, isFloat := value.(float64); isFloat && !strings.ContainsAny(text, ".e") {
+		text += ".0"
+	}
+	return text
+}
+
 // MarshalJSON writes the knobs in display order.
 func (c Config) MarshalJSON() ([]byte, error) {
 	if c == nil {

@@ -19,11 +19,16 @@ import (
 
 // A Spec is what a user wrote for one knob: "8", "2,4,8", "1..32" or a mix of them.
 type Spec struct {
-	knob   probe.Traits
-	values probe.Values
-	ranges [][2]int
-	// written holds each value, and each range's start, in the user's order.
-	written probe.Values
+	knob  probe.Traits
+	items []specItem
+}
+
+// A specItem is a value as it was typed, or a range from value to high.
+type specItem struct {
+	value   any
+	typed   string
+	isRange bool
+	high    int
 }
 
 // ParseSpec reads the values of a knob.
@@ -49,7 +54,7 @@ func (s *Spec) add(item string) error {
 	// Another knob's text may hold two dots, as a path does.
 	if startsWithDigit := strings.IndexAny(from, "-0123456789") == 0; !isRange || !isCount && !startsWithDigit {
 		value := parseValue(item, isCount)
-		s.values, s.written = append(s.values, value), append(s.written, value)
+		s.items = append(s.items, specItem{value: value, typed: item})
 		return s.knob.Check(value)
 	}
 	low, lowOK := parseValue(strings.TrimSpace(from), isCount).(int)
@@ -60,7 +65,7 @@ func (s *Spec) add(item string) error {
 	if low > high {
 		return fmt.Errorf("the range %q runs backwards", item)
 	}
-	s.ranges, s.written = append(s.ranges, [2]int{low, high}), append(s.written, low)
+	s.items = append(s.items, specItem{value: low, isRange: true, high: high})
 	return cmp.Or(s.knob.Check(low), s.knob.Check(high))
 }
 
@@ -90,23 +95,53 @@ func parseValue(text string, isCount bool) any {
 // Values returns the values to search, ascending if they are numbers. A long
 // range, or one of sizes, becomes a ladder with two rungs for each doubling.
 func (s Spec) Values() probe.Values {
-	values := slices.Clone(s.values)
-	for _, r := range s.ranges {
-		for _, n := range s.knob.Between(r[0], r[1]) {
-			values = append(values, n)
+	var listed, ranged probe.Values
+	for _, item := range s.items {
+		if !item.isRange {
+			listed = append(listed, item.value)
+			continue
+		}
+		for _, n := range s.knob.Between(item.value.(int), item.high) {
+			ranged = append(ranged, n)
 		}
 	}
-	return tidy(values)
+	return tidy(append(listed, ranged...))
 }
 
 // First returns the value that was written first.
-func (s Spec) First() any { return s.written[0] }
+func (s Spec) First() any { return s.items[0].value }
 
 // Allows reports whether value is listed or lies in one of the ranges.
 func (s Spec) Allows(value any) bool {
 	n, whole := value.(int)
-	inRange := func(r [2]int) bool { return whole && r[0] <= n && n <= r[1] }
-	return slices.Contains(s.values, value) || slices.ContainsFunc(s.ranges, inRange)
+	return slices.ContainsFunc(s.items, func(item specItem) bool {
+		return item.value == value || item.isRange && whole && item.value.(int) <= n && n <= item.high
+	})
+}
+
+// AsTyped is for a knob that goes on as text. A value that would come out with another
+// spelling, such as 3.10, 007 or True, stays the text that was typed. Sizes still become bytes.
+func (s Spec) AsTyped() Spec { return s.keepingText(func(any) bool { return true }) }
+
+// NumbersAsTyped is AsTyped for numbers alone.
+func (s Spec) NumbersAsTyped() Spec {
+	return s.keepingText(func(value any) bool {
+		_, isNumber := search.Number(value)
+		return isNumber
+	})
+}
+
+func (s Spec) keepingText(of func(value any) bool) Spec {
+	if s.knob.IsCount() {
+		return s
+	}
+	s.items = slices.Clone(s.items)
+	for i, item := range s.items {
+		if !item.isRange && of(item.value) && probe.Text(item.value) != item.typed && !byteUnit.MatchString(strings.ToLower(item.typed)) {
+			s.items[i].value = item.typed
+		}
+	}
+	return s
 }
 
 // DefaultValues returns the values to search for a knob whose present value is

@@ -14,7 +14,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
@@ -98,8 +97,8 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		found, _ := json.Marshal(opened.Script) // it came from JSON
 		definition.Settings[scriptKey] = string(found)
 	}
-	// A script's knobs depend on its first steps' times, which differ from start to start.
-	if sameRequest && opened.Script != nil {
+	// A script's knobs depend on its first steps' times, which differ from start to start. A program's follow from the request.
+	if sameRequest && options.Request.Command != nil {
 		definition.Defaults = earlier.Defaults
 	}
 	if sameRequest {
@@ -142,65 +141,6 @@ func (o *Options) machine(ctx context.Context, earlier *tuner.Study) host.Info {
 	return host.Detect(ctx)
 }
 
-// named returns the stored study of that name, or nil if there is none to resume.
-func named(db *storage.DB, name string) (*tuner.Study, error) {
-	if len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
-		return nil, fmt.Errorf("--study takes one line of up to %d bytes; choose a shorter or plainer name", maxNameLength)
-	}
-	study, err := tuner.Load(db, name)
-	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, tuner.ErrNotStarted) {
-		return nil, nil
-	}
-	return study, err
-}
-
-// inherit fills what was left unsaid from the study that is resumed.
-func (o *Options) inherit(earlier *tuner.Study) error {
-	stored, err := RequestOf(earlier)
-	if err != nil {
-		return err
-	}
-	r := &o.Request
-	if !r.IsNamed() {
-		if folder, _ := os.Getwd(); stored.Shown != nil && (folder != earlier.Folder || strings.Contains(earlier.Target, redact.Mask)) {
-			return fmt.Errorf("to resume %q, repeat its command in %s", earlier.Name, earlier.Folder)
-		}
-		if stored.Data != nil && strings.Contains(earlier.Target, redact.Mask) {
-			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
-		}
-		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
-		r.Workload, r.LeastWorkers = stored.Workload, stored.LeastWorkers
-	}
-	if len(r.Knobs) == 0 {
-		r.Knobs, r.Set = stored.Knobs, stored.Set
-	}
-	r.DataDir, r.DataSize = cmp.Or(r.DataDir, stored.DataDir), cmp.Or(r.DataSize, stored.DataSize)
-	if r.Cold == nil {
-		r.Cold = stored.Cold
-	}
-	if r.CountBy == "" && r.SamplesPerBatch == 0 {
-		r.CountBy, r.SamplesPerBatch = stored.CountBy, stored.SamplesPerBatch
-	}
-	if r.AllowWrite == nil {
-		r.AllowWrite = stored.AllowWrite
-	}
-	r.Python, r.Ranks, r.Loader = cmp.Or(r.Python, stored.Python), cmp.Or(r.Ranks, stored.Ranks), cmp.Or(r.Loader, stored.Loader)
-	r.RateRegex, r.Samples, r.Lines = cmp.Or(r.RateRegex, stored.RateRegex), cmp.Or(r.Samples, stored.Samples), r.Lines || stored.Lines
-	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
-	o.MaxRequests = cmp.Or(o.MaxRequests, earlier.MaxRequests)
-	o.Seed, o.Limits = &earlier.Seed, cmp.Or(o.Limits, earlier.Limits)
-	return nil
-}
-
-// RequestOf returns the target of a study that the command started.
-func RequestOf(study *tuner.Study) (target.Request, error) {
-	var request target.Request
-	if json.Unmarshal([]byte(study.Settings[requestKey]), &request) != nil {
-		return request, fmt.Errorf("the study %q was started by a Go program, which alone can resume it; choose another name", study.Name)
-	}
-	return request, nil
-}
-
 // definition returns all of the definition that is known before the target is opened.
 func (o *Options) definition() (tuner.Definition, error) {
 	if err := o.Request.Resolve(); err != nil {
@@ -216,7 +156,7 @@ func (o *Options) definition() (tuner.Definition, error) {
 		return tuner.Definition{}, errors.New("--max-requests takes a number above 0")
 	}
 	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
-	request, err := json.Marshal(o.Request)
+	request, err := json.Marshal(o.Request.Record)
 	folder, _ := os.Getwd() // a study does without
 	return tuner.Definition{
 		Target:      o.Request.Name(),

@@ -75,22 +75,16 @@ func Placeholders(arguments, knobs []string) []string {
 // Fill returns the arguments under a configuration, and its FEEDTUNE_ variables.
 // Braces that name no knob stay as they are.
 func Fill(arguments []string, config probe.Config) (filled, environment []string) {
-	text := func(knob string) string {
-		if config[knob] == nil {
-			return "none"
-		}
-		return fmt.Sprint(config[knob])
-	}
 	for _, argument := range arguments {
 		filled = append(filled, placeholder.ReplaceAllStringFunc(argument, func(found string) string {
 			if _, known := config[knobOf(found)]; known {
-				return text(knobOf(found))
+				return probe.Text(config[knobOf(found)])
 			}
 			return found
 		}))
 	}
 	for _, knob := range config.Names() {
-		environment = append(environment, "FEEDTUNE_"+strings.ToUpper(knob)+"="+text(knob))
+		environment = append(environment, "FEEDTUNE_"+strings.ToUpper(knob)+"="+probe.Text(config[knob]))
 	}
 	return filled, environment
 }
@@ -106,7 +100,8 @@ type line struct {
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	arguments, environment := Fill(o.options.Arguments, request.Config)
-	cmd, err := o.sandbox.Command(arguments, append(environment, fmt.Sprint("FEEDTUNE_SEED=", request.Seed>>33)))
+	seed := fmt.Sprint("FEEDTUNE_SEED=", request.Seed>>33)
+	cmd, err := o.sandbox.Command(arguments, append([]string{seed}, environment...)) // a knob of that name comes later, and wins
 	if err != nil {
 		return err
 	}
@@ -129,7 +124,8 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 		}
 	}()
 	defer close(done)
-	if recorder.Watch(process.Pid()); o.options.RateRegex == nil && o.options.Samples == 0 {
+	recorder.Watch(process.Pid())
+	if o.options.RateRegex == nil && o.options.Samples == 0 {
 		recorder.Loader(probe.Loader{})
 	}
 	reader := &reader{options: o.options, recorder: recorder}

@@ -87,7 +87,7 @@ func hookEnvironment(orders map[string]any) ([]string, error) {
 		dir += string(os.PathListSeparator) + others
 	}
 	text, err := json.Marshal(orders)
-	return []string{"PYTHONPATH=" + dir, "FEEDTUNE_HOOK=" + string(text)}, err
+	return []string{"PYTHONPATH=" + dir, "_FEEDTUNE_HOOK=" + string(text)}, err
 }
 
 // unpack renames a whole copy into place, because the ranks of a job may all do this at once.

@@ -13,6 +13,8 @@ type Signature struct {
 	Required   []string `json:"required"`
 	// Defaults holds the defaults that are numbers, booleans, strings or None.
 	Defaults probe.Config `json:"defaults"`
+	// Texts names the parameters whose annotation or default is a string.
+	Texts []string `json:"texts"`
 	// TakesAny says that the factory has **kwargs.
 	TakesAny bool `json:"takes_any"`
 }

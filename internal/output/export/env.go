@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -19,7 +20,7 @@ func asEnv(study *tuner.Study, _ string) (Result, error) {
 		if value == nil {
 			value = ""
 		}
-		return assignment("FEEDTUNE_"+strings.ToUpper(knob), fmt.Sprint(value)), nil
+		return assignment("FEEDTUNE_"+strings.ToUpper(knob), probe.Text(value)), nil
 	})
 	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
 		result.Data = append(result.Data, assignment(name, study.Host.Threads[name])...)

@@ -16,7 +16,7 @@ import (
 
 // The janitor is this binary, started again. It is told what feedtune is in
 // charge of, and clears that away if its pipe closes first, as it does after kill -9.
-const janitorVariable = "FEEDTUNE_JANITOR"
+const janitorVariable = "_FEEDTUNE_JANITOR"
 
 // A cleanupTarget is a process group or a scratch folder.
 type cleanupTarget struct {

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	scratchVariable = "FEEDTUNE_SCRATCH"
+	// Internal variables begin with an underscore, so that no knob's FEEDTUNE_NAME is one of them.
+	scratchVariable = "_FEEDTUNE_SCRATCH"
 	scratchPrefix   = "feedtune-"
 	// ownerFile holds the host's name, and is locked while the folder is in use.
 	ownerFile = "feedtune-owner"

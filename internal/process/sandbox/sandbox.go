@@ -156,8 +156,8 @@ type policy struct {
 }
 
 const (
-	helperVariable = "FEEDTUNE_SANDBOX"
-	guardVariable  = "FEEDTUNE_GUARD"
+	helperVariable = "_FEEDTUNE_SANDBOX"
+	guardVariable  = "_FEEDTUNE_GUARD"
 	readOnlyHere   = "read-only"
 )
 

@@ -18,49 +18,18 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-// A Request is a target as the user named it. It is stored with a study, so
-// that the study's name is enough to resume it. With no Factory, Data, Command,
+// A Request is a target as the user named it. With no Factory, Data, Command,
 // Workload or Replay, the target is the built-in loader on generated images.
 type Request struct {
-	Factory string `json:"factory,omitempty"`
-	// Sources is never stored. Data is the same with its secrets masked.
-	Sources []string `json:"-"`
-	Data    []string `json:"data,omitempty"`
-	Replay  string   `json:"replay,omitempty"`
-	// Command is never stored. Shown is the same with its secrets masked.
-	Command []string `json:"-"`
-	Shown   []string `json:"command,omitempty"`
-	// Knobs holds the text of each knob's values.
-	Knobs map[string]string `json:"knobs,omitempty"`
-	// Set names the knobs whose one value holds for the baseline too.
-	Set []string `json:"set,omitempty"`
-	// A Workload generates DataSize bytes in DataDir.
-	Workload string `json:"workload,omitempty"`
-	DataDir  string `json:"data_dir,omitempty"`
-	DataSize int64  `json:"data_size,omitempty"`
-
-	Python          string `json:"python,omitempty"`
-	CountBy         string `json:"count_by,omitempty"`
-	SamplesPerBatch int    `json:"samples_per_batch,omitempty"`
-	Ranks           int    `json:"ranks,omitempty"`
-	// LeastWorkers keeps smaller counts out of a factory's space.
-	LeastWorkers int `json:"least_workers,omitempty"`
-	// These are for a Command.
-	Loader     string   `json:"loader,omitempty"`
-	Protection string   `json:"-"`
-	AllowWrite []string `json:"allow_write,omitempty"`
-	RateRegex  string   `json:"rate_regex,omitempty"`
-	Samples    int      `json:"samples,omitempty"`
-	Lines      bool     `json:"lines,omitempty"`
-	// Cold lists the files and folders to drop from the page cache before each probe.
-	Cold []string `json:"cold,omitempty"`
-
+	Record
+	// Sources and Command may hold secrets. The Record has them masked, in Data and Shown.
+	Sources, Command []string
+	Protection       string
 	// ForCheck lets the built-in loader have ranks, which are then read in turn.
-	ForCheck bool `json:"-"`
-	// Output, if set, gets what the user's code prints.
-	Output io.Writer `json:"-"`
-	// Say gets lines for the user, while a Command is opened.
-	Say func(string) `json:"-"`
+	ForCheck bool
+	// Output, if set, gets what the user's code prints, and Say gets lines for the user.
+	Output io.Writer
+	Say    func(string)
 }
 
 // MaxRanks is the most ranks of a factory.

@@ -102,6 +102,11 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	}
 	t.Objective, t.Close = hostObjective{factory, factory.Versions, request.Cold, t.presence}, factory.Close
 	t.Subject, t.Parameters = check.Python{Surveyor: factory}, factory.Signature().Defaults
+	for knob, spec := range specs {
+		if slices.Contains(factory.Signature().Texts, knob) {
+			specs[knob] = spec.NumbersAsTyped()
+		}
+	}
 	var unset []string
 	if t.Defaults, unset, err = factory.Signature().Knobs(slices.Collect(maps.Keys(specs))); err != nil {
 		return err

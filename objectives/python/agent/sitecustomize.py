@@ -16,13 +16,13 @@ def load_the_users_own() -> None:
         spec.loader.exec_module(module)
 
 
-if "FEEDTUNE_HOOK" in os.environ:
+if "_FEEDTUNE_HOOK" in os.environ:
     try:
         from feedtune_agent import hook
 
         hook.install()
     except BaseException as error:  # Python would print it and run the script unprotected
         sys.stderr.write(f"feedtune: cannot hook {sys.executable}: {error!r}\n")
-        if '"mode":"tune"' in os.environ["FEEDTUNE_HOOK"]:
+        if '"mode":"tune"' in os.environ["_FEEDTUNE_HOOK"]:
             os._exit(1)
 load_the_users_own()

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import math
 import os
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,7 @@ from .channel import Message
 from .errors import UsageError
 
 Factory = Callable[..., Any]
+TEXT_TYPES = re.compile(r"str|str \| None|(typing\.)?Optional\[str\]")
 
 
 def load(source: str, name: str) -> Factory:
@@ -42,8 +44,15 @@ def signature(factory: Factory) -> Message:
         "parameters": [p.name for p in named],
         "required": [p.name for p in named if p.default is p.empty],
         "defaults": {p.name: p.default for p in named if _is_plain(p.default)},
+        "texts": [p.name for p in named if _is_text(p)],
         "takes_any": any(p.kind == p.VAR_KEYWORD for p in parameters),
     }
+
+
+def _is_text(parameter: inspect.Parameter) -> bool:
+    annotation = parameter.annotation
+    named = annotation is str or TEXT_TYPES.fullmatch(str(annotation)) is not None
+    return named or isinstance(parameter.default, str)
 
 
 def _is_plain(value: object) -> bool:

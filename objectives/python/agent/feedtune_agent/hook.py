@@ -10,7 +10,7 @@ from .patching import after_import
 
 
 def install() -> None:
-    orders = json.loads(os.environ["FEEDTUNE_HOOK"])
+    orders = json.loads(os.environ["_FEEDTUNE_HOOK"])
     if orders["mode"] == "tune":
         from . import leftovers, stacks, teardown, trackers, traffic
 
@@ -20,9 +20,9 @@ def install() -> None:
         teardown.install()
         traffic.install(orders["dir"])
         trackers.silence(orders["dir"])
-        if "FEEDTUNE_GUARD" in os.environ:
+        if "_FEEDTUNE_GUARD" in os.environ:
             from . import guard
 
-            guard.install(json.loads(os.environ["FEEDTUNE_GUARD"]))
+            guard.install(json.loads(os.environ["_FEEDTUNE_GUARD"]))
     module = {"tune": ".observe", "run": ".apply"}[orders["mode"]]
     after_import("torch", lambda _: importlib.import_module(module, __package__).install(orders))

@@ -24,7 +24,7 @@ def main() -> None:
         channel.dispatch({"op": "exit"})
 
     channel.on_orphaned = leave
-    scratch = os.environ["FEEDTUNE_SCRATCH"]
+    scratch = os.environ["_FEEDTUNE_SCRATCH"]
     leftovers.install(scratch, with_temporary_files=True)
     stacks.install(scratch)
     teardown.install()

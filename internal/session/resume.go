@@ -1,0 +1,78 @@
+package session
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// named returns the stored study of that name, or nil if there is none to resume.
+func named(db *storage.DB, name string) (*tuner.Study, error) {
+	if len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
+		return nil, fmt.Errorf("--study takes one line of up to %d bytes; choose a shorter or plainer name", maxNameLength)
+	}
+	study, err := tuner.Load(db, name)
+	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, tuner.ErrNotStarted) {
+		return nil, nil
+	}
+	return study, err
+}
+
+// inherit fills what was left unsaid from the study that is resumed.
+func (o *Options) inherit(earlier *tuner.Study) error {
+	stored, err := RequestOf(earlier)
+	if err != nil {
+		return err
+	}
+	r := &o.Request
+	if !r.IsNamed() {
+		if folder, _ := os.Getwd(); stored.Shown != nil && (folder != earlier.Folder || strings.Contains(earlier.Target, redact.Mask)) {
+			return fmt.Errorf("to resume %q, repeat its command in %s", earlier.Name, earlier.Folder)
+		}
+		if stored.Data != nil && strings.Contains(earlier.Target, redact.Mask) {
+			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
+		}
+		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
+		r.Workload, r.LeastWorkers = stored.Workload, stored.LeastWorkers
+	}
+	if len(r.Knobs) == 0 {
+		r.Knobs, r.Set = stored.Knobs, stored.Set
+	}
+	r.DataDir, r.DataSize = cmp.Or(r.DataDir, stored.DataDir), cmp.Or(r.DataSize, stored.DataSize)
+	if r.Cold == nil {
+		r.Cold = stored.Cold
+	}
+	if r.CountBy == "" && r.SamplesPerBatch == 0 {
+		r.CountBy, r.SamplesPerBatch = stored.CountBy, stored.SamplesPerBatch
+	}
+	if r.AllowWrite == nil {
+		r.AllowWrite = stored.AllowWrite
+	}
+	r.Python, r.Ranks, r.Loader = cmp.Or(r.Python, stored.Python), cmp.Or(r.Ranks, stored.Ranks), cmp.Or(r.Loader, stored.Loader)
+	r.RateRegex, r.Samples, r.Lines = cmp.Or(r.RateRegex, stored.RateRegex), cmp.Or(r.Samples, stored.Samples), r.Lines || stored.Lines
+	o.Goal, o.Sampler, o.Step = cmp.Or(o.Goal, earlier.Goal), cmp.Or(o.Sampler, earlier.Sampler), cmp.Or(o.Step, earlier.Step)
+	o.MaxRequests = cmp.Or(o.MaxRequests, earlier.MaxRequests)
+	if o.Seed != nil && *o.Seed != earlier.Seed {
+		r.Say(fmt.Sprintf("Warning: the study %s keeps its seed %d; for --seed %d, start one under another name", earlier.Name, earlier.Seed, *o.Seed))
+	}
+	o.Seed, o.Limits = &earlier.Seed, cmp.Or(o.Limits, earlier.Limits)
+	return nil
+}
+
+// RequestOf returns the target of a study that the command started.
+func RequestOf(study *tuner.Study) (target.Request, error) {
+	var request target.Request
+	if json.Unmarshal([]byte(study.Settings[requestKey]), &request.Record) != nil {
+		return request, fmt.Errorf("the study %q was started by a Go program, which alone can resume it; choose another name", study.Name)
+	}
+	return request, nil
+}
