@@ -55,8 +55,8 @@ func TestWhatOnlySeemsToFail(t *testing.T) {
 		}
 	}
 	for _, how := range []string{"hang", "abort"} {
-		if m := measure(t, objective, probe.Config{"trouble": "bad_ending", "how": how}, plan); m.Rate == 0 || objective.team != nil {
-			t.Errorf("%s at the end: the rate is %v, and the process was kept: %v", how, m.Rate, objective.team != nil)
+		if m := measure(t, objective, probe.Config{"trouble": "bad_ending", "how": how}, plan); m.Rate == 0 || objective.client.Running() {
+			t.Errorf("%s at the end: the rate is %v, and the process was kept: %v", how, m.Rate, objective.client.Running())
 		}
 	}
 }
@@ -98,7 +98,7 @@ func TestOnlyOurOwnSharedMemoryIsRemoved(t *testing.T) {
 	for _, hangs := range []bool{true, false} {
 		log := filepath.Join(t.TempDir(), "log")
 		_, err := probe.Measure(t.Context(), objective, probe.Request{Config: probe.Config{"trouble": "littering", "log": log, "hangs": hangs}}, plan)
-		objective.end(time.Minute)
+		objective.client.End(time.Minute)
 		paths, _ := os.ReadFile(log)
 		if _, notAsked := os.Stat(log + ".asked"); (err != nil) != hangs || (notAsked != nil) != hangs || len(paths) == 0 {
 			t.Errorf("hangs=%v: the error is %v, and its exit handlers: %v", hangs, err, notAsked)
@@ -112,22 +112,4 @@ func TestOnlyOurOwnSharedMemoryIsRemoved(t *testing.T) {
 	if _, err := os.Stat(foreign.Name()); err != nil {
 		t.Error(err)
 	}
-}
-
-func FuzzEvents(f *testing.F) {
-	f.Add(`{"event":"batches","batches":[[5,1,2,0],[5,0,1,1]]}`, `{"event":"batches","batches":[[0,0,1,0],[9,1,3,0]]}`)
-	f.Fuzz(func(t *testing.T, first, second string) {
-		for _, m := range []merger{make(inStep, 2), &apart{waiting: make([][]probe.Batch, 2)}} {
-			for rank, line := range []string{first, second} {
-				for _, row := range parseEvent([]byte(line)).Batches {
-					m.add(rank, probe.Batch{End: time.Duration(row[0]), Samples: int(row[2])})
-				}
-			}
-			for batch, ready := m.next(); ready; batch, ready = m.next() {
-				if batch.End < 0 {
-					t.Errorf("%+v", batch)
-				}
-			}
-		}
-	})
 }

@@ -2,25 +2,39 @@ package python
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-
-	"github.com/feedtune/feedtune/probe"
 )
 
-var severalNodes = regexp.MustCompile(` --(nnodes|num[_-]machines|num[_-]nodes)[ =](\d+:)?([2-9]|\d\d)`)
+var (
+	launcher     = regexp.MustCompile(`(^|/)(torchrun|torch\.distributed\.(run|launch)|accelerate([.-]\S+)?|deepspeed|fabric)$`)
+	launchersEnd = regexp.MustCompile(`\.(py|sh)$|^(-m|--module|--no[_-]python)$`)
+	severalNodes = regexp.MustCompile(` --(nnodes|num[_-]machines|num[_-]nodes)[ =](\d+:)?([2-9]|\d\d)`)
+)
+
+// launcherFlags returns the words between each launcher and its script. Those after it are the script's own.
+func launcherFlags(command []string) string {
+	flags, inLauncher, previous := "", false, ""
+	for word := range strings.FieldsSeq(strings.Join(command, " ")) { // a shell's script is one argument
+		isValue := strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=") // as in --strategy deepspeed
+		inLauncher = inLauncher && !launchersEnd.MatchString(word) || !isValue && launcher.MatchString(word)
+		if inLauncher {
+			flags += " " + word
+		}
+		previous = word
+	}
+	return flags
+}
 
 func checkLaunch(command []string) error {
 	if len(command) == 0 {
 		return errors.New("there is no command after --; give the one that starts your training")
 	}
-	if severalNodes.MatchString(strings.Join(command, " ")) {
+	if severalNodes.MatchString(launcherFlags(command)) {
 		return errors.New("this launch spans several nodes; tune on one of them, with all of its ranks, and use the result on each")
 	}
 	return nil
@@ -41,16 +55,4 @@ func isPython(name string) bool {
 	n, _ := file.Read(start)
 	first, _, _ := bytes.Cut(start[:n], []byte("\n"))
 	return bytes.HasPrefix(first, []byte("#!")) && bytes.Contains(first, []byte("python"))
-}
-
-// ApplyEnvironment returns the variables under which a script runs with config on
-// the loader that was found, and on no other.
-func ApplyEnvironment(found Found, config probe.Config) ([]string, error) {
-	return hookEnvironment(map[string]any{"mode": "run", "found": found, "config": config})
-}
-
-// Changed reports whether the script's file is no longer the one that was tuned.
-func (f Found) Changed() bool {
-	text, err := os.ReadFile(f.File)
-	return f.Digest != "" && (err != nil || fmt.Sprintf("%x", sha256.Sum256(text)) != f.Digest)
 }

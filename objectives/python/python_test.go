@@ -82,11 +82,11 @@ func TestAnUnclearBatchNamesTheFlagsThatSettleIt(t *testing.T) {
 
 func TestOneProcessServesEveryStartMethod(t *testing.T) {
 	objective := open(t, Options{Target: "testdata/neighbours/my-loader.py:make"})
-	first := objective.team
+	first := objective.launcher.processes[0]
 	for _, start := range []string{"fork", "spawn", "forkserver"} {
 		m := measure(t, objective, probe.Config{probe.Workers: 1, probe.Prefetch: 3, probe.BatchSize: 5, "start": start}, brief)
-		if m.Batches[0].Samples != 5 || m.Effective != nil || objective.team != first {
-			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective, objective.team == first)
+		if m.Batches[0].Samples != 5 || m.Effective != nil || objective.launcher.processes[0] != first {
+			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective, objective.launcher.processes[0] == first)
 		}
 	}
 	measure(t, objective, probe.Config{probe.Workers: 0, probe.Prefetch: 3}, brief) // PyTorch raises if it gets that prefetch
@@ -117,6 +117,30 @@ func TestWhatAFactoryGetsWithNoWorkers(t *testing.T) {
 		measure(t, open(t, Options{Target: "testdata/plain.py:" + c.name}), c.config, brief)
 		if got, _ := os.ReadFile(log); string(got) != c.want {
 			t.Errorf("%s under %s got %s", c.name, c.config, got)
+		}
+	}
+}
+
+func TestWithoutWorkersNoArgumentThatNeedsThemIsPassedOn(t *testing.T) {
+	torch := Signature{
+		Parameters: []string{"num_workers", "persistent_workers", "multiprocessing_context", "timeout"},
+		Defaults:   probe.Config{"persistent_workers": true, "multiprocessing_context": "spawn", "timeout": 0},
+	}
+	own := Signature{Parameters: []string{"workers", "timeout"}, Defaults: probe.Config{"timeout": 30}}
+	const cleared = "multiprocessing_context=none num_workers=0 persistent_workers=false timeout=0"
+	for _, c := range []struct {
+		signature Signature
+		config    probe.Config
+		want      string
+	}{
+		{torch, probe.Config{probe.Workers: 0, "multiprocessing_context": "fork", "timeout": 5}, cleared},
+		{torch, probe.Config{probe.Workers: 0}, cleared},
+		{torch, probe.Config{probe.Workers: 1, "multiprocessing_context": "fork", "timeout": 5}, "multiprocessing_context=fork num_workers=1 timeout=5"},
+		{own, probe.Config{probe.Workers: 0, "timeout": 5}, "workers=0 timeout=5"},
+		{Signature{TakesAny: true}, probe.Config{probe.Workers: 0, "multiprocessing_context": "fork"}, "multiprocessing_context=none num_workers=0"},
+	} {
+		if got := c.signature.arguments(c.config).String(); got != c.want {
+			t.Errorf("%s became %s, want %s", c.config, got, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,24 +20,15 @@ type Signature struct {
 	TakesAny bool `json:"takes_any"`
 }
 
-// torchNames maps a knob to its name in PyTorch, where that differs.
-var torchNames = map[string]string{probe.Workers: "num_workers", probe.Prefetch: "prefetch_factor"}
-
-// torchDefaults stand in where a factory names a knob but gives it no value.
-var torchDefaults = probe.Config{probe.Workers: 0, probe.Prefetch: 2}
-
 func isPlace(name string) bool { return name == "rank" || name == "world_size" }
 
 // parameter returns the name under which the factory takes a knob, and whether it names it.
 func (s Signature) parameter(knob string) (string, bool) {
-	torchName, differs := torchNames[knob]
-	if differs && slices.Contains(s.Parameters, torchName) {
-		return torchName, true
+	argument := cmp.Or(probe.TraitsOf(knob).Argument, knob)
+	if !slices.Contains(s.Parameters, argument) && slices.Contains(s.Parameters, knob) {
+		return knob, true
 	}
-	if named := slices.Contains(s.Parameters, knob); named || !differs {
-		return knob, named
-	}
-	return torchName, false
+	return argument, slices.Contains(s.Parameters, argument)
 }
 
 // Knobs returns the knobs to search: the standard ones that the factory names,
@@ -56,12 +48,13 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 		}
 		value, plain := s.Defaults[name]
 		_, isCount := value.(int)
+		traits := probe.TraitsOf(knob)
 		required := slices.Contains(s.Required, name)
 		switch {
-		case isCount, plain && !slices.Contains(probe.StandardKnobs(), knob):
+		case isCount, plain && !traits.IsCount():
 			defaults[knob] = value
-		case torchDefaults[knob] != nil && (required || plain && value == nil):
-			defaults[knob] = torchDefaults[knob]
+		case traits.Default != nil && (required || plain && value == nil):
+			defaults[knob] = traits.Default
 		case wanted || required:
 			unset = append(unset, knob)
 		}
@@ -73,22 +66,25 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 	return defaults, unset, nil
 }
 
-// arguments turns a configuration into the factory's keyword arguments.
+// arguments turns a configuration into the factory's keyword arguments. Without workers,
+// those that need them get the one value that PyTorch then accepts, whether they are knobs or not.
 func (s Signature) arguments(config probe.Config) probe.Config {
 	arguments := probe.Config{}
 	for knob, value := range config {
 		name, _ := s.parameter(knob)
-		if config.InProcess() { // PyTorch rejects both of these without workers
-			switch {
-			case name == torchNames[probe.Prefetch]:
-				value = nil
-			case name == probe.PersistentWorkers:
-				value = false
-			case name == probe.Prefetch && !slices.Contains(s.Required, name):
-				continue
-			}
-		}
 		arguments[name] = value
+	}
+	for _, knob := range probe.KnownKnobs() {
+		name, named := s.parameter(knob.Name)
+		_, given := arguments[name]
+		switch {
+		case !config.InProcess() || !knob.NeedsWorkers || !named && !given:
+		case knob.CommonName && s.Defaults[name] != knob.Unset: // it may be no argument of DataLoader
+		case name == knob.Argument:
+			arguments[name] = knob.Unset
+		case !slices.Contains(s.Required, name):
+			delete(arguments, name)
+		}
 	}
 	return arguments
 }

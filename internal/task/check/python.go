@@ -14,7 +14,7 @@ import (
 // Python is a factory or a script as a Subject.
 type Python struct {
 	Surveyor interface {
-		Survey(ctx context.Context, config probe.Config, orders map[string]any) (folder string, err error)
+		Survey(ctx context.Context, config probe.Config, settings map[string]any) (folder string, err error)
 	}
 }
 

@@ -35,7 +35,7 @@ type Order struct {
 // A Pass is what one rank's loader delivered.
 type Pass struct {
 	// Hashes holds each field's fingerprint in each sample. A whole number is its own.
-	Hashes map[string][]int64 `json:"prints"`
+	Hashes map[string][]int64 `json:"hashes"`
 	Kinds  []Kind             `json:"kinds"`
 	// Complete says that the epoch ended.
 	Complete          bool    `json:"complete"`

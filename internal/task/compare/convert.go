@@ -19,6 +19,7 @@ import (
 	"github.com/feedtune/feedtune/internal/base/textfile"
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/internal/task/compare/dataset"
+	"github.com/feedtune/feedtune/python"
 )
 
 // A Conversion is what a library's own copy of the samples cost. It is zero for one that reads them as they are.
@@ -50,7 +51,7 @@ func (w *Workspace) WriteSamples(ctx context.Context) error {
 
 // copyDir changes with the adapter, and with the code that it writes with.
 func (w *Workspace) copyDir(l *Library) string {
-	source, _ := python.ReadFile("python/feedtune_compare/source.py")
+	source, _ := python.Compare.ReadFile("feedtune_compare/source.py")
 	return filepath.Join(w.dir, fmt.Sprintf("%s-%.4x", l.Name, sha256.Sum256(append(source, l.code...))))
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	agent "github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/python"
 )
 
 // Pythons says where each library's interpreter is.
@@ -57,7 +58,7 @@ var basics = []string{"torch==2.11.0", "torchvision==0.26.0", "pillow==13.0.0", 
 const pinnedPython, builtMark = "3.11", "feedtune-built"
 
 func (p Pythons) environment(l *Library) string {
-	constraints, _ := python.ReadFile("python/constraints.txt") // it is embedded
+	constraints, _ := python.Compare.ReadFile("feedtune_compare/constraints.txt") // it is embedded
 	return filepath.Join(p.dir, fmt.Sprintf("%s-%.4x", l.Name, sha256.Sum256(fmt.Append(constraints, l.dependencies, basics))))
 }
 
@@ -105,7 +106,7 @@ func (p Pythons) Install(ctx context.Context, uv string, l *Library, say func(st
 	}
 	dir := p.environment(l)
 	say("Installing %s into %s", l.Name, dir)
-	constraints, _ := python.ReadFile("python/constraints.txt")
+	constraints, _ := python.Compare.ReadFile("feedtune_compare/constraints.txt")
 	if !l.Tested { // a user's adapter brings its own pins
 		constraints = nil
 	}

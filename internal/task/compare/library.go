@@ -3,7 +3,6 @@ package compare
 
 import (
 	"bytes"
-	"embed"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -13,12 +12,10 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/feedtune/feedtune/internal/base/textfile"
+	"github.com/feedtune/feedtune/python"
 )
 
-//go:embed python/constraints.txt python/feedtune_compare/*.py python/feedtune_compare/adapters/*.py
-var python embed.FS
-
-const adaptersDir = "python/feedtune_compare/adapters/"
+const adaptersDir = "feedtune_compare/adapters/"
 
 // Names lists the libraries that have an adapter of ours: those of the paper, newer ones, and our own.
 func Names() []string {
@@ -72,7 +69,7 @@ func libraryOf(name string) (l *Library, err error) {
 		l.beside, _ = filepath.Abs(filepath.Dir(name))
 		l.code, err = textfile.Read(name, 1<<20)
 	case slices.Contains(Names(), l.Name):
-		l.code, err = python.ReadFile(adaptersDir + l.Name + ".py")
+		l.code, err = python.Compare.ReadFile(adaptersDir + l.Name + ".py")
 	default:
 		return nil, fmt.Errorf("there is no library %q; choose from %s, or give the .py file of an adapter", name, strings.Join(Names(), ", "))
 	}

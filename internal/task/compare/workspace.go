@@ -16,6 +16,7 @@ import (
 	"github.com/feedtune/feedtune/internal/base/textfile"
 	"github.com/feedtune/feedtune/internal/task/compare/dataset"
 	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/python"
 )
 
 // A Workspace is the cache of one dataset: its samples, each library's copy, and the factories that read them.
@@ -133,9 +134,9 @@ func (w *Workspace) setup(l *Library, location string) string {
 // codeOf returns the shared package with one adapter, by file name, and their digest.
 func codeOf(l *Library) (files map[string][]byte, digest string) {
 	files = map[string][]byte{"adapters/__init__.py": nil, "adapters/" + l.Name + ".py": l.code}
-	shared, _ := fs.Glob(python, "python/feedtune_compare/*.py")
+	shared, _ := fs.Glob(python.Compare, "feedtune_compare/*.py")
 	for _, name := range shared {
-		files[filepath.Base(name)], _ = python.ReadFile(name)
+		files[filepath.Base(name)], _ = python.Compare.ReadFile(name)
 	}
 	return files, fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, files)))
 }

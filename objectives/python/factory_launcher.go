@@ -1,0 +1,102 @@
+package python
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/objectives/python/internal/agent"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+)
+
+// growthAllowance is added to twice its first size, to tell when a process has grown.
+const growthAllowance = 256 << 20
+
+// A factoryLauncher starts a Python of its own for each rank.
+type factoryLauncher struct {
+	options      Options
+	source, name string
+	scratch      *child.Scratch
+
+	signature Signature
+	processes []*child.Process
+	firstSize int64
+}
+
+func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent.Ready, error) {
+	count, load := max(1, l.options.Ranks), agent.Load{Source: l.source, Name: l.name}
+	if count > 1 {
+		load.Rendezvous = filepath.Join(l.scratch.Dir, "ranks-"+rand.Text())
+	}
+	for rank := range count {
+		process, err := ranks.Spawn(l.options.Interpreter, rankEnvironment(rank, count), child.Options{Scratch: l.scratch, Echo: l.options.Output, Grace: exitGrace})
+		if err != nil {
+			return nil, err
+		}
+		l.processes = append(l.processes, process)
+	}
+	ranks.Send(load)
+	ready, err := ranks.AwaitReady(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.firstSize, l.signature = 0, Signature{}
+	return ready, json.Unmarshal(ready.Target, &l.signature)
+}
+
+// rankEnvironment follows torchrun, which also gives each rank one OpenMP thread.
+func rankEnvironment(rank, ranks int) []string {
+	if ranks == 1 {
+		return nil
+	}
+	environment := []string{
+		fmt.Sprint("RANK=", rank), fmt.Sprint("LOCAL_RANK=", rank), fmt.Sprint("WORLD_SIZE=", ranks), fmt.Sprint("LOCAL_WORLD_SIZE=", ranks),
+		"OMP_NUM_THREADS=" + cmp.Or(os.Getenv("OMP_NUM_THREADS"), "1"),
+	}
+	if runtime.GOOS == "linux" {
+		environment = append(environment, "GLOO_SOCKET_IFNAME=lo")
+	}
+	return environment
+}
+
+func (l *factoryLauncher) Processes() []*child.Process { return l.processes }
+
+func (l *factoryLauncher) Arguments(config probe.Config) probe.Config {
+	return l.signature.arguments(config)
+}
+
+func (l *factoryLauncher) Ended(rank int) error {
+	process := l.processes[rank]
+	process.Awaiter(exitGrace)()
+	return process.Failure(fmt.Sprintf("%s ended unasked (%s)", l.options.Interpreter, process.State()),
+		"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")
+}
+
+// Stop asks first, since libraries remove their shared memory at exit.
+func (l *factoryLauncher) Stop(ranks *agent.Ranks, grace time.Duration) {
+	var ending sync.WaitGroup
+	for _, process := range l.processes {
+		ending.Go(process.Awaiter(grace))
+	}
+	ranks.Send(agent.Stop{})
+	ranks.Send(agent.Exit{})
+	ending.Wait()
+	l.processes = nil
+}
+
+func (l *factoryLauncher) hasGrown() bool {
+	size := host.ResidentBytes(l.processes[0].Pid())
+	if l.firstSize == 0 {
+		l.firstSize = size
+	}
+	return size > 2*l.firstSize+growthAllowance
+}

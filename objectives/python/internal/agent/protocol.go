@@ -1,0 +1,197 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// version changes with any message. python/feedtune_agent/protocol.py is the other side.
+const version = 1
+
+// A Command is a line for an agent. Its op is added as it is written.
+type Command interface{ op() string }
+
+// Load has a factory's agent import Name from Source, and answer with Ready.
+type Load struct {
+	Source string `json:"source"`
+	Name   string `json:"name"`
+	// Rendezvous is the file through which several ranks find each other, or "".
+	Rendezvous string `json:"rendezvous"`
+}
+
+// reading is what a trial and a survey have in common.
+type reading struct {
+	// Arguments are the factory's, or the knobs for a script's loader.
+	Arguments probe.Config `json:"arguments"`
+	// Workers and BatchSize are nil where they are no knobs.
+	Workers         any    `json:"workers"`
+	BatchSize       any    `json:"batch_size"`
+	Seed            uint64 `json:"seed"`
+	CountBy         string `json:"count_by"`
+	SamplesPerBatch int    `json:"samples_per_batch"`
+}
+
+// run starts a trial. The agent answers with built, and then with batches until stop.
+type run struct {
+	reading
+	Step time.Duration `json:"step_ns"`
+	// Lockstep asks for a row for every batch, since those of the ranks are paired.
+	Lockstep bool `json:"lockstep"`
+	Audit    bool `json:"audit"`
+	Cached   bool `json:"cached"`
+	// Profile is the folder for the samples of the stacks, or "".
+	Profile string `json:"profile"`
+}
+
+// survey has each rank read its loader, write what came into Folder, and answer with surveyed.
+type survey struct {
+	reading
+	Folder string `json:"folder"`
+	Epoch  int    `json:"epoch"`
+	// Seconds and MostSamples end the pass.
+	Seconds     float64 `json:"seconds"`
+	MostSamples int     `json:"most_samples"`
+	// Indices reads the sampler alone. ResumeAfter saves the state after that many batches.
+	Indices     bool `json:"indices"`
+	ResumeAfter int  `json:"resume_after"`
+	// Keep is the number of samples to save as files.
+	Keep int `json:"keep"`
+}
+
+// hold keeps the loop from taking batches, and is answered with held.
+type hold struct{}
+
+// Stop ends the trial once the agent has fetched After batches in all, and is answered with stopped.
+type Stop struct {
+	After int `json:"after"`
+}
+
+// Exit ends a factory's agent.
+type Exit struct{}
+
+func (Load) op() string   { return "load" }
+func (run) op() string    { return "run" }
+func (survey) op() string { return "survey" }
+func (hold) op() string   { return "hold" }
+func (Stop) op() string   { return "stop" }
+func (Exit) op() string   { return "exit" }
+
+// encode returns a message as JSON, with its kind under a further key.
+func encode(message any, key, kind string) ([]byte, error) {
+	fields := map[string]json.RawMessage{key: json.RawMessage(`"` + kind + `"`)}
+	text, err := json.Marshal(message)
+	if err == nil {
+		err = json.Unmarshal(text, &fields)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+// Ready says that an agent can serve trials.
+type Ready struct {
+	Version  int               `json:"version"`
+	Ranks    int               `json:"ranks"`
+	Versions map[string]string `json:"versions"`
+	// Target is a factory's signature, or what was found in a script.
+	Target json.RawMessage `json:"target"`
+}
+
+// built describes a trial's loader, before its first batch.
+type built struct {
+	FactoryTime time.Duration `json:"factory_ns"`
+	Facts       struct {
+		Effective       probe.Config `json:"effective"`
+		EpochSamples    int          `json:"epoch_samples"`
+		RestartsWorkers bool         `json:"restarts_workers"`
+		ForksWorkers    bool         `json:"forks_workers"`
+		Opaque          bool         `json:"opaque"`
+		Shards          int          `json:"shards"`
+	} `json:"facts"`
+}
+
+// payload is the size of the first batch.
+type payload struct {
+	SharedBytes  int64 `json:"shared_bytes"`
+	PrivateBytes int64 `json:"private_bytes"`
+	SharedParts  int64 `json:"shared_parts"`
+}
+
+// Each row of batches holds the fields of a probe.Batch, in their order.
+type batches struct {
+	Rows [][4]int64 `json:"rows"`
+}
+
+// paused says that the job is busy with something that is not measured.
+type paused struct{}
+
+type held struct {
+	Fetched int `json:"fetched"`
+}
+
+type stopped struct {
+	// Doubt says why the samples may have been miscounted, or is "".
+	Doubt        string             `json:"doubt"`
+	Fingerprints probe.Fingerprints `json:"fingerprints"`
+	Versions     map[string]string  `json:"versions"`
+}
+
+type surveyed struct{}
+
+type failed struct {
+	Message string `json:"message"`
+	Detail  string `json:"detail"`
+	Remedy  string `json:"remedy"`
+}
+
+var events = map[string]func() any{
+	"ready": newOf[Ready], "built": newOf[built], "payload": newOf[payload], "batches": newOf[batches], "paused": newOf[paused],
+	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "failed": newOf[failed],
+}
+
+func newOf[T any]() any { return new(T) }
+
+var errNoEvent = errors.New("something else")
+
+// decode returns a pointer to the event on a line.
+func decode(line []byte) (any, error) {
+	var envelope struct{ Event string }
+	if json.Unmarshal(line, &envelope) != nil || events[envelope.Event] == nil {
+		return nil, errNoEvent
+	}
+	event := events[envelope.Event]()
+	if json.Unmarshal(line, event) != nil {
+		return nil, errNoEvent
+	}
+	impossible := func(row [4]int64) bool { return slices.Min(row[:]) < 0 || slices.Max(row[:]) > 1<<56 }
+	if b, ok := event.(*batches); ok && slices.ContainsFunc(b.Rows, impossible) {
+		return nil, errNoEvent
+	}
+	return event, nil
+}
+
+// A TuneHook tells the agent in a script, through its environment, to serve trials.
+type TuneHook struct {
+	// Dir holds feedtune's socket and the agent's notes.
+	Dir string `json:"dir"`
+	// Loader is the user's choice, or "".
+	Loader      string `json:"loader"`
+	Unprotected bool   `json:"unprotected"`
+}
+
+// A RunHook tells it to apply Config to the loader that was Found.
+type RunHook struct {
+	Found  any          `json:"found"`
+	Config probe.Config `json:"config"`
+}
+
+// A Hook is a TuneHook or a RunHook. Its mode is added as it is written.
+type Hook interface{ mode() string }
+
+func (TuneHook) mode() string { return "tune" }
+func (RunHook) mode() string  { return "run" }

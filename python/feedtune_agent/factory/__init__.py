@@ -1,0 +1,1 @@
+"""Serves trials of a function that returns a loader."""

@@ -1,0 +1,52 @@
+"""An adapter for each kind of loader. They are the only code that knows a library's insides."""
+
+from __future__ import annotations
+
+import platform
+import random
+import sys
+from typing import Any
+
+from .iterable import Adapter, Around
+from .pytorch import TorchAdapter
+from .repeating import RepeatingAdapter
+from .webloader import WebLoaderAdapter
+
+# The first that matches is used, so a special kind stands before the general one.
+ADAPTERS = (RepeatingAdapter(), TorchAdapter(), WebLoaderAdapter(), Adapter())
+
+LIBRARIES = (
+    "torch torchvision torchaudio torchdata numpy PIL cv2 pyarrow datasets webdataset litdata"
+    " streaming deeplake ffcv tensorflow jax grain transformers lightning accelerate"
+    " squirrel nvidia.dali"
+)
+
+
+def adapter_for(loader: Any) -> Adapter:
+    return next(adapter for adapter in ADAPTERS if adapter.matches(loader))
+
+
+def intercept(built: Around, iterated: Around) -> None:
+    """Puts these around the constructor and the `__iter__` of every loader that can be swapped."""
+    for adapter in ADAPTERS:
+        adapter.intercept(built, iterated)
+
+
+def versions() -> dict[str, str]:
+    """The versions of the libraries that the user's code has imported."""
+    found = {"python": platform.python_version()}
+    for name in LIBRARIES.split():
+        version = getattr(sys.modules.get(name), "__version__", None)
+        if version is not None:
+            found[name] = str(version)
+    return found
+
+
+def reseed(seed: int) -> None:
+    """Seeds the global generators, from which most loaders shuffle."""
+    random.seed(seed)
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    if numpy is not None:
+        numpy.seed(seed % 2**32)
+    if torch is not None:
+        torch.default_generator.manual_seed(seed)

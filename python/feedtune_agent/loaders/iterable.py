@@ -1,0 +1,110 @@
+"""Any iterable of batches. Its methods are all that an adapter can say about a loader."""
+
+from __future__ import annotations
+
+import copy
+import multiprocessing
+from collections.abc import Iterable
+from typing import Any, Callable
+
+from ..protocol import Config, Facts
+from .data import length_of
+
+# It is called with the function that it replaces, and then with that function's arguments.
+Around = Callable[..., Any]
+# Most libraries follow DataLoader's names.
+KNOB_ATTRIBUTES = {
+    "workers": "num_workers",
+    "prefetch": "prefetch_factor",
+    "persistent_workers": "persistent_workers",
+    "pin_memory": "pin_memory",
+}
+
+
+class Adapter:
+    def matches(self, loader: Any) -> bool:
+        return True
+
+    def intercept(self, built: Around, iterated: Around) -> None:
+        """Lets a script's loaders of this kind be seen and swapped."""
+
+    def knobs(self, loader: Any) -> Config:
+        """The knobs that `change` can set, with their present values."""
+        return {}
+
+    def change(self, loader: Any, config: Config) -> None:
+        """Sets knobs on a loader that is already built."""
+
+    def configured(self, loader: Any, config: Config) -> Any:
+        """A copy keeps what a subclass or a library has added; a new loader would not."""
+        twin = copy.copy(loader)
+        self.change(twin, config)
+        return twin
+
+    def describe(self, loader: Any) -> Facts:
+        values = {knob: getattr(loader, name, None) for knob, name in KNOB_ATTRIBUTES.items()}
+        effective = {knob: value for knob, value in values.items() if isinstance(value, int)}
+        size = _batch_size(loader)
+        if size is not None:
+            effective["batch_size"] = size
+        has_workers = effective.get("workers", 0) > 0
+        return Facts(
+            effective=effective,
+            epoch_samples=_epoch_samples(loader, size),
+            restarts_workers=has_workers and effective.get("persistent_workers") is False,
+            forks_workers="workers" in effective and _start_method(loader) == "fork",
+            opaque="workers" not in effective,
+            shards=self.shards(loader),
+        )
+
+    def is_stream(self, loader: Any) -> bool | None:
+        """Whether each worker iterates the dataset for itself, or None if that is not known."""
+        return None
+
+    def shards(self, loader: Any) -> int:
+        """How many workers of this rank the data has work for, or 0 if that is not known."""
+        return 0
+
+    def may_shard_unasked(self, loader: Any) -> bool:
+        """Whether a stream may be shared out although it has not asked which worker it is in."""
+        return False
+
+    def indices(self, loader: Any) -> Iterable[Any] | None:
+        """The indices in each batch of an epoch, where they can be had without loading anything."""
+        return None
+
+    def ends_at_length(self, loader: Any) -> bool:
+        """Whether one iterator ends after `len(loader)` batches."""
+        return True
+
+    def reshuffle(self, loader: Any, seed: int) -> None:
+        """Changes an order that the global generators do not, so that no trial rereads the last."""
+
+    def worker_pids(self, iterator: Any) -> list[int]:
+        return []
+
+    def stop_workers(self, loader: Any) -> None:
+        """Ends the workers that the loader keeps between epochs."""
+
+
+def _start_method(loader: Any) -> str:
+    context = getattr(loader, "multiprocessing_context", None) or multiprocessing
+    chosen: str | None = context.get_start_method(allow_none=True)
+    return chosen or multiprocessing.get_all_start_methods()[0]
+
+
+def _batch_size(loader: Any) -> int | None:
+    for holder in (getattr(loader, "batch_sampler", None), loader):
+        size = getattr(holder, "batch_size", None)
+        if isinstance(size, int) and size > 0:
+            return size
+    return None
+
+
+def _epoch_samples(loader: Any, batch_size: int | None) -> int:
+    batches = length_of(loader)
+    if not batch_size or not batches:
+        return 0
+    items = length_of(getattr(loader, "dataset", None)) or 0
+    # A sampler may take a part of the dataset; otherwise only the last batch is short.
+    return items if 0 <= batches * batch_size - items < batch_size else batches * batch_size

@@ -1,0 +1,127 @@
+"""PyTorch's DataLoader, and the subclasses that iterate as it does."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import UsageError
+from ..patching import after_import, wrap
+from ..protocol import Config
+from .data import shards_of
+from .iterable import Adapter, Around
+
+CANNOT_RESIZE = UsageError(
+    "the loader's batches are not made by a sampler that follows its batch_size",
+    "Leave out --batch-size, or tune a factory, or give the script a {batch_size} placeholder.",
+)
+# Their worker_init_fn only seeds.
+SEEDING_LIBRARIES = ("transformers.", "lightning.", "lightning_fabric.", "pytorch_lightning.")
+# A `set_epoch` beside one of these picks an order. Any other may be a curriculum.
+SHUFFLE_ATTRIBUTES = ("shuffle", "seed", "initial_seed")
+MOST_NESTED_SAMPLERS = 8
+
+
+class TorchAdapter(Adapter):
+    def matches(self, loader: Any) -> bool:
+        data = sys.modules.get("torch.utils.data")
+        return data is not None and isinstance(loader, data.DataLoader)
+
+    def intercept(self, built: Around, iterated: Around) -> None:
+        def patch(data: Any) -> None:
+            wrap(data.DataLoader, "__init__", built)
+            wrap(data.DataLoader, "__iter__", iterated)
+
+        after_import("torch.utils.data", patch)
+
+    def knobs(self, loader: Any) -> Config:
+        knobs = {
+            "workers": int(loader.num_workers),
+            "prefetch": int(loader.prefetch_factor or 2),
+            "pin_memory": bool(loader.pin_memory),
+            "persistent_workers": bool(loader.persistent_workers),
+        }
+        for _, sampler in self.batch_samplers(loader)[-1:]:
+            if isinstance(vars(sampler).get("batch_size"), int):
+                knobs["batch_size"] = sampler.batch_size
+        return knobs
+
+    def change(self, loader: Any, config: Config) -> None:
+        present = self.knobs(loader)
+        wanted = {**present, **config}
+        has_workers = wanted["workers"] > 0
+        # DataLoader forbids setting these once it is built.
+        vars(loader).update(
+            num_workers=wanted["workers"],
+            prefetch_factor=wanted["prefetch"] if has_workers else None,
+            persistent_workers=wanted.get("persistent_workers", False) and has_workers,
+            pin_memory=wanted["pin_memory"],
+            timeout=loader.timeout if has_workers else 0,
+        )
+        self.stop_workers(loader)
+        if not has_workers:
+            loader.multiprocessing_context = None
+        if wanted.get("batch_size") != present.get("batch_size"):
+            if "batch_size" not in present:
+                raise CANNOT_RESIZE
+            self._resize(loader, wanted["batch_size"])
+
+    def batch_samplers(self, loader: Any) -> list[tuple[str, Any]]:
+        """The batch sampler and those nested in it, outermost first, each with its attribute."""
+        chain, sampler = [], loader.batch_sampler
+        while hasattr(sampler, "__dict__"):
+            chain.append(("batch_sampler", sampler))
+            sampler = getattr(sampler, "batch_sampler", None)
+        return chain
+
+    def _resize(self, loader: Any, size: int) -> None:
+        holders = [loader]
+        for name, sampler in self.batch_samplers(loader):
+            vars(holders[-1])[name] = twin = copy.copy(sampler)
+            holders.append(twin)
+        for holder in holders:
+            if isinstance(vars(holder).get("batch_size"), int):
+                vars(holder)["batch_size"] = size
+
+    def is_stream(self, loader: Any) -> bool:
+        return isinstance(loader.dataset, sys.modules["torch.utils.data"].IterableDataset)
+
+    def shards(self, loader: Any) -> int:
+        return shards_of(loader.dataset) if self.is_stream(loader) else 0
+
+    def may_shard_unasked(self, loader: Any) -> bool:
+        prepare = getattr(loader.worker_init_fn, "func", loader.worker_init_fn)
+        prepares = prepare is not None and not prepare.__module__.startswith(SEEDING_LIBRARIES)
+        is_pipe = isinstance(loader.dataset, sys.modules["torch.utils.data"].IterDataPipe)
+        # Without workers the script's own worker_init_fn has had no chance to ask.
+        return is_pipe or (prepares and loader.num_workers == 0)
+
+    def indices(self, loader: Any) -> Iterable[Any] | None:
+        return None if self.is_stream(loader) else loader.batch_sampler
+
+    def ends_at_length(self, loader: Any) -> bool:
+        beyond = itertools.islice(loader._index_sampler, len(loader), None)
+        return self.is_stream(loader) or not any(True for _ in beyond)
+
+    def reshuffle(self, loader: Any, seed: int) -> None:
+        holders = [loader.dataset] if self.is_stream(loader) else []
+        for holder in (loader.sampler, loader.batch_sampler):
+            for _ in range(MOST_NESTED_SAMPLERS):
+                holders.append(holder)
+                holder = getattr(holder, "batch_sampler", getattr(holder, "sampler", None))
+        for holder in holders:
+            if hasattr(holder, "set_epoch") and any(hasattr(holder, a) for a in SHUFFLE_ATTRIBUTES):
+                holder.set_epoch(seed % 2**16)
+        generators = [getattr(holder, "generator", None) for holder in (loader, *holders)]
+        for generator in {g for g in generators if isinstance(g, sys.modules["torch"].Generator)}:
+            # Adding keeps the ranks' generators as like or unlike as they were.
+            generator.manual_seed((generator.initial_seed() + seed) % 2**63)
+
+    def worker_pids(self, iterator: Any) -> list[int]:
+        return [worker.pid for worker in getattr(iterator, "_workers", ()) if worker.is_alive()]
+
+    def stop_workers(self, loader: Any) -> None:
+        vars(loader)["_iterator"] = None

@@ -1,0 +1,69 @@
+"""Helps to measure a trial's memory. A batch's weight gives that of full queues."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ..channel import Channel
+from ..protocol import Payload
+
+MAX_DEPTH = 6
+# Of a longer list this many items are weighed, and stand for the rest.
+MAX_ITEMS = 64
+
+
+def report(channel: Channel, batch: Any) -> None:
+    totals = {"shared_bytes": 0.0, "private_bytes": 0.0, "shared_parts": 0.0}
+    try:
+        _add(batch, 1, 0, totals, set())
+    except Exception:  # a batch of a kind that we do not know is measured by waiting instead
+        return
+    channel.send(
+        Payload(
+            event="payload",
+            shared_bytes=round(totals["shared_bytes"]),
+            private_bytes=round(totals["private_bytes"]),
+            shared_parts=round(totals["shared_parts"]),
+        )
+    )
+
+
+def release_gpu_cache() -> None:
+    """Or each trial would be charged with the GPU memory of the largest batch so far."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is not None and cuda.is_initialized():
+        cuda.empty_cache()
+
+
+def _add(value: Any, weight: float, depth: int, totals: dict[str, float], seen: set[int]) -> None:
+    if hasattr(value, "untyped_storage"):
+        storage = value.untyped_storage()
+        if value.device.type == "cpu" and storage.data_ptr() not in seen:
+            seen.add(storage.data_ptr())
+            totals["shared_bytes" if value.is_shared() else "private_bytes"] += (
+                weight * storage.nbytes()
+            )
+            totals["shared_parts"] += weight * value.is_shared()
+        return
+    size = getattr(value, "nbytes", None)
+    if hasattr(value, "getbands"):  # a PIL image
+        size = value.width * value.height * len(value.getbands())
+    totals["private_bytes"] += weight * (size if isinstance(size, int) else sys.getsizeof(value))
+    if size is None and depth < MAX_DEPTH:
+        parts = _parts(value)
+        share = max(1, len(parts) / MAX_ITEMS)
+        for part in itertools.islice(parts, MAX_ITEMS):
+            if id(part) not in seen:  # an object may point back to its dataset, or to itself
+                seen.add(id(part))
+                _add(part, weight * share, depth + 1, totals, seen)
+
+
+def _parts(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return value.values()
+    if isinstance(value, (list, tuple)):
+        return value
+    return getattr(value, "__dict__", {}).values()

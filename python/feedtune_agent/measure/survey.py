@@ -1,0 +1,128 @@
+"""Reads a loader for `feedtune check`, and writes down what it delivered. feedtune judges that."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
+
+from .. import loaders
+from ..loaders import torch_workers
+from ..loaders.data import length_of
+from ..protocol import Survey
+from . import fields, samples
+from .counting import Counter
+
+Findings = dict[str, Any]
+
+
+class LoaderSurvey:
+    def __init__(self, build: Callable[[], Any], command: Survey) -> None:
+        self.build, self.command = build, command
+        self.folder = os.path.join(command["folder"], str(_rank()))
+
+    def run(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        loader = self._fresh_loader()
+        adapter = loaders.adapter_for(loader)
+        about = self.facts = adapter.describe(loader)
+        found: Findings = {
+            "workers": about["effective"].get("workers", self.command["workers"]) or 0,
+            "batch_size": Counter.of(self.command, about).expected or 0,
+            "shards": about["shards"],
+            "drops_last": bool(getattr(loader, "drop_last", False)),
+            "epoch_batches": length_of(loader) or 0,
+            "dataset_length": length_of(getattr(loader, "dataset", None)) or 0,
+            "has_indices": adapter.indices(loader) is not None,
+            "state": _state_holder(loader)[0],
+        }
+        with torch_workers.counting_batches() as by_worker:
+            if self.command["indices"]:
+                found.update(self._read(adapter.indices(loader) or (), as_indices=True))
+            elif self.command["resume_after"]:
+                found.update(self._resume(loader))
+            else:
+                found.update(self._read(loader))
+        found["by_worker"] = [by_worker[n] for n in range(max(by_worker, default=-1) + 1)]
+        with open(os.path.join(self.folder, "pass.json"), "w") as file:
+            json.dump(found, file)
+
+    def _fresh_loader(self) -> Any:
+        loaders.reseed(self.command["seed"])
+        loader = self.build()
+        for holder in ("sampler", "batch_sampler", "dataset"):
+            set_epoch = getattr(getattr(loader, holder, None), "set_epoch", None)
+            if self.command["epoch"] and callable(set_epoch):
+                set_epoch(self.command["epoch"])
+        return loader
+
+    def _read(
+        self, batches: Iterable[Any], as_indices: bool = False, most_batches: int = 0
+    ) -> Findings:
+        command = self.command
+        counter = Counter.of(command, self.facts)
+        hashes: dict[str, list[int]] = {}
+        kinds = fields.Kinds(self.folder, command["keep"])
+        began, first, total, count, complete = time.monotonic(), 0.0, 0, 0, False
+        for batch in batches:
+            count, first = count + 1, first or time.monotonic()
+            size = len(batch) if as_indices else counter.count(batch)
+            columns = {"index": batch} if as_indices else samples.columns_of(batch, size, counter)
+            for name, column in columns.items():
+                column_so_far = hashes.setdefault(name, [])
+                column_so_far += [0] * (total - len(column_so_far)) + samples.hashes_of(column)
+            if not as_indices:
+                kinds.add(columns, total, size)
+            total += size
+            is_late = time.monotonic() - first > command["seconds"]
+            if is_late or total >= command["most_samples"] or count == most_batches:
+                break
+        else:
+            complete = True
+        return {
+            "hashes": {name: seen + [0] * (total - len(seen)) for name, seen in hashes.items()},
+            "kinds": kinds.summary(),
+            "samples": total,
+            "batches": count,
+            "complete": complete,
+            "first_batch_seconds": max(0, first - began),
+            "seconds": time.monotonic() - began,
+        }
+
+    def _resume(self, loader: Any) -> Findings:
+        iterator = iter(loader)
+        before = self._read(_each(iterator), most_batches=self.command["resume_after"])
+        state = pickle.dumps(_state_holder(loader)[1].state_dict())
+        expected = self._read(_each(iterator))
+        del iterator, loader
+        loader = self._fresh_loader()
+        began = time.monotonic()
+        _state_holder(loader)[1].load_state_dict(pickle.loads(state))
+        loading = time.monotonic() - began
+        resumed = self._read(loader)
+        resumed["first_batch_seconds"] += loading
+        return {**resumed, "before": before, "expected": expected}
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return int(os.environ.get("RANK", "0"))
+
+
+def _each(iterator: Iterator[Any]) -> Iterator[Any]:
+    """Goes on where it stands, and stays open when a loop over this ends."""
+    while (batch := next(iterator, samples.MISSING)) is not samples.MISSING:
+        yield batch
+
+
+def _state_holder(loader: Any) -> tuple[str, Any]:
+    for name, holder in (("loader", loader), ("dataset", getattr(loader, "dataset", None))):
+        if hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
+            return name, holder
+    return "", None

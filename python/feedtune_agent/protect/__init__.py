@@ -1,0 +1,1 @@
+"""Keeps a probe from changing anything outside it."""

@@ -1,0 +1,178 @@
+"""The messages between feedtune and its agent: JSON objects, one on each line.
+
+Each has a Go struct in objectives/python/internal/agent, which explains its fields.
+Both sides are tested on the example lines in that package's testdata.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict, Union
+
+VERSION = 1
+
+Config = dict[str, Any]
+# Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
+BatchRow = tuple[int, int, int, int]
+
+
+class Load(TypedDict):
+    op: Literal["load"]
+    source: str
+    name: str
+    rendezvous: str
+
+
+class Reading(TypedDict):
+    """What a trial and a survey have in common."""
+
+    arguments: Config
+    workers: int | None
+    batch_size: int | None
+    seed: int
+    count_by: str
+    samples_per_batch: int
+
+
+class Run(Reading):
+    op: Literal["run"]
+    step_ns: int
+    lockstep: bool
+    audit: bool
+    cached: bool
+    profile: str
+
+
+class Survey(Reading):
+    op: Literal["survey"]
+    folder: str
+    epoch: int
+    seconds: float
+    most_samples: int
+    indices: bool
+    resume_after: int
+    keep: int
+
+
+class Hold(TypedDict):
+    op: Literal["hold"]
+
+
+class Stop(TypedDict):
+    op: Literal["stop"]
+    after: int
+
+
+class Exit(TypedDict):
+    op: Literal["exit"]
+
+
+Command = Union[Load, Run, Survey, Hold, Stop, Exit]
+
+
+class Signature(TypedDict):
+    parameters: list[str]
+    required: list[str]
+    defaults: Config
+    texts: list[str]
+    takes_any: bool
+
+
+class Found(TypedDict):
+    key: str
+    where: str
+    others: list[str]
+    settings: Config
+    ranks: int
+    has_gpu: bool
+    unsharded: bool
+    epoch_seconds: float
+    file: str
+    digest: str
+    data: Config
+    versions: dict[str, str]
+
+
+class Ready(TypedDict):
+    event: Literal["ready"]
+    version: int
+    ranks: int
+    versions: dict[str, str]
+    target: Signature | Found
+
+
+class Facts(TypedDict):
+    effective: Config
+    epoch_samples: int
+    restarts_workers: bool
+    forks_workers: bool
+    opaque: bool
+    shards: int
+
+
+class Built(TypedDict):
+    event: Literal["built"]
+    factory_ns: int
+    facts: Facts
+
+
+class Payload(TypedDict):
+    event: Literal["payload"]
+    shared_bytes: int
+    private_bytes: int
+    shared_parts: int
+
+
+class Batches(TypedDict):
+    event: Literal["batches"]
+    rows: list[BatchRow]
+
+
+class Paused(TypedDict):
+    event: Literal["paused"]
+
+
+class Held(TypedDict):
+    event: Literal["held"]
+    fetched: int
+
+
+class Fingerprints(TypedDict):
+    samples: int
+    distinct: int
+    unsharded: bool
+
+
+class Stopped(TypedDict):
+    event: Literal["stopped"]
+    doubt: str
+    fingerprints: Fingerprints
+    versions: dict[str, str]
+
+
+class Surveyed(TypedDict):
+    event: Literal["surveyed"]
+
+
+class Failed(TypedDict):
+    event: Literal["failed"]
+    message: str
+    detail: str
+    remedy: str
+
+
+Event = Union[Ready, Built, Payload, Batches, Paused, Held, Stopped, Surveyed, Failed]
+
+
+class TuneHook(TypedDict):
+    """A script gets this or a RunHook in its environment, before it has a channel."""
+
+    mode: Literal["tune"]
+    dir: str
+    loader: str
+    unprotected: bool
+
+
+class RunHook(TypedDict):
+    mode: Literal["run"]
+    found: Found
+    config: Config

@@ -1,0 +1,1 @@
+"""Tunes an unedited training script, and applies the answer to the real job."""

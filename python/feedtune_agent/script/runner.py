@@ -1,0 +1,105 @@
+"""Feeds a script's own training loop from the loader of each trial in turn."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, Callable, NoReturn
+
+from .. import errors, loaders
+from ..channel import Channel
+from ..loaders.pytorch import CANNOT_RESIZE
+from ..measure import payload
+from ..measure.sharding import ShardingWatch
+from ..protocol import Paused, Run, Survey
+from ..runner import Runner
+from ..trial import Trial
+from .device import DeviceFence
+
+
+class ScriptRunner(Runner):
+    def __init__(
+        self, channel: Channel, iterate: Callable[[Any], Iterator[Any]], sharding: ShardingWatch
+    ) -> None:
+        super().__init__(channel)
+        self.iterate, self.sharding = iterate, sharding
+        self.trial: Trial | None = None
+        self.pid = os.getpid()
+        self.device = DeviceFence()
+        channel.on_tick = self._tick
+        sys.addaudithook(self._audit)
+        atexit.register(self._exit)
+
+    def fetch(self, loader: Any, ends_with_data: bool) -> Any:
+        self.device.catch_up()
+        if self.trial is not None:
+            self.trial.end_step()
+        try:
+            if self.stop_signal.allows_fetch() and self.trial is not None:
+                return self.trial.fetch(ends_with_data)
+            return self._switch_trial(loader)
+        except StopIteration:
+            self.pause()
+            raise
+        except errors.UsageError as error:
+            self._fail(error)
+
+    def _switch_trial(self, loader: Any) -> Any:
+        """Returns the first batch of the next trial."""
+        if self.trial is not None:
+            trial, self.trial = self.trial, None
+            self.end_trial(trial)
+        adapter = loaders.adapter_for(loader)
+
+        def build(command: Run | Survey) -> Any:
+            return adapter.configured(loader, command["arguments"])
+
+        command = self.await_trial(build)
+        assert command is not None  # a script is killed, so that it saves nothing
+        self.device.drain()
+        if command["batch_size"] is not None:
+            payload.release_gpu_cache()
+        try:
+            twin = functools.partial(build, command)
+            self.trial = Trial(self.channel, command, twin, self.iterate, self.sharding, True)
+        except Exception as error:
+            self._fail(error)
+        batch = self.trial.fetch()
+        own_size = adapter.knobs(loader).get("batch_size")
+        if self.trial.first_samples == own_size and command["batch_size"] not in (None, own_size):
+            raise CANNOT_RESIZE
+        return batch
+
+    def _fail(self, error: Exception) -> NoReturn:
+        """Raises nothing into the script, whose `finally` blocks would save a checkpoint."""
+        self.channel.send(errors.describe(error, "rebuilding the loader"))
+        while True:
+            self.channel.receive()
+
+    def pause(self) -> None:
+        if self.trial is not None and not self.trial.timer.paused_at and os.getpid() == self.pid:
+            self.device.drain()
+            self.trial.pause()
+
+    def stepped(self) -> None:
+        # A library that reads one batch ahead takes its last step after the epoch has ended.
+        if self.trial is not None and self.trial.timer.paused_at:
+            self.trial.timer.pause()
+
+    def _exit(self) -> None:
+        """Python waits for its workers, which must not be standing still then."""
+        if self.trial is not None and os.getpid() == self.pid:
+            self.trial.end_step()
+            self.channel.flush()
+
+    def _tick(self) -> None:
+        trial = self.trial
+        if trial is not None and trial.timer.paused_at:
+            self.channel.send(Paused(event="paused"))
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and self.trial is not None and arguments[2] & os.O_ACCMODE:
+            self.trial.timer.wrote = True

@@ -1,0 +1,111 @@
+"""Draws the batches of one configuration, for a factory's loop or for a script's own."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import gc
+import itertools
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from typing import Any, Callable
+
+from . import loaders
+from .channel import Channel
+from .measure import payload
+from .measure.counting import Counter
+from .measure.profiler import PROFILER
+from .measure.repeats import Repeats
+from .measure.sharding import ShardingWatch
+from .protocol import Built, Run
+from .timer import BatchTimer, clock
+
+
+class Trial:
+    def __init__(
+        self,
+        channel: Channel,
+        command: Run,
+        build: Callable[[], Any],
+        iterate: Callable[[Any], Iterator[Any]],
+        sharding: ShardingWatch,
+        has_step: bool,
+    ) -> None:
+        self._channel, self._command, self._build, self._iterate = channel, command, build, iterate
+        self._other_processes = set(multiprocessing.active_children())
+        began = clock()
+        self._loader = build()
+        factory_ns = clock() - began
+        self._adapter = loaders.adapter_for(self._loader)
+        facts = self._adapter.describe(self._loader)
+        channel.send(Built(event="built", factory_ns=factory_ns, facts=facts))
+        self._adapter.reshuffle(self._loader, command["seed"])
+        self.counter = Counter.of(command, facts)
+        # A worker that is not forked may lack the agent, and then asks for its number unseen.
+        is_watched = facts["forks_workers"] or not command["workers"] or sharding.is_everywhere
+        self.repeats = Repeats(self._loader, command, sharding if is_watched else None)
+        self._batches: Iterator[Any] | None = None
+        self.epochs = self.first_samples = 0
+        PROFILER.start(command["profile"])
+        self.timer = BatchTimer(
+            channel.batches.append, has_step, command["step_ns"], every_row=command["lockstep"]
+        )
+
+    def fetch(self, ends_with_data: bool = False) -> Any:
+        """Goes on into the next epoch, unless told otherwise. An empty one raises StopIteration."""
+        is_first = False
+        while True:
+            if self._batches is None:
+                self._batches, is_first = self._begin_epoch(), True
+            try:
+                batch = next(self._batches)
+                break
+            except StopIteration:
+                self._batches = None
+                if ends_with_data or is_first:
+                    raise
+        self.timer.arrived()
+        samples = self.counter.count(batch)
+        if self.epochs == 1:
+            if is_first:
+                self.first_samples = samples
+                payload.report(self._channel, batch)
+            if self.repeats.wanted:
+                self.repeats.add(batch, samples, self.counter)
+        elif is_first:
+            self.timer.new_epoch = True
+        self.timer.hand_over(samples)
+        return batch
+
+    def _begin_epoch(self) -> Iterator[Any]:
+        if self.epochs and isinstance(self._loader, Iterator):  # it can be read only once
+            self._loader = self._build()
+        self.epochs += 1
+        batches = self._iterate(self._loader)
+        if self._command["cached"]:  # the step may change a batch, such as by taking its labels out
+            return map(copy.copy, itertools.repeat(next(batches)))
+        return batches
+
+    def pause(self) -> None:
+        """Stops the workers too, or the batches that pile up would count as speed."""
+        self.timer.pause()
+        self._signal_workers(signal.SIGSTOP)
+
+    def end_step(self) -> None:
+        if self.timer.paused_at:
+            self._signal_workers(signal.SIGCONT)
+        self.timer.done()
+
+    def _signal_workers(self, number: int) -> None:
+        for pid in self._adapter.worker_pids(self._batches):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def close(self) -> None:
+        """Dropping the last references ends a loader's workers."""
+        PROFILER.stop()
+        self._batches = self._loader = self.repeats.loader = None
+        if set(multiprocessing.active_children()) - self._other_processes:
+            gc.collect()  # slow with torch imported, so only when a cycle holds workers

@@ -1,0 +1,28 @@
+"""Loaded by every Python under `feedtune tune -- CMD` and `feedtune run -- CMD`."""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+def load_the_users_own() -> None:
+    """Python loads one sitecustomize, and this one hides any other."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    others = [entry for entry in sys.path if os.path.abspath(entry) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    if spec is not None and spec.loader is not None:
+        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if "_FEEDTUNE_HOOK" in os.environ:
+    try:
+        from feedtune_agent.script import hook
+
+        hook.install()
+    except BaseException as error:  # Python would print it and run the script unprotected
+        sys.stderr.write(f"feedtune: cannot hook {sys.executable}: {error!r}\n")
+        if '"mode":"tune"' in os.environ["_FEEDTUNE_HOOK"]:
+            os._exit(1)
+load_the_users_own()
