@@ -1,56 +1,101 @@
-# Sourced by the other scripts. Installs PyTorch, the servers and the linters once, outside the checkout.
+# Sourced by the other scripts. It installs what the tests need into one cache folder, and needs no root.
 tools="${FEEDTUNE_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/feedtune-test}"
-golangci_version=2.12.2
-mkdir -p "$tools"
+export FEEDTUNE_TEST_TOOLS="$tools"
 
-if ! cmp -s scripts/requirements.txt "$tools/venv/requirements.txt"; then
-  echo "== installing PyTorch and the Python linters into $tools/venv"
+# Only Ultralytics' list of settings is read, so it goes without its dependencies.
+python_sources="ultralytics==8.4.190"
+conda_packages="golangci-lint=2.12.2 seaweedfs=4.18 libjpeg-turbo=3.2.0"
+# conda-forge has no Chromium, and its Slurm cannot load its own plugins.
+debian_packages="chromium fonts-dejavu-core slurm-wlm munge"
+debian_programs="chromium munge munged slurmctld slurmd slurmstepd sbatch scancel scontrol sinfo squeue srun"
+
+describe_venv() { echo "PyTorch, trainers and Python linters from PyPI, as in scripts/requirements.txt (about 6 GB)"; }
+recipe_venv() { cat scripts/requirements.txt && echo "$python_sources"; }
+install_venv() {
   python3 -m venv "$tools/venv"
-  "$tools/venv/bin/python" -m pip install --quiet "$(grep '^uv==' scripts/requirements.txt)"
-  "$tools/venv/bin/uv" pip install --quiet --system-certs \
-    --python "$tools/venv/bin/python" -r scripts/requirements.txt
-  cp scripts/requirements.txt "$tools/venv/requirements.txt"
-fi
+  local python="$tools/venv/bin/python"
+  "$python" -m pip install --quiet --disable-pip-version-check "$(grep '^uv==' scripts/requirements.txt)"
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" -r scripts/requirements.txt
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" --no-deps --target "$tools/sources" "$python_sources"
+  # Without bytecode every start would compile these, and a protected script's is discarded.
+  env -u PYTHONDONTWRITEBYTECODE "$python" -c 'import torch._dynamo, torch.distributed.run, torch.utils.tensorboard, torchvision.transforms.v2
+import boto3, datasets, pyarrow.parquet, scipy.stats, timm, webdataset
+from transformers import Trainer'
+}
 
-# Only its list of settings is read, so it goes without its dependencies.
-if [ ! -d "$tools/sources/ultralytics" ]; then
-  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$tools/venv/bin/python" \
-    --no-deps --target "$tools/sources" ultralytics==8.4.190
-fi
-
-if [ "$("$tools/bin/golangci-lint" version --short 2>/dev/null)" != "$golangci_version" ]; then
-  echo "== building golangci-lint into $tools/bin"
-  GOBIN="$tools/bin" go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version" 2>&1 |
-    { grep -v '^go: downloading' || true; }
-fi
-
-conda_packages="seaweedfs=4.18 libjpeg-turbo=3.2.0"
-if [ "$(cat "$tools/conda/packages" 2>/dev/null)" != "$conda_packages" ]; then
+describe_conda() { echo "$conda_packages from conda-forge"; }
+recipe_conda() { echo "$conda_packages"; }
+install_conda() {
+  local conda
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    { echo "the tests need micromamba, mamba or conda, to install $conda_packages" >&2; exit 1; }
-  echo "== installing $conda_packages into $tools/conda"
+    { echo "the tests need micromamba, mamba or conda, to install $conda_packages" >&2; return 1; }
   rm -rf "$tools/conda"
   # shellcheck disable=SC2086
   "$conda" create --quiet --yes --prefix "$tools/conda" --override-channels --channel conda-forge $conda_packages >/dev/null
-  echo "$conda_packages" >"$tools/conda/packages"
-fi
-
-# from_debian FILE PACKAGE... installs the packages unless the file is there.
-from_debian() {
-  [ ! -e "$1" ] || return 0
-  shift
-  echo "== installing Debian's $*"
-  local as_root=()
-  [ "$(id -u)" -eq 0 ] || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 }
-from_debian "$(command -v chromium)" chromium fonts-dejavu-core
-from_debian /usr/sbin/slurmctld slurm-wlm munge
+
+# system_programs prints the paths of those that are installed already.
+# shellcheck disable=SC2086
+system_programs() { PATH=/usr/local/bin:/usr/bin:/usr/sbin command -v $debian_programs || true; }
+describe_debian() { echo "Debian's $debian_packages, unpacked there, unless the system has them"; }
+recipe_debian() { echo "$debian_packages $debian_programs" && system_programs; }
+install_debian() {
+  local root="$tools/debian" program package
+  rm -rf "$root"
+  mkdir -p "$root/run" "$root/apt/lists/partial" "$root/apt/archives/partial"
+  if [ "$(system_programs | wc -l)" -lt "$(wc -w <<<"$debian_programs")" ]; then
+    local apt=(apt-get -qq -o "Dir::State::Lists=$root/apt/lists" -o "Dir::Cache=$root/apt" -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update
+    # shellcheck disable=SC2086
+    "${apt[@]}" install --yes --download-only --no-install-recommends $debian_packages >/dev/null
+    for package in "$root"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  fi
+  rm -rf "$root/apt"
+  echo '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir></fontconfig>' >"$root/fonts.conf"
+  cat >"$root/start" <<'EOF'
+#!/bin/sh
+# Runs the program whose name this link has: the unpacked one, or else the system's.
+root=$(dirname "$(dirname "$0")")
+libraries="$root/usr/lib/$(uname -m)-linux-gnu"
+export LD_LIBRARY_PATH="$libraries:$libraries/pulseaudio:$libraries/slurm-wlm:$root/lib/$(uname -m)-linux-gnu" FONTCONFIG_FILE="$root/fonts.conf"
+find_program() { PATH="$root/usr/lib/chromium:$root/usr/bin:$root/usr/sbin:/usr/local/bin:/usr/bin:/usr/sbin" command -v "$1"; }
+exec "$(find_program "${0##*/}-wlm" || find_program "${0##*/}")" "$@" # Debian gives Slurm's daemons that ending
+EOF
+  chmod +x "$root/start"
+  for program in $debian_programs; do ln -s ../start "$root/run/$program"; done
+}
+
+# install_tools says what is missing or out of date, and then installs those side by side.
+install_tools() {
+  local part missing=() jobs=() job status=0
+  for part in venv conda debian; do
+    "recipe_$part" | cmp -s - "$tools/$part/recipe" || missing+=("$part")
+  done
+  [ "${#missing[@]}" -gt 0 ] || return 0
+  echo "== installing into $tools:"
+  for part in "${missing[@]}"; do echo "   $("describe_$part")"; done
+  mkdir -p "$tools"
+  for part in "${missing[@]}"; do
+    (set -e; "install_$part"; "recipe_$part" >"$tools/$part/recipe") &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=$?; done
+  return "$status"
+}
+
+# install_ffcv_headers is the one step that changes the system: FFCV's build looks for these there.
+install_ffcv_headers() {
+  local packages=(libturbojpeg0-dev libopencv-dev pkg-config) as_root=()
+  [ ! -e /usr/include/turbojpeg.h ] || [ ! -e /usr/include/opencv4/opencv2/opencv.hpp ] || return 0
+  [ "$(id -u)" -eq 0 ] || as_root=(sudo)
+  echo "== to build FFCV, this will now run: ${as_root[*]} apt-get install ${packages[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >/dev/null
+}
 
 # with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
 with_turbojpeg() {
   CGO_CFLAGS="-O2 -I$tools/conda/include" CGO_LDFLAGS="-L$tools/conda/lib -Wl,-rpath,$tools/conda/lib" "$@"
 }
 
-export FEEDTUNE_TEST_TOOLS="$tools"
+install_tools

@@ -12,11 +12,15 @@ func (s *Study) warnOfTrainingChanges(list *warningList) {
 	var changes []string
 	for _, knob := range s.Space {
 		was, now := s.Defaults.Int(knob.Name), s.Best.Config.Int(knob.Name)
-		switch change := probe.TraitsOf(knob.Name).Changes; {
+		traits := probe.TraitsOf(knob.Name)
+		isReadBuffer := s.ReadBuffer && traits.Role == probe.RoleBuffer
+		switch change := traits.Changes; {
 		case change == probe.ChangesBatches && now != was:
 			changes = append(changes, s.describeNewBatchSize(was, now))
-		case change == probe.ChangesShuffle && now < was && !(s.ReadBuffer && probe.TraitsOf(knob.Name).Role == probe.RoleBuffer):
+		case change == probe.ChangesShuffle && now < was && !isReadBuffer:
 			changes = append(changes, fmt.Sprintf("%s goes from %d down to %d; if it is a shuffle buffer, that changes what the model learns", knob.Name, was, now))
+		case change == probe.ChangesSamples && s.Best.Config[knob.Name] != s.Defaults[knob.Name]:
+			changes = append(changes, fmt.Sprintf("%s goes from %v to %v, which changes the samples or their order", knob.Name, s.Defaults[knob.Name], s.Best.Config[knob.Name]))
 		}
 	}
 	if changes != nil {

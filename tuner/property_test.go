@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"testing"
 	"time"
 
@@ -49,6 +50,10 @@ func anyOptions(t *rapid.T) tuner.Options {
 }
 
 func TestAnyStudyEndsWithAnAnswerOrAReasonHoweverOftenItIsResumed(t *testing.T) {
+	checks := flag.Lookup("rapid.checks").Value
+	usual := checks.String()
+	defer func() { _ = checks.Set(usual) }()
+	_ = checks.Set(usual + "0") // each study takes milliseconds, and the faults are in rare mixes
 	rapid.Check(t, func(t *rapid.T) {
 		o := anyOptions(t)
 		failure := rapid.SampledFrom([]string{"", "", probe.Crashed, probe.OutOfMemory, probe.RateLimited}).Draw(t, "failure")

@@ -81,3 +81,13 @@ func TestMaxRequestsBoundsAStudyAndItsResume(t *testing.T) {
 		}
 	}
 }
+
+func TestAKnobThatChangesTheSamplesIsWarnedOf(t *testing.T) {
+	for knob, changes := range map[string]bool{"in_order": true, "drop_last": true, probe.PinMemory: false} {
+		o := options(4, 1)
+		o.Space, o.Defaults = tuner.Space{{Name: knob, Values: probe.Values{false}}}, probe.Config{knob: true}
+		if study := tune(t, onCores(4), o); warned(study, tuner.ChangesTraining) != changes {
+			t.Errorf("%s: the warnings are %v", knob, study.Warnings)
+		}
+	}
+}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"debug/elf"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -40,5 +41,14 @@ func TestTheStaticBinaryNeedsNoLibcAndNoCheckout(t *testing.T) {
 	tune.Dir, tune.Env = dir, []string{}
 	if output, err := tune.CombinedOutput(); err != nil || !strings.Contains(string(output), "samples/s") {
 		t.Errorf("%v: %s", err, output)
+	}
+}
+
+func TestABuildWithoutCgoSaysSoWhenItStarts(t *testing.T) {
+	run := exec.CommandContext(t.Context(), "go", "run", ".", "host")
+	run.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output, err := run.CombinedOutput()
+	if text := string(output); err != nil || !strings.Contains(text, "built without cgo") || !strings.Contains(text, "cores") {
+		t.Errorf("%v: %s", err, text)
 	}
 }

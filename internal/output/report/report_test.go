@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/feedtune/feedtune/internal/testing/simulate"
+	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
@@ -62,7 +63,7 @@ func saved(t *testing.T, text []byte, err error) string {
 func browser(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.ExecPath(testenv.Tool(t, "debian/run/chromium")),
 		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)

@@ -42,13 +42,12 @@ PartitionName=urgent Nodes=n1,n2 PriorityTier=2 PreemptMode=OFF
 `
 
 // StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the value for SLURM_CONF.
-// It has the nodes n1 and n2, the default partition p, and the partition urgent, which preempts it.
+// Its commands join the PATH. It has the nodes n1 and n2, the default partition p, and the partition urgent, which preempts it.
 func StartSlurm(t testing.TB) string {
 	t.Helper()
-	if _, err := os.Stat("/usr/sbin/slurmctld"); err != nil {
-		t.Skip("there is no Slurm; scripts/test.sh installs it")
-	}
-	dir, err := os.MkdirTemp("", "slurm") // the test's own folder is too long for a socket's name
+	programs := filepath.Dir(Tool(t, "debian/run/slurmctld"))
+	t.Setenv("PATH", strings.Replace(os.Getenv("PATH"), ":", ":"+programs+":", 1)) // after the feedtune under test, and before a Slurm of the system
+	dir, err := os.MkdirTemp("", "slurm")                                          // the test's own folder is too long for a socket's name
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,12 +57,15 @@ func StartSlurm(t testing.TB) string {
 	me, _ := user.Current()
 	conf := filepath.Join(dir, "slurm.conf")
 	text := strings.NewReplacer("HOST", hostname, "USER", me.Username, "DIR", dir).Replace(fmt.Sprintf(slurmConf, FreePort(t), FreePort(t), FreePort(t)))
+	if plugins, _ := filepath.Glob(programs + "/../usr/lib/*/slurm-wlm"); plugins != nil {
+		text += "PluginDir=" + plugins[0] + "\n"
+	}
 	if err := errors.Join(os.WriteFile(conf, []byte(text), 0o600), os.WriteFile(dir+"/munge.key", []byte(rand.Text()+rand.Text()), 0o600), os.Mkdir(dir+"/state", 0o700)); err != nil {
 		t.Fatal(err)
 	}
 	command := func(line string) *exec.Cmd {
-		words := strings.Fields(strings.ReplaceAll(line, "DIR", dir))
-		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), words[0], words[1:]...)
+		words := strings.Fields(strings.NewReplacer("DIR", dir, "BIN", programs).Replace(line))
+		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), filepath.Join(programs, words[0]), words[1:]...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SLURM_CONF="+conf)
 		return cmd
 	}
@@ -76,7 +78,7 @@ func StartSlurm(t testing.TB) string {
 	}
 	await := func(line, want string) {
 		var output []byte
-		for range 300 {
+		for began := time.Now(); time.Since(began) < 30*time.Second; {
 			if output, err = command(line).CombinedOutput(); err == nil && strings.TrimSpace(string(output)) == want {
 				return
 			}
@@ -84,11 +86,11 @@ func StartSlurm(t testing.TB) string {
 		}
 		t.Fatalf("%s: %v: %s", line, err, output)
 	}
-	start("/usr/sbin/munged -F -f --socket=DIR/munge.sock --key-file=DIR/munge.key --pid-file=DIR/munge.pid --seed-file=DIR/munge.seed")
+	start("munged -F -f --socket=DIR/munge.sock --key-file=DIR/munge.key --pid-file=DIR/munge.pid --seed-file=DIR/munge.seed")
 	await("munge --socket=DIR/munge.sock --no-input --output=DIR/credential", "")
-	start("/usr/sbin/slurmctld -D")
-	start("/usr/sbin/slurmd -D -N n1")
-	start("/usr/sbin/slurmd -D -N n2")
+	start("slurmctld -D")
+	start("slurmd -D -d BIN/slurmstepd -N n1")
+	start("slurmd -D -d BIN/slurmstepd -N n2")
 	await("sinfo -h -p p -o %T", "idle")
 	t.Cleanup(func() { // a job would outlive its daemon
 		_ = command("scancel --user=" + me.Username).Run()

@@ -3,6 +3,7 @@ package testenv
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -21,10 +23,13 @@ func Python(t testing.TB) string {
 	return Tool(t, "venv/bin/python")
 }
 
-// Tool returns the path of something that scripts/test.sh installs. Without it the
-// test is skipped, which that script counts as a failure.
+// Tool returns the path of something that scripts/test.sh installs. Without it the test
+// is skipped, which that script counts as a failure. With -short it is always skipped.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs", name)
+	}
 	cache, _ := os.UserCacheDir()
 	path := filepath.Join(cmp.Or(os.Getenv("FEEDTUNE_TEST_TOOLS"), filepath.Join(cache, "feedtune-test")), name)
 	if _, err := os.Stat(path); err != nil {
@@ -42,17 +47,33 @@ func Path(name string) string {
 // Binary builds the command without the race detector, for tests that start it often or cap its memory.
 func Binary(t testing.TB) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "feedtune")
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", path, Path("cmd/feedtune")).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
+	path, err := buildOnce()
+	if err != nil {
+		t.Fatal(err)
 	}
 	return path
 }
+
+var buildOnce = sync.OnceValues(func() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(filepath.Dir(self), "built", "feedtune") // go test removes that folder
+	if output, err := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-o", path, Path("cmd/feedtune")).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return path, nil
+})
 
 // Main runs a package's tests with a fixed seed for the property tests, unless one is given.
 func Main(m *testing.M) int {
 	if seed := flag.Lookup("rapid.seed"); seed != nil {
 		_ = seed.Value.Set("1") // the command line is parsed later, and wins
+		flag.Parse()
+		if testing.Short() {
+			_ = flag.Set("rapid.checks", "500") // rapid then runs a fifth, which is its usual number
+		}
 	}
 	return m.Run()
 }

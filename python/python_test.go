@@ -1,0 +1,31 @@
+package python
+
+import (
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/feedtune/feedtune/internal/testing/testenv"
+)
+
+// They share one process, and with it one import of PyTorch.
+func TestTheAgentsOwnTests(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s", "tests", "-t", ".").CombinedOutput()
+	if err != nil || !regexp.MustCompile(`Ran [1-9]\d* tests.*\n\nOK\n`).Match(output) {
+		t.Errorf("%v: %s", err, output)
+	}
+}
+
+func TestEveryFileOfTheAgentIsEmbedded(t *testing.T) {
+	err := filepath.WalkDir("feedtune_agent", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && filepath.Ext(path) == ".py" {
+			_, err = Agent.ReadFile(path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
