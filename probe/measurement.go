@@ -36,6 +36,7 @@ type Measurement struct {
 	Shards       int          `json:"shards,omitempty"`
 	Fingerprints Fingerprints `json:"fingerprints,omitzero"`
 	Profile      *Profile     `json:"-"`
+	Comparison   *Comparison  `json:"-"`
 	// OutOfRequests says that the plan's MaxRequests ended the probe.
 	OutOfRequests bool `json:"out_of_requests,omitempty"`
 

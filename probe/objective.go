@@ -27,11 +27,18 @@ type Sleeper interface {
 }
 
 // Abilities say which of a Request's special kinds an Objective can serve.
-type Abilities struct{ Profile, Cached bool }
+type Abilities struct{ Profile, Cached, Compare bool }
 
 // A Diagnosable is an Objective that can serve some.
 type Diagnosable interface {
 	Abilities() Abilities
+}
+
+// A Comparer is a Diagnosable that can show whether two configurations deliver the same samples.
+type Comparer interface {
+	// Compare checks the request's Config against its Against. It takes the plan's Limit
+	// at most, and its StartPatience more if it has to start the loader first.
+	Compare(ctx context.Context, request Request, plan Plan) (Comparison, error)
 }
 
 // Pause lets time pass as the objective lives it, or until ctx ends.
@@ -64,6 +71,10 @@ type Request struct {
 	// Profile asks where the time goes, whatever that costs the rate. Cached asks
 	// to feed the step one batch again and again. Both are only for a Diagnosable.
 	Profile, Cached bool
+	// Against holds the user's own settings, for a Comparer. WillCompare tells one that it will
+	// be asked later, so that it can keep the data as it is before this probe reads it.
+	Against     Config
+	WillCompare bool
 }
 
 // A Batch is one delivery of a loader.

@@ -16,6 +16,8 @@ type clock struct {
 	deadline time.Duration
 	// reserved is the part of the budget that Options.Budget leaves to the diagnosis.
 	reserved time.Duration
+	// checking is what the checks of the same training have taken.
+	checking time.Duration
 	// startUp is what it took to get to that batch. A new process costs it again.
 	startUp time.Duration
 }

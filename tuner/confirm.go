@@ -35,6 +35,9 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 		if c.winner = t.leader(); c.winner == nil {
 			return nil, nil
 		}
+		if check := t.checkOf(c.winner); check != nil {
+			return check, nil
+		}
 		c.repeats = t.repeatsFor(c.winner)
 	}
 	config, toGo := c.next(t.study)

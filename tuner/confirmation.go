@@ -72,6 +72,15 @@ func (c confirmation) answer(s *Study) probe.Config {
 	return s.Space.grid(s.Defaults).Nearest(s.Defaults, nil) // its idle knobs may lie outside the space
 }
 
+// IsAsFastAndSmaller reports whether fresh probes showed the answer to keep up with the baseline, or under
+// GoalCheapest to keep the step busy, with less CPU or memory.
+func (s *Study) IsAsFastAndSmaller() bool {
+	if s.Gain == nil || search.Footprint(s.Best.Config, s.Defaults) >= search.Footprint(s.Defaults, s.Defaults) {
+		return false
+	}
+	return s.Gain.Ratio >= 1-search.Indifference || s.Goal == GoalCheapest && 1-s.Best.WaitShare >= search.BusyEnough
+}
+
 // firstConfirmation returns the trial that began the confirmation: a probe of the winner.
 func firstConfirmation(trials []Trial) (first Trial, begun bool) {
 	for _, trial := range trials {

@@ -85,6 +85,8 @@ type Options struct {
 	Soak time.Duration
 	// Elapsed is time that was spent on starting the objective, before Tune.
 	Elapsed time.Duration
+	// SkipCheck leaves out the check of the same training, for a study whose answer no job will use.
+	SkipCheck bool
 	// Progress, if set, is called before and after each probe.
 	Progress func(Progress)
 	// Yield, if set, is called before each probe of the confirmation, so that other studies

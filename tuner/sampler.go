@@ -18,7 +18,7 @@ func newSampler(grid *search.Grid, d Definition) search.Sampler {
 
 // history returns the trials as a sampler sees them.
 func (s *Study) history() search.History {
-	history := search.History{MostWorkers: s.mostWorkers()}
+	history := search.History{MostWorkers: s.mostWorkers(), Excludes: s.excluder()}
 	mended := mendedAt(s.Trials)
 	for i, trial := range s.Trials {
 		history.Trials = append(history.Trials, search.Trial{
@@ -26,7 +26,7 @@ func (s *Study) history() search.History {
 			Usable: trial.usable(), GivenUp: trial.Rate == 0 && trial.State == Pruned && trial.Phase != PhaseAudit,
 			IsBaseline: trial.Phase == PhaseBaseline, IsAudit: trial.Phase == PhaseAudit,
 			RuledOut: i >= mended && trial.rulesOut(), Trouble: trial.trouble(), Error: trial.Error, OverLimit: trial.OverLimit,
-			TooManyWorkers: trial.Wrong == TooFewShards || trial.trouble() == DuplicateSamples,
+			Explained: trial.Wrong == TooFewShards || trial.Wrong != "" && trial.trouble() == trial.Wrong,
 		})
 	}
 	return history

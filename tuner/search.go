@@ -82,5 +82,5 @@ func (t *Tuner) searchTimeLeft() time.Duration {
 	if leader == nil || !slices.ContainsFunc(t.study.Trials, func(other Trial) bool { return other.Phase == PhaseSearch }) {
 		return t.left() - t.options.Budget/20
 	}
-	return t.left() - t.confirmationReserve(leader)
+	return t.left() - t.confirmationReserve(leader) - min(t.checkTimeLeft(), 2*t.checking)
 }

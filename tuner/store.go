@@ -23,6 +23,7 @@ const (
 	finishedKey   = "feedtune.finished"
 	overviewKey   = "feedtune.overview"
 	profileKey    = "feedtune.evidence"
+	checksKey     = "feedtune.checks"
 	trialKey      = "feedtune.trial"
 )
 

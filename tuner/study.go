@@ -25,6 +25,8 @@ type Study struct {
 	PaybackSeconds float64         `json:"payback_seconds,omitempty"`
 	Warnings       []probe.Warning `json:"warnings"`
 	Traffic        probe.Traffic   `json:"traffic,omitzero"`
+	// SameTraining is nil where the target shows no samples, and in a study from before there was this check.
+	SameTraining *SameTraining `json:"same_training,omitempty"`
 	// Diagnosis is nil while there is no answer.
 	Diagnosis *Diagnosis `json:"diagnosis"`
 	// Soak is nil unless Best was soaked.
@@ -36,6 +38,7 @@ type Study struct {
 	Trials   []Trial           `json:"trials"`
 
 	profiled profileResult
+	checks   []check
 }
 
 // A Gain is the best rate over the baseline's, with its 95% interval.
@@ -71,6 +74,12 @@ func (s *Study) conclude() {
 	if n := len(s.Trials); n > 0 {
 		answer, s.Seconds = s.Trials[n-1].Leader, s.Trials[n-1].EndSeconds
 	}
+	if answer != nil && s.faultAgainst(answer) != nil { // the study stopped right after the check
+		answer = nil
+		if s.BaselineAllowed() {
+			answer = s.Defaults
+		}
+	}
 	phase := ""
 	c, begun := confirmationOf(s)
 	if begun {
@@ -97,6 +106,7 @@ func (s *Study) conclude() {
 	if s.Best != nil {
 		s.Diagnosis = s.diagnose()
 	}
+	s.SameTraining = s.sameTraining()
 	s.Warnings = s.warnings(confirmed)
 }
 
@@ -137,6 +147,9 @@ func (s *Study) whyNoAnswer() error {
 		if trial.Wrong == DuplicateSamples {
 			return fmt.Errorf("%w without %s: the workers of %s repeat each other's samples. "+
 				"Give each its own share, by torch.utils.data.get_worker_info(), or allow --workers 1", ErrNoAnswer, DuplicateSamples, trial.Config)
+		}
+		if fault := s.faultAgainst(trial.Config); fault != nil {
+			return fmt.Errorf("%w without %s: %s", ErrNoAnswer, fault.code, s.explainFault(*fault))
 		}
 		if trial.OutOfRequests {
 			return fmt.Errorf("%w within --max-requests; resume the study with more", ErrNoAnswer)

@@ -22,6 +22,8 @@ const (
 	PhaseConfirm = "confirm"
 	// PhaseAudit shows whether the data repeats with one worker too.
 	PhaseAudit = "audit"
+	// PhaseCheck holds the comparisons of samples, which go to probe.Compare and are no trials.
+	PhaseCheck = "check"
 	// PhaseDiagnosis holds the probes that look for the bottleneck. They are no trials, so that no reported rate pays for them.
 	PhaseDiagnosis = "diagnosis"
 	PhaseSoak      = "soak"
@@ -48,7 +50,7 @@ type Trial struct {
 	Repeated bool `json:"repeated,omitempty"`
 	// OverLimit names the limits that keep this configuration from being the answer.
 	OverLimit []string `json:"over_limit,omitempty"`
-	// Wrong is DuplicateSamples or TooFewShards for a configuration that is never the answer.
+	// Wrong is the code of the warning on a configuration that would change the samples, and is never the answer.
 	Wrong string `json:"wrong,omitempty"`
 	probe.Measurement
 }

@@ -39,7 +39,11 @@ func Tune(ctx context.Context, objective probe.Objective, options Options) (*Stu
 			probe.Pause(ctx, objective, proposal.Pause)
 			continue
 		}
-		measurement, err := probe.Measure(ctx, objective, proposal.Request, proposal.Plan)
+		measure := probe.Measure
+		if proposal.Phase == PhaseCheck {
+			measure = probe.Compare
+		}
+		measurement, err := measure(ctx, objective, proposal.Request, proposal.Plan)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			break
 		}

@@ -14,7 +14,7 @@ import (
 type Subject struct {
 	// Now reads the clock on which the budget runs. The default is the real one.
 	Now func() time.Duration
-	// Abilities say which probes of the diagnosis may be proposed.
+	// Abilities say which probes of the diagnosis, and whether comparisons, may be proposed.
 	Abilities probe.Abilities
 	// Versions returns those of its libraries, which are stored with the study.
 	Versions func() map[string]string
@@ -23,7 +23,7 @@ type Subject struct {
 // A Proposal is what a Tuner wants next: a probe or, if Pause is above 0, only that much time to pass.
 type Proposal struct {
 	Pause time.Duration
-	// Phase is that of the trial, or PhaseDiagnosis.
+	// Phase is that of the trial, PhaseDiagnosis or PhaseCheck.
 	Phase   string
 	Request probe.Request
 	Plan    probe.Plan
@@ -55,7 +55,7 @@ type Tuner struct {
 // A phase returns its next step, or nil once it has ended. last is its step before, or nil.
 type phase func(last *step) (*step, error)
 
-// A step is a proposal on its way to become a trial, or a part of the diagnosis.
+// A step is a proposal on its way to become a trial, a check, or a part of the diagnosis.
 type step struct {
 	Proposal
 	trial Trial
@@ -93,7 +93,7 @@ func (t *Tuner) begin() {
 	t.sampler = newSampler(t.grid, t.study.Definition)
 	t.reserveForDiagnosis()
 	t.observe()
-	t.phases = []phase{t.baseline(), t.search, t.confirm, t.profile, t.soak}
+	t.phases = []phase{t.baseline(), t.firstCheck, t.search, t.confirm, t.profile, t.soak}
 	t.err = t.storeVersions()
 }
 
@@ -123,9 +123,12 @@ func (t *Tuner) Tell(measurement probe.Measurement, err error) error {
 		return errors.New("no probe was asked for; call Ask before each Tell")
 	}
 	t.asked, t.last = nil, told
-	if told.Phase == PhaseDiagnosis {
+	switch told.Phase {
+	case PhaseDiagnosis:
 		t.err = t.recordProfile(told, measurement)
-	} else {
+	case PhaseCheck:
+		t.err = t.recordCheck(told, measurement)
+	default:
 		t.err = t.recordTrial(told, measurement, err)
 	}
 	return t.err
@@ -135,7 +138,7 @@ func (t *Tuner) Tell(measurement probe.Measurement, err error) error {
 // probe that was never told leaves no trial. The error is ErrNoAnswer, or what ended the study.
 func (t *Tuner) Close() (*Study, error) {
 	defer t.unlock()
-	if t.asked != nil && t.asked.Phase != PhaseDiagnosis {
+	if t.asked != nil && t.asked.trial.Config != nil {
 		t.err = t.store.abandon(t.asked.id)
 	}
 	t.asked, t.phases, t.pause = nil, nil, 0

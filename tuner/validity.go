@@ -102,11 +102,14 @@ func shardsOf(trials []Trial) (shards int) {
 func (s *Study) markWrong() {
 	most := mostUsefulWorkers(s.Space, s.Trials)
 	for i := range s.Trials {
-		switch trial := &s.Trials[i]; {
+		trial := &s.Trials[i]
+		switch fault := s.faultAgainst(trial.Config); {
 		case duplicates(s.Trials, *trial):
 			trial.Wrong = DuplicateSamples
 		case most > 0 && trial.Config.Int(probe.Workers) > most:
 			trial.Wrong = TooFewShards
+		case fault != nil:
+			trial.Wrong = fault.code
 		default:
 			trial.Wrong = ""
 		}

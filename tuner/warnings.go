@@ -25,6 +25,7 @@ func (l *warningList) add(code, format string, arguments ...any) {
 
 func (s *Study) warnings(confirmed bool) []probe.Warning {
 	list := warningList{}
+	s.warnOfFaults(&list)
 	s.warnOfFailures(&list)
 	s.warnOfLimits(&list)
 	s.warnOfWrongSettings(&list)

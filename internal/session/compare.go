@@ -124,6 +124,7 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 	if c.Conditions.Ranks > target.MaxRanks {
 		return nil, fmt.Errorf("--ranks takes 1 to %d", target.MaxRanks)
 	}
+	c.Tune.SkipCheck = true // it ranks libraries, whose adapters have tests of their own
 	knobs := c.Tune.Request.Knobs
 	knobs[probe.BatchSize] = cmp.Or(knobs[probe.BatchSize], fmt.Sprint(CompareBatchSize))
 	sizes, _ := tuner.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it

@@ -49,6 +49,25 @@ type Job struct {
 	Notes []string
 }
 
+var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples}
+
+// whyNotApplied returns "" for an answer that is worth a change to a script's job. A study from before
+// there was a check is applied as it always was.
+func whyNotApplied(study *tuner.Study) string {
+	same := study.SameTraining
+	switch {
+	case same == nil || study.GainConfirmed:
+		return ""
+	case study.Best.Config.Same(study.Defaults):
+		return "its own settings were the answer"
+	case !same.Checked:
+		return "no gain was confirmed, and the same training was not checked: " + same.Reason
+	case study.IsAsFastAndSmaller() || study.Baseline == nil: // without a baseline, the job's own settings fail
+		return ""
+	}
+	return "no gain was confirmed, and the answer is not both as fast and smaller"
+}
+
 // JobOf applies a study's answer to a command.
 func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, error) {
 	request, err := RequestOf(study)
@@ -56,6 +75,19 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		return Job{}, fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
 	}
 	job := Job{Arguments: arguments, Notes: []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}}
+	isScript := study.Settings[scriptKey] != ""
+	if reason := whyNotApplied(study); isScript && reason != "" {
+		job.Notes = []string{fmt.Sprintf("running the job as it is, since in the study %s %s", study.Name, reason)}
+		for _, warning := range study.Warnings {
+			if slices.Contains(dataFaults, warning.Code) {
+				job.Notes = append(job.Notes, "warning: "+warning.Message)
+			}
+		}
+		return job, nil
+	}
+	if same := study.SameTraining; isScript && (same == nil || !same.Checked) {
+		job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
+	}
 	if !study.Host.Like(machine) {
 		job.Notes = append(job.Notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
 	}
@@ -65,7 +97,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		}
 	}
 	var found python.Found
-	if study.Settings[scriptKey] == "" {
+	if !isScript {
 		job.Arguments, job.Environment = command.Fill(arguments, study.Best.Config)
 		return job, nil
 	}

@@ -46,6 +46,7 @@ type Options struct {
 	DownloadTo string
 	// NoHistory keeps earlier studies from giving the starting point.
 	NoHistory bool
+	SkipCheck bool
 
 	// Starting is called before the target is opened, and Began once the study is known.
 	Starting func(target string)
@@ -127,6 +128,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Budget:       options.Budget,
 		StartTimeout: options.StartTimeout,
 		Soak:         options.Soak,
+		SkipCheck:    options.SkipCheck,
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
 		Yield:        options.Yield,

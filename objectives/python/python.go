@@ -102,7 +102,7 @@ func (o *Objective) Signature() Signature { return o.launcher.signature }
 func (o *Objective) Versions() map[string]string { return o.client.Versions() }
 
 // Abilities implements probe.Diagnosable.
-func (*Objective) Abilities() probe.Abilities { return probe.Abilities{Profile: true} }
+func (*Objective) Abilities() probe.Abilities { return probe.Abilities{Profile: true, Compare: true} }
 
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {

@@ -100,7 +100,9 @@ func (s *Script) Found() Found { return s.launcher.found }
 func (s *Script) Versions() map[string]string { return s.client.Versions() }
 
 // Abilities implements probe.Diagnosable.
-func (*Script) Abilities() probe.Abilities { return probe.Abilities{Profile: true, Cached: true} }
+func (*Script) Abilities() probe.Abilities {
+	return probe.Abilities{Profile: true, Cached: true, Compare: true}
+}
 
 // Run implements probe.Objective. If the script ends before the probe does, it is
 // started again. If it is too short even then, the probe has what it delivered.

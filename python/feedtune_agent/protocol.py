@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Union
 
-VERSION = 1
+VERSION = 2
 
 Config = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -40,6 +40,7 @@ class Run(Reading):
     audit: bool
     cached: bool
     profile: str
+    keep_snapshot: bool
 
 
 class Survey(Reading):
@@ -51,6 +52,12 @@ class Survey(Reading):
     indices: bool
     resume_after: int
     keep: int
+
+
+class Compare(Reading):
+    op: Literal["compare"]
+    own: Config
+    seconds: float
 
 
 class Hold(TypedDict):
@@ -66,7 +73,7 @@ class Exit(TypedDict):
     op: Literal["exit"]
 
 
-Command = Union[Load, Run, Survey, Hold, Stop, Exit]
+Command = Union[Load, Run, Survey, Compare, Hold, Stop, Exit]
 
 
 class Signature(TypedDict):
@@ -153,6 +160,15 @@ class Surveyed(TypedDict):
     event: Literal["surveyed"]
 
 
+class Compared(TypedDict):
+    event: Literal["compared"]
+    samples: int
+    faults: list[str]
+    stream: bool
+    persistent: bool
+    unchecked: str
+
+
 class Failed(TypedDict):
     event: Literal["failed"]
     message: str
@@ -160,7 +176,7 @@ class Failed(TypedDict):
     remedy: str
 
 
-Event = Union[Ready, Built, Payload, Batches, Paused, Held, Stopped, Surveyed, Failed]
+Event = Union[Ready, Built, Payload, Batches, Paused, Held, Stopped, Surveyed, Compared, Failed]
 
 
 class TuneHook(TypedDict):

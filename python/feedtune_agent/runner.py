@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
+import time
 from typing import Any, Callable
 
 from . import errors, loaders, protocol
 from .channel import Channel
 from .measure.survey import LoaderSurvey
-from .protocol import Held, Hold, Ready, Run, Stop, Stopped, Survey, Surveyed
+from .protocol import Compare, Compared, Held, Hold, Ready, Run, Stop, Stopped, Survey, Surveyed
 from .trial import Trial
 
 
@@ -64,14 +65,20 @@ class Runner:
         )
 
     def await_trial(self, build: Callable[[Run | Survey], Any]) -> Run | None:
-        """Serves surveys until a trial is asked for. It returns None when the agent is to exit."""
+        """Serves other commands until a trial is asked for. It returns None if it is to exit."""
         while True:
             command = self.channel.receive()
             if command["op"] == "run":
                 return command
-            if command["op"] != "survey":
+            if command["op"] == "survey":
+                self._survey(command, build)
+            elif command["op"] == "compare":
+                self.channel.send(self.compare(command, time.monotonic() + command["seconds"]))
+            else:
                 return None
-            self._survey(command, build)
+
+    def compare(self, command: Compare, deadline: float) -> Compared:
+        raise NotImplementedError
 
     def _survey(self, command: Survey, build: Callable[[Survey], Any]) -> None:
         self.surveying = True

@@ -29,7 +29,8 @@ func Study(study *tuner.Study) string {
 	if hasWarning(study, tuner.BaselineFailed) {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + Verdict(study) + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) + warningLines(study.Warnings)
+	verdict := strings.TrimSpace(Verdict(study) + "\n" + SameTraining(study))
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) + warningLines(study.Warnings)
 }
 
 // Probe returns the table of one configuration, and its warnings.
@@ -114,6 +115,10 @@ func Verdict(study *tuner.Study) string {
 		return "Your present settings fail. These run, and keep the limits."
 	case hasWarning(study, tuner.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
 		return "Several workers would repeat each other's samples, so this is only the best with one. Mend that and tune again."
+	case study.Trials[0].Wrong != "" && study.Trials[0].Wrong != tuner.TooFewShards:
+		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Mend that and tune again."
+	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t tuner.Trial) bool { return t.Wrong != "" && t.Rate > tuner.LikelyGain*study.Best.High }):
+		return "Keep your present settings: faster ones would change the training, as the warning explains."
 	case keepsBaseline && study.Finished:
 		return "No gain found: keep your present settings."
 	case keepsBaseline || study.Baseline == nil:

@@ -28,6 +28,11 @@ func (l hostObjective) Abilities() probe.Abilities {
 	return probe.Abilities{}
 }
 
+func (l hostObjective) Compare(ctx context.Context, request probe.Request, plan probe.Plan) (probe.Comparison, error) {
+	m, err := probe.Compare(ctx, l.Objective, request, plan)
+	return *m.Comparison, err
+}
+
 func (l hostObjective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	if err := host.Evict(l.cold...); err != nil {
 		return err

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import os
 import sys
+import time
 from typing import Any, cast
 
 from .. import errors, instruments, loaders
 from ..channel import Channel
 from ..errors import UsageError
 from ..measure import payload
-from ..protocol import Exit, Load, Run, Stop, Survey
+from ..protocol import Compare, Compared, Config, Exit, Load, Run, Stop, Survey
 from ..runner import Runner
+from ..sameness.check import SamenessCheck
 from ..trial import Trial
 from . import importing
 from .waking import Waker, Woken
@@ -26,6 +29,7 @@ class FactoryRunner(Runner):
         self.sharding = instruments.install(scratch, with_temporary_files=True)
         self.waker = Waker(self.stop_signal.is_set)
         self.stop_signal.on_stop = self.waker.wake
+        self.sameness: SamenessCheck | None = None
         channel.on_orphaned = self._leave
 
     def _leave(self) -> None:
@@ -51,6 +55,24 @@ class FactoryRunner(Runner):
         _require_iterable(loader)
         return loader
 
+    def _keep_snapshot(self, command: Run | Compare) -> SamenessCheck:
+        """It calls the factory first, so that whatever that caches is in the snapshot."""
+        if self.sameness is None:
+            place = {n: v for n, v in self.place.items() if n in self.signature["parameters"]}
+
+            def build(arguments: Config) -> Any:
+                return self.factory(**{**place, **arguments})
+
+            with contextlib.suppress(Exception):  # the trial reports it
+                build(command["arguments"])
+            self.sameness = SamenessCheck(build, iter)
+        return self.sameness
+
+    def compare(self, command: Compare, deadline: float) -> Compared:
+        began = time.monotonic()
+        sameness = self._keep_snapshot(command)
+        return sameness.run(command, deadline + time.monotonic() - began)
+
     def _run(self, command: Run) -> None:
         step = getattr(self.factory, "feedtune_step", None)
         if step is not None:
@@ -58,6 +80,8 @@ class FactoryRunner(Runner):
         doing = "the factory"
         try:
             payload.release_gpu_cache()
+            if command["keep_snapshot"]:
+                self._keep_snapshot(command)
             build = functools.partial(self._build, command)
             trial = Trial(self.channel, command, build, iter, self.sharding, step is not None)
             doing = "the loader"

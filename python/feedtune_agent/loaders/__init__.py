@@ -45,8 +45,8 @@ def versions() -> dict[str, str]:
 def reseed(seed: int) -> None:
     """Seeds the global generators, from which most loaders shuffle."""
     random.seed(seed)
-    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
     if numpy is not None:
-        numpy.seed(seed % 2**32)
+        numpy.random.seed(seed % 2**32)
     if torch is not None:
         torch.default_generator.manual_seed(seed)

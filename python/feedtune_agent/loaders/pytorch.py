@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import itertools
 import sys
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable
 
 from ..errors import UsageError
 from ..patching import after_import, wrap
 from ..protocol import Config
-from .data import shards_of
+from .data import length_of, shards_of
 from .iterable import Adapter, Around
+from .torch_epochs import with_indices
 
 CANNOT_RESIZE = UsageError(
     "the loader's batches are not made by a sampler that follows its batch_size",
@@ -101,6 +102,21 @@ class TorchAdapter(Adapter):
 
     def indices(self, loader: Any) -> Iterable[Any] | None:
         return None if self.is_stream(loader) else loader.batch_sampler
+
+    def index_batches(self, loader: Any) -> Iterable[Any]:
+        return itertools.islice(loader._index_sampler, length_of(loader))
+
+    def split_indices(self, loader: Any, batch: Any, most: int) -> list[Any]:
+        if loader.batch_sampler is None:
+            return [batch]
+        indices = list(batch)
+        return [indices[start : start + most] for start in range(0, len(indices), most)]
+
+    def fetching(self, loader: Any, workers: int, batches: Callable[[], Iterator[Any]]) -> Any:
+        config = {"workers": workers, "persistent_workers": False, "pin_memory": False}
+        twin = with_indices(self.configured(loader, config), batches)
+        vars(twin)["in_order"] = True
+        return twin
 
     def ends_at_length(self, loader: Any) -> bool:
         beyond = itertools.islice(loader._index_sampler, len(loader), None)

@@ -1,11 +1,13 @@
-"""`feedtune run`: changes the tuned loader as it is built, and nothing in the training loop."""
+"""`feedtune run`: changes the tuned loader, and has the job train as it would have."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import sys
+import weakref
 from typing import Any, Callable
 
 from .. import loaders
@@ -13,6 +15,7 @@ from ..errors import UsageError
 from ..loaders.data import identity_of
 from ..protocol import Config, Found, RunHook
 from .registry import LoaderRegistry, LoaderSite
+from .watching import WatchedEpoch, WatchedLoader, keeps_workers
 
 
 class Applier:
@@ -20,6 +23,9 @@ class Applier:
         self.found, self.config = found, config
         self.registry = LoaderRegistry()
         self.site: LoaderSite | None = None
+        self.own: Config = {}
+        self.watched: weakref.WeakKeyDictionary[Any, WatchedLoader] = weakref.WeakKeyDictionary()
+        self.say_once = functools.cache(say)
         self.pid = os.getpid()
 
     def built(self, construct: Callable[..., None], loader: Any, *args: Any, **kwargs: Any) -> None:
@@ -28,7 +34,7 @@ class Applier:
         if site.key != self.found["key"]:
             return
         if self.site is None:
-            self.site = site
+            self.site, self.own = site, loaders.adapter_for(loader).knobs(loader)
             say(f"applying the settings to {site}")
             self._warn_of_changes(loader)
         self._change(loader)
@@ -36,7 +42,19 @@ class Applier:
     def iterated(self, iterate: Callable[[Any], Any], loader: Any) -> Any:
         if self.site is not None and self.registry.succeeds(loader, self.site):
             self._change(loader)
-        return iterate(loader)
+        if self.site is None or loader not in self.site.loaders:
+            return iterate(loader)
+        has_workers = loader.num_workers > 0
+        own = self.own["workers"] > 0, keeps_workers(self.own)
+        if (has_workers, has_workers and loader.persistent_workers) == own:
+            return iterate(loader)  # it draws as before, and hides nothing more
+        if loader not in self.watched:
+            self.watched[loader] = WatchedLoader(self.own, iterate, self.say_once, self._give_up)
+        return WatchedEpoch(self.watched[loader], loader)
+
+    def _give_up(self, loader: Any) -> None:
+        self.config = {**self.config, "workers": self.own["workers"], "persistent_workers": False}
+        self._change(loader)
 
     def _change(self, loader: Any) -> None:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,12 +22,15 @@ from ..loaders.data import identity_of, length_of
 from ..measure.sharding import ShardingWatch
 from ..patching import after_import, wrap
 from ..protocol import Config, Found, TuneHook
+from ..sameness.check import SamenessCheck
 from .registry import LoaderRegistry, LoaderSite
 from .runner import ScriptRunner
 
 # The loader of the latest batch gets a credit at each optimizer step. Validation earns none.
 CREDITS_NEEDED = 3
 HOPELESS_STEPS = 30
+# Until the training loader is known, each loader that is read may be it.
+MOST_SNAPSHOTS = 4
 OTHER_WAYS = "Tune a factory instead, or give the command placeholders such as {workers}."
 
 
@@ -44,7 +48,10 @@ class Observer:
         self.steps = 0
         self.step_times: list[float] = []
         self.training: LoaderSite | None = None
+        self.snapshots: dict[LoaderSite, SamenessCheck] = {}
         self.runner: ScriptRunner | None = None
+        self.loop_thread = threading.main_thread().ident
+        self.fetching = False
 
     def built(self, construct: Callable[..., None], loader: Any, *args: Any, **kwargs: Any) -> None:
         construct(loader, *args, **kwargs)
@@ -66,10 +73,28 @@ class Observer:
         if site is None or get_worker_info() is not None:
             return iterate(loader)
         self.uses(site)
+        if self.runner is None:
+            self._keep_snapshot(site, loader, iterate)
+        elif site is self.training:
+            self.runner.epoch_edge(loader, is_start=True)
         return EpochIterator(self, site, loader, iterate)
+
+    def _keep_snapshot(self, site: LoaderSite, loader: Any, iterate: Callable[[Any], Any]) -> None:
+        def build(config: Config) -> Any:
+            return loaders.adapter_for(loader).configured(loader, config)
+
+        if site not in self.snapshots and self.training in (None, site):
+            if len(self.snapshots) == MOST_SNAPSHOTS:  # the oldest has had its chance
+                self.snapshots.pop(next(iter(self.snapshots))).close()
+            self.snapshots[site] = SamenessCheck(build, iterate)
 
     def uses(self, site: LoaderSite) -> None:
         if site is not self.training and self.appearances[site] < CREDITS_NEEDED:
+            self._interrupted()
+
+    def _interrupted(self) -> None:
+        """What another thread or the dataset does keeps no loop from training."""
+        if threading.get_ident() == self.loop_thread and not self.fetching:
             self.pause()
 
     def pause(self) -> None:
@@ -77,10 +102,11 @@ class Observer:
             self.runner.pause()
 
     def saving(self, save: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self.pause()
+        self._interrupted()
         return save(*args, **kwargs)
 
     def stepped(self, *_: Any) -> None:
+        self.loop_thread = threading.get_ident()
         if self.runner is not None:
             self.runner.stepped()
         if self.training is not None:
@@ -115,7 +141,10 @@ class Observer:
             ranks = torch.distributed.get_world_size() if _is_distributed() else 1
             if ranks > int(os.environ.get("LOCAL_WORLD_SIZE", ranks)):
                 channel.send(failure("it runs on several nodes", "Tune on one."))
-            self.runner = ScriptRunner(channel, iterate, self.sharding)
+            sameness = self.snapshots.pop(self.training, None) if self.training else None
+            while self.snapshots:
+                self.snapshots.popitem()[1].close()
+            self.runner = ScriptRunner(channel, iterate, self.sharding, sameness)
             self.runner.announce(self._describe(loader, ranks), ranks)
         return self.runner
 
@@ -175,7 +204,11 @@ class EpochIterator:
             self._inner = None  # its own workers would take cores
             self._adapter.stop_workers(self._loader)
             runner = observer.runner_for(self._loader, self._iterate)
-            batch = runner.fetch(self._loader, ends_with_data=self._length is None)
+            observer.fetching = True
+            try:
+                batch = runner.fetch(self._loader, ends_with_data=self._length is None)
+            finally:
+                observer.fetching = False
         self._delivered += 1
         return batch
 
@@ -183,6 +216,8 @@ class EpochIterator:
         self._observer.pause()
         if self._site.ends_at_length is None:  # asking takes a pass over the sampler
             self._site.ends_at_length = self._adapter.ends_at_length(self._loader)
+        if self._site.ends_at_length and self._observer.runner is not None:
+            self._observer.runner.epoch_edge(self._loader, is_start=False)
         return self._site.ends_at_length
 
 

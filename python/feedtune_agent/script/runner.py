@@ -14,19 +14,30 @@ from ..channel import Channel
 from ..loaders.pytorch import CANNOT_RESIZE
 from ..measure import payload
 from ..measure.sharding import ShardingWatch
-from ..protocol import Paused, Run, Survey
+from ..protocol import Compare, Compared, Paused, Run, Survey
 from ..runner import Runner
+from ..sameness.check import SamenessCheck, unchecked
+from ..sameness.loop_changes import LoopChanges
+from ..sameness.reading import Reader
 from ..trial import Trial
 from .device import DeviceFence
 
 
 class ScriptRunner(Runner):
     def __init__(
-        self, channel: Channel, iterate: Callable[[Any], Iterator[Any]], sharding: ShardingWatch
+        self,
+        channel: Channel,
+        iterate: Callable[[Any], Iterator[Any]],
+        sharding: ShardingWatch,
+        sameness: SamenessCheck | None,
     ) -> None:
         super().__init__(channel)
         self.iterate, self.sharding = iterate, sharding
         self.trial: Trial | None = None
+        self.sameness, self.loop_changes = sameness, LoopChanges()
+        # The script's own loader, while feedtune's commands are served, and what it last asked.
+        self.loader: Any = None
+        self.comparing: Compare | None = None
         self.pid = os.getpid()
         self.device = DeviceFence()
         channel.on_tick = self._tick
@@ -57,7 +68,9 @@ class ScriptRunner(Runner):
         def build(command: Run | Survey) -> Any:
             return adapter.configured(loader, command["arguments"])
 
+        self.loader = loader
         command = self.await_trial(build)
+        self.loader = None  # the script's next loader takes over only once this one is gone
         assert command is not None  # a script is killed, so that it saves nothing
         self.device.drain()
         if command["batch_size"] is not None:
@@ -72,6 +85,27 @@ class ScriptRunner(Runner):
         if self.trial.first_samples == own_size and command["batch_size"] not in (None, own_size):
             raise CANNOT_RESIZE
         return batch
+
+    def compare(self, command: Compare, deadline: float) -> Compared:
+        if self.sameness is None:
+            return unchecked("the script read too many other loaders before this one")
+        self.comparing = command
+        if loaders.adapter_for(self.loader).is_stream(self.loader) is False:
+            reader = Reader(self.loader, self.iterate, command)
+            if self.loop_changes.is_started():
+                self.loop_changes.within_epoch(reader)
+            else:
+                self.loop_changes.start(reader, deadline - 0.7 * command["seconds"])
+        result = self.sameness.run(command, deadline)
+        result["faults"] += sorted(self.loop_changes.faults)
+        return result
+
+    def epoch_edge(self, loader: Any, is_start: bool) -> None:
+        """The clock stands still here, so the dataset can be looked at for free."""
+        if self.comparing is not None:
+            self.pause()
+            look = self.loop_changes.new_epoch if is_start else self.loop_changes.within_epoch
+            look(Reader(loader, self.iterate, self.comparing))
 
     def _fail(self, error: Exception) -> NoReturn:
         """Raises nothing into the script, whose `finally` blocks would save a checkpoint."""

@@ -16,6 +16,7 @@ type feasibility struct {
 	// unstartable holds the points whose workers could not start.
 	unstartable []point
 	mostWorkers float64
+	excludes    func(probe.Config) bool
 }
 
 // A region is the guesses at what lies around one bad trial.
@@ -60,12 +61,12 @@ func (g *Grid) levels(p point) []float64 {
 
 func newFeasibility(problem Problem, history History) *feasibility {
 	g, trials := problem.Grid, history.Trials
-	f := &feasibility{grid: g, usageModels: newUsageModels(g, trials, problem.MostShare), mostWorkers: history.MostWorkers}
+	f := &feasibility{grid: g, usageModels: newUsageModels(g, trials, problem.MostShare), mostWorkers: history.MostWorkers, excludes: history.Excludes}
 	bad := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return !t.RuledOut })
 	done := map[string]bool{}
 	for _, trial := range bad {
 		switch kind := trial.Trouble; {
-		case trial.TooManyWorkers:
+		case trial.Explained:
 		case kind == probe.WorkerStart:
 			f.unstartable = append(f.unstartable, g.locate(trial.Config))
 		case !done[kind]:
@@ -161,6 +162,9 @@ func (f *feasibility) suspectValues(p point, safe, unsafe []point) (boundaries [
 // chance returns how likely a probe of p is to be wasted.
 func (f *feasibility) chance(p point) float64 {
 	if f.grid.number(p, probe.RoleParallelism, 0) > f.mostWorkers || slices.ContainsFunc(f.unstartable, func(q point) bool { return f.startsAlike(p, q) }) {
+		return 1
+	}
+	if f.excludes != nil && f.excludes(f.grid.config(p)) {
 		return 1
 	}
 	chance := 0.0

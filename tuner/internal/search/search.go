@@ -46,8 +46,8 @@ type Trial struct {
 	Trouble   string
 	Error     *probe.Failure
 	OverLimit []string
-	// TooManyWorkers says that History.MostWorkers accounts for the trouble.
-	TooManyWorkers bool
+	// Explained says that the History's MostWorkers or Excludes accounts for the trouble.
+	Explained bool
 }
 
 // A History is all that a Sampler learns from.
@@ -55,6 +55,8 @@ type History struct {
 	Trials []Trial
 	// MostWorkers is how many workers the data has work for.
 	MostWorkers float64
+	// Excludes, if set, knows further configurations that cannot be the answer.
+	Excludes func(probe.Config) bool
 }
 
 // A Sampler is one way to search.

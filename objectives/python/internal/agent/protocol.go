@@ -10,7 +10,7 @@ import (
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
-const version = 1
+const version = 2
 
 // A Command is a line for an agent. Its op is added as it is written.
 type Command interface{ op() string }
@@ -45,6 +45,8 @@ type run struct {
 	Cached   bool `json:"cached"`
 	// Profile is the folder for the samples of the stacks, or "".
 	Profile string `json:"profile"`
+	// KeepSnapshot has a factory's agent keep a copy of its process for compare, as a script's always does.
+	KeepSnapshot bool `json:"keep_snapshot"`
 }
 
 // survey has each rank read its loader, write what came into Folder, and answer with surveyed.
@@ -62,6 +64,13 @@ type survey struct {
 	Keep int `json:"keep"`
 }
 
+// compare checks the settings of its reading against Own within Seconds, and is answered with a probe.Comparison.
+type compare struct {
+	reading
+	Own     probe.Config `json:"own"`
+	Seconds float64      `json:"seconds"`
+}
+
 // hold keeps the loop from taking batches, and is answered with held.
 type hold struct{}
 
@@ -73,12 +82,13 @@ type Stop struct {
 // Exit ends a factory's agent.
 type Exit struct{}
 
-func (Load) op() string   { return "load" }
-func (run) op() string    { return "run" }
-func (survey) op() string { return "survey" }
-func (hold) op() string   { return "hold" }
-func (Stop) op() string   { return "stop" }
-func (Exit) op() string   { return "exit" }
+func (Load) op() string    { return "load" }
+func (run) op() string     { return "run" }
+func (survey) op() string  { return "survey" }
+func (compare) op() string { return "compare" }
+func (hold) op() string    { return "hold" }
+func (Stop) op() string    { return "stop" }
+func (Exit) op() string    { return "exit" }
 
 // encode returns a message as JSON, with its kind under a further key.
 func encode(message any, key, kind string) ([]byte, error) {
@@ -151,7 +161,7 @@ type failed struct {
 
 var events = map[string]func() any{
 	"ready": newOf[Ready], "built": newOf[built], "payload": newOf[payload], "batches": newOf[batches], "paused": newOf[paused],
-	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "failed": newOf[failed],
+	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "compared": newOf[probe.Comparison], "failed": newOf[failed],
 }
 
 func newOf[T any]() any { return new(T) }

@@ -25,7 +25,7 @@ func TestEveryMessageHasTheFieldsOfItsExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	messages := map[string]any{}
-	for _, command := range []Command{&Load{}, &run{}, &survey{}, &hold{}, &Stop{}, &Exit{}} {
+	for _, command := range []Command{&Load{}, &run{}, &survey{}, &compare{}, &hold{}, &Stop{}, &Exit{}} {
 		messages["op "+command.op()] = command
 	}
 	for _, hook := range []Hook{&TuneHook{}, &RunHook{}} {

@@ -1,0 +1,65 @@
+"""Answers feedtune's question whether a candidate's workers deliver what the user's settings do."""
+
+from __future__ import annotations
+
+import functools
+import time
+from typing import Any, Callable
+
+from .. import loaders
+from ..protocol import Compare, Compared, Config
+from . import indexed, streams
+from .forks import OUT_OF_TIME, Inconclusive, Snapshot
+from .reading import Iterate, Reader
+
+# The rounds end this share of the time early, so that their results still arrive.
+MARGIN = 0.05
+
+
+class SamenessCheck:
+    """Create it before the dataset is read in this process."""
+
+    def __init__(self, build: Callable[[Config], Any], iterate: Iterate) -> None:
+        self._snapshot = Snapshot(functools.partial(_experiment, build, iterate))
+
+    def run(self, command: Compare, deadline: float) -> Compared:
+        try:
+            result: Compared = self._snapshot.run(command, deadline)
+        except Inconclusive as reason:
+            return unchecked(str(reason))
+        return result
+
+    def close(self) -> None:
+        self._snapshot.close()
+
+
+def unchecked(reason: str) -> Compared:
+    return Compared(
+        event="compared", samples=0, faults=[], stream=False, persistent=False, unchecked=reason
+    )
+
+
+def _experiment(
+    build: Callable[[Config], Any], iterate: Iterate, command: Compare, deadline: float
+) -> Compared:
+    deadline -= MARGIN * (deadline - time.monotonic())
+    loaders.reseed(command["seed"])
+    loader = build(command["arguments"])
+    adapter = loaders.adapter_for(loader)
+    facts = adapter.describe(loader)
+    result = unchecked("")
+    result["stream"] = adapter.is_stream(loader) is not False
+    result["persistent"] = not facts["restarts_workers"]
+    faults: set[str] = set()
+    workers = command["workers"] or 0
+    try:
+        if result["stream"]:
+            faults, result["samples"] = streams.compare(build, iterate, command, deadline)
+        elif workers > 1:  # the comparison with several covers one and none
+            reader = Reader(loader, iterate, command)
+            faults, result["samples"] = indexed.compare(reader, workers, command["seed"], deadline)
+            result["unchecked"] = "" if result["samples"] else OUT_OF_TIME
+        result["faults"] = sorted(faults)
+    except Inconclusive as reason:
+        result["unchecked"] = str(reason)
+    return result
