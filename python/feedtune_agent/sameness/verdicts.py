@@ -1,4 +1,4 @@
-"""Names the faults that readings of the same samples show. tuner/sameness.go explains each."""
+"""Names the faults that readings of the same samples show. tuner/faults.go explains each."""
 
 from __future__ import annotations
 

@@ -1,0 +1,43 @@
+package session
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+func TestWhichAnswersAScriptsJobGets(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	passed, unchecked := &tuner.SameTraining{Checked: true}, &tuner.SameTraining{Reason: "it was slow"}
+	for name, c := range map[string]struct {
+		workers   int
+		ratio     float64
+		confirmed bool
+		same      *tuner.SameTraining
+		applied   bool
+		says      string
+	}{
+		"a confirmed gain":          {8, 2, true, passed, true, ""},
+		"one that was not checked":  {8, 2, true, unchecked, true, "feedtune check"},
+		"a likely gain":             {8, 1.3, false, passed, false, "no gain was confirmed"},
+		"as fast and smaller":       {2, 1, false, passed, true, ""},
+		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
+		"smaller and slower":        {2, 0.7, false, passed, false, "not both as fast and smaller"},
+		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
+		"from an earlier release":   {8, 1.3, false, nil, true, "tune again, or run `feedtune check`"},
+	} {
+		study := &tuner.Study{
+			Definition: tuner.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, scriptKey: "{}"}},
+			Best:       &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
+			Gain: &tuner.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
+		}
+		job, err := JobOf(study, []string{"python"}, host.Info{})
+		notes := strings.Join(job.Notes, "\n")
+		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) || c.says == "" && len(job.Notes) > 1 {
+			t.Errorf("%s: applied %v, error %v, notes %s", name, job.Environment != nil, err, notes)
+		}
+	}
+}
