@@ -12,7 +12,11 @@ fi
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 status=0
-go_test() { go test -count=1 -timeout 60m -v "$@" >>"$log" 2>&1 || status=$?; }
+go_test() {
+  local output
+  output=$(go test -count=1 -timeout 60m -v "$@" 2>&1) || status=$?
+  printf '%s\n' "$output" >>"$log" # in one piece, since two of these may run at once
+}
 count() { grep -cE "^ *--- $1" "$log" || true; }
 stage() { echo "== $1 (at $SECONDS s)"; }
 
@@ -36,36 +40,45 @@ fi
 
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
-tags=()
-# Only these have files for macOS, or call on those that do without a large dependency.
+# These time real loaders, so they run one at a time and have the first claim on the cores.
+timing=(./objectives/python ./cmd/feedtune)
+concurrent=(./stream ./probe)
+flags=()
+# The macOS build leaves out the packages whose dependencies take minutes to compile.
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
 if [ "$tier" = --all ]; then
   install_ffcv_headers
-  tags=(-tags slow) for_macos=(./...)
+  flags=(-race -tags slow) for_macos=(./...)
 fi
 
-stage "golangci-lint, ruff, mypy, and a build for macOS"
-"$tools/venv/bin/mypy" --cache-dir "$tools/mypy" &
-mypy=$!
-"$tools/conda/bin/golangci-lint" run
-"$tools/venv/bin/ruff" check
-"$tools/venv/bin/ruff" format --check
-GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go build "${for_macos[@]}"
-wait "$mypy"
+lint() {
+  "$tools/conda/bin/golangci-lint" run &&
+    "$tools/venv/bin/ruff" check && "$tools/venv/bin/ruff" format --check &&
+    "$tools/venv/bin/mypy" --cache-dir "$tools/mypy" &&
+    GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go build "${for_macos[@]}"
+}
 
-# These time real loaders, and need the cores to themselves.
-timing='/(cmd/feedtune|objectives/python|stream)$'
-stage "tests that can run side by side"
-# shellcheck disable=SC2046
-go_test -race "${tags[@]}" $(go list ./... | grep -vE "$timing")
-with_turbojpeg go_test -tags turbojpeg -run JPEG ./stream
-stage "tests that time real loaders"
-# shellcheck disable=SC2046
-go_test -race -p 1 "${tags[@]}" $(go list ./... | grep -E "$timing")
+all_but_timing() {
+  renice -n 15 -p "$BASHPID" >/dev/null
+  lint || status=$?
+  # shellcheck disable=SC2046
+  go_test "${flags[@]}" $(go list ./... | grep -vxF "$(go list "${timing[@]}" "${concurrent[@]}")")
+  go_test -race "${flags[@]}" "${concurrent[@]}"
+  with_turbojpeg go_test -tags turbojpeg -run JPEG ./stream
+  stage "the linters and the other tests have ended"
+  return "$status"
+}
+
+stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
+all_but_timing &
+beside=$!
+[ "$tier" != --all ] || wait "$beside" || status=$? # the slow tests measure the use of the cores too
+for package in "${timing[@]}"; do go_test "${flags[@]}" "$package"; done
+[ "$tier" = --all ] || wait "$beside" || status=$?
 
 if [ "$tier" = --all ]; then
   stage "thousands of replays, and the fuzz targets"
-  go_test "${tags[@]}" -run Honesty ./internal/task/bench # the race detector would slow them tenfold
+  go_test -tags slow -run Honesty ./internal/task/bench # the race detector would slow them tenfold
   while IFS=: read -r file target; do
     go_test -run '^$' -fuzz "^$target\$" -fuzztime 5s "./$(dirname "$file")"
   done < <(git grep -oE '^func Fuzz\w+' -- '*_test.go' | sed 's/func //')
