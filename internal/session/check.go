@@ -28,6 +28,7 @@ func Check(ctx context.Context, options Options, saveTo string) (check.Report, e
 		return check.Report{}, errors.New("name what to check: a factory, data, or -- and a training script")
 	}
 	options.Request.ForCheck = true
+	givenStartTimeout := options.StartTimeout // opening fills in the default
 	opened, request, err := options.openOne(ctx, "check")
 	if err != nil {
 		return check.Report{}, err
@@ -37,7 +38,8 @@ func Check(ctx context.Context, options Options, saveTo string) (check.Report, e
 		return check.Report{}, errors.New("a program with placeholders shows no samples; check a factory, data or a PyTorch script")
 	}
 	settings := check.Options{
-		Config: request.Config, Seed: request.Seed, Budget: cmp.Or(options.Budget, tuner.DefaultBudget), Patience: options.StartTimeout, Say: options.Request.Say,
+		Config: request.Config, Seed: request.Seed, Budget: cmp.Or(options.Budget, tuner.DefaultBudget), Say: options.Request.Say,
+		Patience: options.StartTimeout, IdleStart: givenStartTimeout,
 	}
 	if workers, has := settings.Config[probe.Workers].(int); has && workers < 2 && options.Request.Knobs[probe.Workers] == "" {
 		settings.Config[probe.Workers], settings.WorkersAssumed = 2, true

@@ -51,6 +51,8 @@ class Survey(Reading):
     indices: bool
     resume_after: int
     keep: int
+    rank_seeds: list[int] | None
+    no_workers: bool
 
 
 class Hold(TypedDict):

@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
@@ -56,7 +57,7 @@ func (p Pass) after(samples int) *Pass {
 }
 
 func (b Builtin) read(ctx context.Context, options stream.Options, order Order, mostBatches int) (Pass, stream.Position, error) {
-	notes := notes{Pass: Pass{Hashes: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, State: "loader", Complete: true}, kinds: map[Kind]int{}}
+	notes := notes{Pass: Pass{Hashes: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, IgnoresGlobalSeeds: true, State: "loader", Complete: true}, kinds: map[Kind]int{}}
 	var position stream.Position
 	began := time.Now()
 	for batch, err := range b.Dataset.Batches(ctx, options) {
@@ -70,7 +71,7 @@ func (b Builtin) read(ctx context.Context, options stream.Options, order Order, 
 			notes.add(sample, notes.Samples < order.Keep)
 		}
 		position, notes.Seconds = batch.Position(), time.Since(began).Seconds()
-		if notes.Seconds-notes.FirstBatchSeconds > order.Limit.Seconds() || notes.Samples >= mostSamples || notes.Batches == mostBatches {
+		if notes.Seconds-notes.FirstBatchSeconds > order.Limit.Seconds() || notes.Samples >= cmp.Or(order.MostSamples, mostSamples) || notes.Batches == mostBatches {
 			notes.Complete = false
 			break
 		}

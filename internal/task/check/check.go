@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,11 @@ type Options struct {
 	Seed           uint64
 	// Budget is shared by the passes. Patience is what each may take on top, to start.
 	Budget, Patience time.Duration
-	Keep             int
+	// IdleStart is how long the user has allowed a loader to stand idle, if they have.
+	IdleStart time.Duration
+	// LeastStall is the idle time that is never taken for a hang. The default is probe.UsualStall.
+	LeastStall time.Duration
+	Keep       int
 	// WithOneRank, if set, returns the same loader outside its group of ranks.
 	WithOneRank func() (Subject, error)
 	Say         func(string)
@@ -82,6 +87,8 @@ type evidence struct {
 	whole []Pass
 	// epochs are two readings with one worker and different seeds, which share samples if any do.
 	epochs [2]Pass
+	// orderVaries says that some seed gave another order than the first epoch's, and openingRecurs that two began with the same samples.
+	orderVaries, openingRecurs bool
 	// identity is known to hold from one reading to the next if isStable.
 	identity identity
 	isStable bool
@@ -89,21 +96,23 @@ type evidence struct {
 
 // Run makes every check.
 func Run(ctx context.Context, subject Subject, options Options) (Report, error) {
-	r := &reader{ctx: ctx, subject: subject, options: options}
+	options.LeastStall = cmp.Or(options.LeastStall, probe.UsualStall)
+	r := &reader{ctx: ctx, subject: subject, options: options, began: time.Now()}
 	given := Order{Config: options.Config, Seed: options.Seed, Keep: options.Keep}
 	data := r.read(subject, "as configured", given)
 	if r.err != nil {
 		return Report{}, r.err
 	}
-	report := Report{Config: options.Config, Ranks: len(data), Complete: allComplete(data), Saved: data[0].Saved}
-	for _, pass := range data {
-		report.Samples += pass.Samples
-	}
+	report := Report{Config: options.Config, Ranks: len(data), Samples: samplesIn(data), Complete: allComplete(data), Saved: data[0].Saved}
 	if report.Samples == 0 {
 		return report, errors.New("the loader yielded nothing; check the path of its data, and that drop_last does not drop the only batch")
 	}
 	given.Keep = 0
 	e, resumed := r.gather(data, given), r.resume(data[0], given)
+	if r.err != nil {
+		return report, r.err
+	}
+	split := r.checkSplit(e, given)
 	if r.err != nil {
 		return report, r.err
 	}
@@ -121,36 +130,11 @@ func Run(ctx context.Context, subject Subject, options Options) (Report, error) 
 	add("omissions", e.checkOmissions())
 	add("idle_workers", checkWorkers(data, options.WorkersAssumed))
 	add("uneven_ranks", checkRanks(e.given))
+	add("rank_split", split)
 	add("shuffle", e.checkShuffle(withLabels))
 	add("seed", e.checkSeed())
 	add("resume", e.checkResume(resumed))
 	return report, nil
-}
-
-// A reader makes passes until one fails.
-type reader struct {
-	ctx     context.Context
-	subject Subject
-	options Options
-	err     error
-}
-
-func (r *reader) read(subject Subject, why string, order Order) (passes []Pass) {
-	if r.err != nil {
-		return nil
-	}
-	r.options.Say("Reading " + why)
-	order.Limit = r.options.Budget / mostPasses
-	patience := r.options.Patience + 3*order.Limit
-	ctx, cancel := context.WithTimeoutCause(r.ctx, patience, &probe.Failure{
-		Code: probe.Timeout, Message: fmt.Sprintf("the loader hung for %s", patience.Round(time.Second)),
-		Remedy: "Look for a deadlock. If it is only slow to start, raise --start-timeout.",
-	})
-	defer cancel()
-	if passes, r.err = subject.Read(ctx, order); r.err != nil {
-		r.err = fmt.Errorf("reading %s: %w", why, r.err)
-	}
-	return passes
 }
 
 func withWorkers(order Order, workers int) Order {
@@ -164,6 +148,9 @@ func withWorkers(order Order, workers int) Order {
 func (r *reader) gather(data []Pass, given Order) (e evidence) {
 	if e.given, given.Indices = data, data[0].HasIndices; given.Indices {
 		e.given = r.read(r.subject, "the sampler", given)
+		if r.ignoresIndices = r.holdsShares(data, e.given, given); r.ignoresIndices {
+			e.given, given.Indices = asStreams(data), false
+		}
 	}
 	e.again, e.alone = r.read(r.subject, "again with the same seed", given), e.given
 	alone := withWorkers(given, 1)
@@ -173,16 +160,14 @@ func (r *reader) gather(data []Pass, given Order) (e evidence) {
 	reseeded := alone
 	reseeded.Seed, reseeded.Epoch = given.Seed+1, 1
 	e.reseeded = r.read(r.subject, "with another seed", reseeded)
-	first, second := e.alone, e.reseeded
+	first, second, source := e.alone, e.reseeded, r.subject
 	if len(data) == 1 {
 		e.whole = e.alone
-	} else if r.options.WithOneRank != nil && r.err == nil {
-		var single Subject
-		single, r.err = r.options.WithOneRank()
+	} else if single := r.oneRank(); single != nil {
 		e.whole = r.read(single, "with one rank", alone)
 		// A rank gets other shards in each epoch, so its two readings may have nothing in common.
 		if !given.Indices {
-			first, second = e.whole, r.read(single, "with one rank and another seed", reseeded)
+			first, second, source = e.whole, r.read(single, "with one rank and another seed", reseeded), single
 		}
 	}
 	if r.err != nil {
@@ -194,6 +179,7 @@ func (r *reader) gather(data []Pass, given Order) (e evidence) {
 	} else if allComplete(e.alone) && allComplete(e.reseeded) {
 		e.identity, e.isStable = identityOf(e.alone, e.reseeded)
 	}
+	e.orderVaries, e.openingRecurs = r.trySeeds(e, source, reseeded)
 	return e
 }
 

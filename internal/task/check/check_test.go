@@ -41,6 +41,8 @@ func TestEachFlawFailsItsOwnCheckAndNoOther(t *testing.T) {
 		{"skips", 1, "resume", "repeats 0 and skips 10"},
 		{"indexed", 2, "", "all 50001 samples arrive"},
 		{"indexed_without_ranks", 2, "duplicates", "50001 of 100002"},
+		{"global_split", 2, "", "holds only if all ranks are seeded alike"},
+		{"bucketed", 1, "", "like samples are grouped into batches"},
 		{"endless", 1, "duplicates", "an epoch is longer than could be read"},
 	} {
 		options := Options{

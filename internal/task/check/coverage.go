@@ -12,7 +12,10 @@ func (e evidence) checkDuplicates() outcome {
 	if len(e.given[0].Hashes) == 0 {
 		return say(Unchecked, "the samples cannot be told apart")
 	}
-	padding := len(e.given) - 1 // samplers repeat a few to make the ranks even
+	padding, remedy := e.evening(), shareOut
+	if len(e.given) > 1 && repeatsIn(e.identity.of(e.given[0])) == 0 {
+		remedy += ". If the ranks shuffle before they take their shares, all must do so with the same seed"
+	}
 	if e.whole != nil && allComplete(e.whole) {
 		wanted := e.identity.of(e.whole...)
 		extra := len(got) - len(wanted)
@@ -23,7 +26,7 @@ func (e evidence) checkDuplicates() outcome {
 			extra -= e.whole[0].BatchSize
 		}
 		if extra > padding {
-			return say(Fault, "%d of %d samples are repeats that one worker on one rank does not deliver. %s", extra, len(got), shareOut)
+			return say(Fault, "%d of %d samples are repeats that one worker on one rank does not deliver. %s", extra, len(got), remedy)
 		}
 		if own := repeatsIn(wanted); own > 0 && e.isStable {
 			return say(Passed, "the workers and ranks add none. %d of %d samples look like another even with one worker", own, len(wanted))
@@ -37,9 +40,24 @@ func (e evidence) checkDuplicates() outcome {
 	case repeats <= padding:
 		return say(Passed, "none among the first %d samples, though random augmentation could hide some", len(got))
 	case repeats > padding+expected*len(got)/max(1, len(usual))+len(got)/100:
-		return say(Fault, "%d of %d samples are repeats, and with one worker %d of %d. %s", repeats, len(got), repeatsIn(usual), len(usual), shareOut)
+		return say(Fault, "%d of %d samples are repeats, and with one worker %d of %d. %s", repeats, len(got), repeatsIn(usual), len(usual), remedy)
 	}
 	return say(Unchecked, "%d of the first %d samples look like another, but some do with one worker too, and %s", repeats, len(got), needsEpoch)
+}
+
+// evening is how many samples may be repeated or left out to make the ranks even. A batch sampler does it by whole batches.
+func (e evidence) evening() int {
+	if first := e.given[0]; first.Groups {
+		return (len(e.given) - 1) * e.largestBatch()
+	}
+	return len(e.given) - 1
+}
+
+func (e evidence) largestBatch() (size int) {
+	for _, pass := range e.given {
+		size = max(size, pass.BatchSize, slices.Max(append([]int{0}, pass.Sizes...)))
+	}
+	return size
 }
 
 // beyond counts the samples that come more often than they are wanted, and more than once.
@@ -66,9 +84,9 @@ func (e evidence) checkOmissions() outcome {
 	} else if !first.HasIndices {
 		return say(Unchecked, "it takes a reading with one rank; start the script without its launcher, or check a factory with --ranks")
 	}
-	dropped := len(e.given) - 1
+	dropped := e.evening()
 	if first.DropsLast {
-		dropped = first.BatchSize * max(1, first.Workers) * len(e.given)
+		dropped = e.largestBatch() * max(1, first.Workers) * len(e.given)
 	}
 	switch unseen := first.DatasetLength - len(tally(got)); {
 	case missing > dropped:

@@ -25,10 +25,11 @@ const (
 )
 
 func checkFields(passes []Pass) ([]Field, outcome) {
-	byField, total := map[string][]Kind{}, 0
+	byField, total, buckets := map[string][]Kind{}, 0, map[string]bool{}
 	for _, pass := range passes {
 		total += pass.Samples
 		for _, kind := range pass.Kinds {
+			buckets[kind.Field+" "+kind.Shape] = buckets[kind.Field+" "+kind.Shape] || pass.Groups && fillsBatch(kind, pass.Sizes)
 			kinds := byField[kind.Field]
 			if i := slices.IndexFunc(kinds, func(k Kind) bool { return k.Type == kind.Type && k.Shape == kind.Shape }); i >= 0 {
 				kinds[i].Count += kind.Count
@@ -39,7 +40,7 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	}
 	fields, deviations := []Field{}, []string{}
 	for _, name := range slices.Sorted(maps.Keys(byField)) {
-		field, found := describeField(cmp.Or(name, "sample"), byField[name], total)
+		field, found := describeField(cmp.Or(name, "sample"), byField[name], total, func(shape string) bool { return buckets[name+" "+shape] })
 		fields, deviations = append(fields, field), append(deviations, found...)
 	}
 	switch {
@@ -51,7 +52,19 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	return fields, say(Passed, "none of %d samples deviates", total)
 }
 
-func describeField(name string, kinds []Kind, total int) (field Field, deviations []string) {
+// fillsBatch reports whether a kind first came as a whole batch, as the shape of a bucket does.
+func fillsBatch(kind Kind, sizes []int) bool {
+	start := 0
+	for _, size := range sizes {
+		if start >= kind.First {
+			return start == kind.First && kind.Count >= size
+		}
+		start += size
+	}
+	return false
+}
+
+func describeField(name string, kinds []Kind, total int, isBucket func(shape string) bool) (field Field, deviations []string) {
 	slices.SortStableFunc(kinds, func(a, b Kind) int { return b.Count - a.Count })
 	usual, missing := kinds[0], total
 	field = Field{Name: name, Type: usual.Type, Shape: usual.Shape}
@@ -62,7 +75,7 @@ func describeField(name string, kinds []Kind, total int) (field Field, deviation
 		missing -= kind.Count
 	}
 	for i, kind := range kinds {
-		isOdd := isRare(byType[kind.Type]) || len(kinds) <= mostShapes && isRare(total-usual.Count)
+		isOdd := isRare(byType[kind.Type]) || len(kinds) <= mostShapes && isRare(total-usual.Count) && !isBucket(kind.Shape)
 		if i > 0 && isOdd || strings.Contains(kind.Type, "NaN") {
 			deviations = append(deviations, fmt.Sprintf("%s is %s in %d of %d samples, first in sample %d",
 				name, strings.TrimSpace(kind.Type+" "+kind.Shape), kind.Count, total, kind.First))

@@ -60,7 +60,10 @@ func (e evidence) checkShuffle(withLabels Pass) outcome {
 	first := e.epochs[0]
 	a, b := e.identity.of(first), e.identity.of(e.epochs[1])
 	distance, among := spread(a, b)
-	isFixed := slices.Equal(a[:min(len(a), len(b))], b[:min(len(a), len(b))])
+	isFixed := !e.orderVaries
+	if among == 0 && e.openingRecurs && len(tally(a)) > leastCompared { // the two epochs began in different shards
+		distance, among = 1, len(tally(a))
+	}
 	read, sorted := sourceOrder(first)
 	if direct, count := spread(sorted, read); count > 0 && (among == 0 || isFixed || direct*among < distance*count) {
 		distance, among = direct, count
@@ -74,14 +77,32 @@ func (e evidence) checkShuffle(withLabels Pass) outcome {
 		remedy = fmt.Sprintf("A shuffle buffer of %d samples, an epoch, would be a full permutation, and one of %.0f half of one",
 			epoch, fairShuffle*randomSpread*float64(epoch)/bufferSpread+1)
 	}
-	if field, share := clumping(withLabels); share > 0 {
+	if first.HasIndices {
+		remedy = "Shuffle all the indices in each epoch, as shuffle=True does"
+	}
+	if first.Groups {
+		remedy = mixBatches
+	}
+	score := min(1, float64(distance)/(randomSpread*float64(max(1, among))))
+	field, share := clumping(withLabels)
+	if e.orderVaries && (share > 0 || among > 0 && score < fairShuffle) {
+		if verdict, isGrouped := e.checkGroups(withLabels, distance); isGrouped {
+			return verdict
+		}
+	}
+	if first.Groups && isFixed && sizesVary(withLabels) {
+		return say(Warning, "another seed and epoch give the same batches in the same order, which is right only for validation. %s", remedy)
+	}
+	if share > 0 {
 		return say(Fault, "%.0f%% of the samples have the same %s as the one before, so a batch holds few classes. %s", 100*share, field, remedy)
 	}
 	if among == 0 {
 		return say(Unchecked, "it takes %d samples that can be told apart, and that are numbered or come back with another seed", leastCompared+1)
 	}
-	score := min(1, float64(distance)/(randomSpread*float64(among)))
 	measured := fmt.Sprintf("neighbours end up %d places apart, %.0f%% as far as in a full permutation of %d samples", distance, 100*score, among)
+	if distance <= 1 && !isFixed {
+		measured = fmt.Sprintf("the seed changes only the order of whole shards or blocks: within them, neighbours stay neighbours among %d samples", among)
+	}
 	switch {
 	case isFixed && distance <= 1:
 		return say(Warning, "another seed and epoch give the same order, which is right only for validation. %s", remedy)

@@ -1,8 +1,10 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -10,6 +12,9 @@ import (
 
 	"github.com/feedtune/feedtune/probe"
 )
+
+// seedLimit keeps a seed within what every library takes.
+const seedLimit = 1 << 31
 
 // Python is a factory or a script as a Subject.
 type Python struct {
@@ -20,10 +25,20 @@ type Python struct {
 
 // Read implements Subject.
 func (p Python) Read(ctx context.Context, order Order) (passes []Pass, err error) {
+	var seeds []uint64
+	for _, seed := range order.RankSeeds {
+		seeds = append(seeds, seed%seedLimit)
+	}
 	folder, err := p.Surveyor.Survey(ctx, order.Config, map[string]any{
-		"seed": order.Seed % (1 << 31), "epoch": order.Epoch, "seconds": order.Limit.Seconds(), "most_samples": mostSamples,
-		"indices": order.Indices, "resume_after": order.ResumeAfter, "keep": order.Keep,
+		"seed": order.Seed % seedLimit, "epoch": order.Epoch, "seconds": order.Limit.Seconds(), "most_samples": cmp.Or(order.MostSamples, mostSamples),
+		"indices": order.Indices, "resume_after": order.ResumeAfter, "keep": order.Keep, "rank_seeds": seeds, "no_workers": order.NoWorkers,
+		"idle_ns": order.Idle, "locked_ns": order.Locked,
 	})
+	if failure, ok := errors.AsType[*probe.Failure](err); ok && failure.Code == probe.Timeout {
+		if hang := hangIn(folder, failure); hang != nil {
+			return nil, hang
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -47,4 +62,24 @@ func (p Python) Read(ctx context.Context, order Order) (passes []Pass, err error
 		passes = append(passes, pass)
 	}
 	return passes, err
+}
+
+// hangIn reads what the unfinished ranks had noted. It returns nil if one had no loader yet.
+func hangIn(folder string, failure *probe.Failure) (least *Hang) {
+	ranks, _ := os.ReadDir(folder) // there is none if Python did not start
+	for _, rank := range ranks {
+		dir, hang := filepath.Join(folder, rank.Name()), &Hang{Failure: failure}
+		if _, err := os.Stat(filepath.Join(dir, "pass.json")); err == nil {
+			continue
+		}
+		progress, _ := os.ReadFile(filepath.Join(dir, "progress")) // what is missing does not parse
+		start, _ := os.ReadFile(filepath.Join(dir, "start.json"))
+		if json.Unmarshal(progress, &hang.Samples) != nil || json.Unmarshal(start, hang) != nil {
+			return nil
+		}
+		if least == nil || hang.Samples < least.Samples {
+			least = hang
+		}
+	}
+	return least
 }

@@ -13,7 +13,7 @@ const mostSamples = 2_000_000
 
 // A Subject is a loader whose samples can be seen.
 type Subject interface {
-	// Read returns a Pass for each rank.
+	// Read returns a Pass for each rank. Its error is a *Hang if a loader was built and then hung.
 	Read(ctx context.Context, order Order) ([]Pass, error)
 }
 
@@ -24,6 +24,14 @@ type Order struct {
 	Epoch  int
 	// Limit ends a pass that has not ended, counted from its first batch.
 	Limit time.Duration
+	// MostSamples ends it too. The default is as many as fit in memory.
+	MostSamples int
+	// RankSeeds, if set, holds the seed of each rank's global generators. A seed that the loader is given stays Seed.
+	RankSeeds []uint64
+	// NoWorkers reads in the loop's own process, even if Config has no knob for that.
+	NoWorkers bool
+	// A loader that neither delivers nor works for Idle has hung, and after Locked if it waits for a lock.
+	Idle, Locked time.Duration
 	// Indices reads what the sampler picks, and loads nothing.
 	Indices bool
 	// ResumeAfter saves the state after that many batches, and has a new loader go on from it.
@@ -43,6 +51,10 @@ type Pass struct {
 	Batches           int     `json:"batches"`
 	FirstBatchSeconds float64 `json:"first_batch_seconds"`
 	Seconds           float64 `json:"seconds"`
+	// Sizes holds the number of samples in each batch.
+	Sizes []int `json:"sizes"`
+	// IgnoresGlobalSeeds says that the loader draws only from the seed that it is given.
+	IgnoresGlobalSeeds bool `json:"-"`
 	// ByWorker holds each worker's batches, up to the last that delivered any.
 	ByWorker []int `json:"by_worker"`
 	// SharedQueue says that the workers take their work from one queue, so that none can go without.
@@ -61,6 +73,8 @@ type Pass struct {
 	EpochBatches  int  `json:"epoch_batches"`
 	DatasetLength int  `json:"dataset_length"`
 	HasIndices    bool `json:"has_indices"`
+	// Groups says that a batch sampler of the user's own picks the samples of each batch.
+	Groups bool `json:"groups"`
 	// State is "loader" or "dataset": what has state_dict.
 	State string `json:"state"`
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pickle
@@ -16,6 +17,7 @@ from ..loaders.data import length_of
 from ..protocol import Survey
 from . import fields, samples
 from .counting import Counter
+from .progress import Progress
 
 Findings = dict[str, Any]
 
@@ -27,38 +29,64 @@ class LoaderSurvey:
 
     def run(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
+        with contextlib.closing(Progress(self.folder)) as self.progress:
+            found = self._survey()
+        with open(os.path.join(self.folder, "pass.json"), "w") as file:
+            json.dump(found, file)
+
+    def _survey(self) -> Findings:
         loader = self._fresh_loader()
-        adapter = loaders.adapter_for(loader)
-        about = self.facts = adapter.describe(loader)
+        adapter, about = loaders.adapter_for(loader), self.facts
+        batch_sampler = getattr(loader, "batch_sampler", None)
         found: Findings = {
-            "workers": about["effective"].get("workers", self.command["workers"]) or 0,
+            "workers": self.workers,
             "batch_size": Counter.of(self.command, about).expected or 0,
             "shards": about["shards"],
-            "drops_last": bool(getattr(loader, "drop_last", False)),
+            "drops_last": any(
+                getattr(part, "drop_last", False) for part in (loader, batch_sampler)
+            ),
             "epoch_batches": length_of(loader) or 0,
             "dataset_length": length_of(getattr(loader, "dataset", None)) or 0,
             "has_indices": adapter.indices(loader) is not None,
+            "groups": adapter.indices(loader) is not None and _groups(batch_sampler),
             "state": _state_holder(loader)[0],
         }
         with torch_workers.counting_batches() as by_worker:
             if self.command["indices"]:
-                found.update(self._read(adapter.indices(loader) or (), as_indices=True))
+                found.update(self._read_indices(adapter.indices(loader) or ()))
             elif self.command["resume_after"]:
                 found.update(self._resume(loader))
             else:
                 found.update(self._read(loader))
         found["by_worker"] = [by_worker[n] for n in range(max(by_worker, default=-1) + 1)]
-        with open(os.path.join(self.folder, "pass.json"), "w") as file:
-            json.dump(found, file)
+        return found
 
     def _fresh_loader(self) -> Any:
-        loaders.reseed(self.command["seed"])
+        command, seeds = self.command, self.command["rank_seeds"]
+        self.progress.building()
+        loaders.reseed(seeds[_rank()] if seeds else command["seed"])
         loader = self.build()
+        adapter = loaders.adapter_for(loader)
+        if command["no_workers"] and adapter.knobs(loader).get("workers"):
+            loader = adapter.configured(loader, {"workers": 0})
         for holder in ("sampler", "batch_sampler", "dataset"):
             set_epoch = getattr(getattr(loader, holder, None), "set_epoch", None)
-            if self.command["epoch"] and callable(set_epoch):
-                set_epoch(self.command["epoch"])
+            if callable(set_epoch):  # also for epoch 0: a script's copies share their sampler
+                set_epoch(command["epoch"])
+        self.facts = adapter.describe(loader)
+        self.workers = self.facts["effective"].get("workers", command["workers"]) or 0
+        self.progress.starting(
+            0 if command["indices"] else self.workers, self.facts["forks_workers"]
+        )
         return loader
+
+    def _read_indices(self, sampler: Iterable[Any]) -> Findings:
+        found = self._read(sampler, as_indices=True)
+        if self.command["epoch"] and found["complete"]:
+            # A sampler that counts its own epochs shows a new order only the second time.
+            later = self._read(sampler, as_indices=True)
+            return later if later["samples"] else found
+        return found
 
     def _read(
         self, batches: Iterable[Any], as_indices: bool = False, most_batches: int = 0
@@ -66,6 +94,7 @@ class LoaderSurvey:
         command = self.command
         counter = Counter.of(command, self.facts)
         hashes: dict[str, list[int]] = {}
+        sizes: list[int] = []
         kinds = fields.Kinds(self.folder, command["keep"])
         began, first, total, count, complete = time.monotonic(), 0.0, 0, 0, False
         for batch in batches:
@@ -78,6 +107,8 @@ class LoaderSurvey:
             if not as_indices:
                 kinds.add(columns, total, size)
             total += size
+            sizes.append(size)
+            self.progress.add(size)
             is_late = time.monotonic() - first > command["seconds"]
             if is_late or total >= command["most_samples"] or count == most_batches:
                 break
@@ -88,6 +119,7 @@ class LoaderSurvey:
             "kinds": kinds.summary(),
             "samples": total,
             "batches": count,
+            "sizes": sizes,
             "complete": complete,
             "first_batch_seconds": max(0, first - began),
             "seconds": time.monotonic() - began,
@@ -113,6 +145,11 @@ def _rank() -> int:
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return int(distributed.get_rank())
     return int(os.environ.get("RANK", "0"))
+
+
+def _groups(batch_sampler: Any) -> bool:
+    """Whether a sampler decides which samples share a batch, and does not just cut an order."""
+    return not type(batch_sampler).__module__.startswith(("torch.", "torchdata."))
 
 
 def _each(iterator: Iterator[Any]) -> Iterator[Any]:

@@ -34,6 +34,8 @@ class Stream(IterableDataset):
         flaw, worker = self.flaw, get_worker_info()
         shuffler = random.Random(os.urandom(8) if flaw == "unseeded" else self.seed)
         numbers = list(range(SIZE))
+        if flaw == "global_split":
+            random.shuffle(numbers)
         if flaw == "uneven" and self.world_size > 1:
             numbers = numbers[:200] if self.rank else numbers[200:]
         elif flaw != "ignores_rank":
@@ -67,9 +69,27 @@ class Endless(IterableDataset):
         return itertools.count()
 
 
+class ByLength:
+    """It counts its own epochs, so a new loader always begins alike."""
+
+    def __init__(self):
+        self.shuffler = random.Random(0)
+
+    def __iter__(self):
+        starts = self.shuffler.sample(range(0, SIZE, 8), SIZE // 8)
+        return (list(range(start, start + 8)) for start in starts)
+
+
+def with_lengths(rows):
+    return torch.stack(rows), torch.tensor([len(row) for row in rows])
+
+
 def make(flaw, num_workers=2, seed=0, rank=0, world_size=1):
     if flaw == "endless":
         return DataLoader(Endless(), 8, num_workers=num_workers)
+    if flaw == "bucketed":
+        rows = [torch.full((1 + number // 16,), number) for number in range(SIZE)]
+        return DataLoader(rows, batch_sampler=ByLength(), collate_fn=with_lengths)
     if flaw.startswith("indexed"):
         data = range(50_001)
         sampler = DistributedSampler(data, world_size, rank, seed=seed)
@@ -78,4 +98,6 @@ def make(flaw, num_workers=2, seed=0, rank=0, world_size=1):
         return DataLoader(data, 64, sampler=sampler, num_workers=num_workers)
     collate = list if flaw == "odd_shape" else None
     stream = Stream(flaw, seed, rank, world_size)
+    if flaw == "global_split":
+        return DataLoader(stream.order(), 8, shuffle=True)
     return StatefulDataLoader(stream, 8, num_workers=num_workers, collate_fn=collate)

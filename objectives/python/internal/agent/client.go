@@ -115,24 +115,31 @@ func (c *Client) reading(config probe.Config, seed uint64) reading {
 	}
 }
 
-// Survey has every rank read its loader. The settings are the fields of a survey, by their
-// names in JSON. It returns a folder that holds one for each rank, until the next call.
+// Survey has every rank read its loader. The settings are the fields of a survey and of its watch, by their
+// names in JSON. It returns a folder that holds one for each rank, until the next call, and does so after a failed reading too.
 func (c *Client) Survey(ctx context.Context, config probe.Config, settings map[string]any) (string, error) {
 	if err := c.Start(ctx); err != nil {
 		return "", probe.Redacted(err)
 	}
-	command := survey{reading: c.reading(config, 0)}
+	command, watch := survey{reading: c.reading(config, 0)}, surveyWatch{ranks: c.ranks.count()}
 	text, err := json.Marshal(settings)
 	if err == nil {
-		err = json.Unmarshal(text, &command)
+		err = errors.Join(json.Unmarshal(text, &command), json.Unmarshal(text, &watch))
 	}
 	command.Folder = filepath.Join(c.options.Scratch.Dir, "survey")
 	if err = errors.Join(err, os.RemoveAll(command.Folder)); err != nil {
 		return "", err
 	}
+	watch.folder = command.Folder
+	for _, process := range c.launcher.Processes() {
+		watch.pids = append(watch.pids, process.Pid())
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go watch.run(ctx, cancel)
 	c.ranks.Send(command)
 	if _, err := collect[surveyed](ctx, c.ranks); err != nil {
-		return "", probe.Redacted(cmp.Or(c.fail(err), errors.New("the job ended while its loader was read; use --verbose to see all that it printed")))
+		return command.Folder, probe.Redacted(cmp.Or(c.fail(err), errors.New("the job ended while its loader was read; use --verbose to see all that it printed")))
 	}
 	return command.Folder, nil
 }

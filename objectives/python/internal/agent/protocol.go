@@ -60,6 +60,10 @@ type survey struct {
 	ResumeAfter int  `json:"resume_after"`
 	// Keep is the number of samples to save as files.
 	Keep int `json:"keep"`
+	// RankSeeds, if set, holds the seed of each rank's global generators. A factory's `seed` stays Seed.
+	RankSeeds []uint64 `json:"rank_seeds"`
+	// NoWorkers takes the workers from a loader that has no knob for them.
+	NoWorkers bool `json:"no_workers"`
 }
 
 // hold keeps the loop from taking batches, and is answered with held.
