@@ -18,6 +18,7 @@ from ..protocol import Survey
 from . import fields, samples
 from .counting import Counter
 from .progress import Progress
+from .rewinding import rewound
 
 Findings = dict[str, Any]
 
@@ -51,7 +52,8 @@ class LoaderSurvey:
             "groups": adapter.indices(loader) is not None and _groups(batch_sampler),
             "state": _state_holder(loader)[0],
         }
-        with torch_workers.counting_batches() as by_worker:
+        own_sampler = batch_sampler if found["groups"] else None
+        with rewound(own_sampler), torch_workers.counting_batches() as by_worker:
             if self.command["indices"]:
                 found.update(self._read_indices(adapter.indices(loader) or ()))
             elif self.command["resume_after"]:
