@@ -23,10 +23,10 @@ type Hang struct {
 }
 
 // patience says how long a loader may neither deliver nor work. A wait for a lock gets the
-// least. Any other may be for a server or a timer, so it gets what is left of the budget.
+// least. Any other may be for a server or a timer, so it gets the budget but for a quarter, which is left to explain it.
 func (r *reader) patience() (idle, locked time.Duration) {
 	locked = max(r.options.LeastStall, r.options.Budget/4, 3*r.slowestStart)
-	return max(locked, 2*r.options.LeastStall, r.options.Budget-time.Since(r.began), r.options.IdleStart), locked
+	return max(locked, 2*r.options.LeastStall, r.options.Budget*3/4-time.Since(r.began), r.options.IdleStart), locked
 }
 
 // explain says where a loader hung, and reads it without workers to learn whether they are the cause.

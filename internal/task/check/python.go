@@ -74,7 +74,8 @@ func hangIn(folder string, failure *probe.Failure) (least *Hang) {
 		}
 		progress, _ := os.ReadFile(filepath.Join(dir, "progress")) // what is missing does not parse
 		start, _ := os.ReadFile(filepath.Join(dir, "start.json"))
-		if json.Unmarshal(progress, &hang.Samples) != nil || json.Unmarshal(start, hang) != nil {
+		isBuilt := json.Unmarshal(progress, &hang.Samples) == nil && json.Unmarshal(start, hang) == nil
+		if !isBuilt {
 			return nil
 		}
 		if least == nil || hang.Samples < least.Samples {
