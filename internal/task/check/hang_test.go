@@ -23,30 +23,28 @@ func openWatched(t *testing.T, target string) Subject {
 	return Python{factory}
 }
 
-func TestAHangEndsSoonAndNamesItsCause(t *testing.T) {
-	for trouble, wanted := range map[string][]string{
-		"lock":  {"before its first batch", "wait_for_lock", "the fork", "(here refresher)", `multiprocessing_context="spawn"`},
-		"stuck": {"after 8 samples", "in batches", "hangs without workers too"},
-	} {
-		t.Run(trouble, func(t *testing.T) {
-			t.Parallel()
-			subject, began := openWatched(t, "testdata/hanging.py:make"), time.Now()
-			_, err := Run(t.Context(), subject, Options{
-				Config: probe.Config{"trouble": trouble, probe.Workers: 1}, Budget: 2 * time.Second, Patience: time.Minute, LeastStall: 500 * time.Millisecond, Say: func(string) {},
-			})
-			if err == nil || time.Since(began) > 20*time.Second || strings.Contains(err.Error(), "spawn") != (trouble == "lock") {
-				t.Fatalf("after %s: %v", time.Since(began), err)
-			}
-			for _, text := range wanted {
-				if !strings.Contains(err.Error(), text) {
-					t.Errorf("%q is missing from: %v", text, err)
-				}
-			}
-		})
+func expectHang(t *testing.T, trouble string, wanted ...string) {
+	subject, began := openWatched(t, "testdata/hanging.py:make"), time.Now()
+	_, err := Run(t.Context(), subject, Options{
+		Config: probe.Config{"trouble": trouble, probe.Workers: 1}, Budget: 2 * time.Second, Patience: time.Minute, LeastStall: 500 * time.Millisecond, Say: func(string) {},
+	})
+	if err == nil || time.Since(began) > 20*time.Second || strings.Contains(err.Error(), "spawn") != (trouble == "lock") {
+		t.Fatalf("after %s: %v", time.Since(began), err)
+	}
+	for _, text := range wanted {
+		if !strings.Contains(err.Error(), text) {
+			t.Errorf("%q is missing from: %v", text, err)
+		}
 	}
 }
 
+func TestAHangInAForkedWorkerEndsSoonAndNamesTheFork(t *testing.T) {
+	t.Parallel()
+	expectHang(t, "lock", "before its first batch", "wait_for_lock", "the fork", "(here refresher)", `multiprocessing_context="spawn"`)
+}
+
 func TestASlowLoaderIsNoHang(t *testing.T) {
+	t.Parallel()
 	for _, trouble := range []string{"busy", "trickle", "slow_factory"} {
 		t.Run(trouble, func(t *testing.T) {
 			t.Parallel()

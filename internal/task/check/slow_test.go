@@ -24,3 +24,7 @@ func TestADataLoaderThatForksWithALockHeldIsToldToSpawn(t *testing.T) {
 		t.Errorf("with the remedy: %+v, %v", report, err)
 	}
 }
+
+func TestAHangWithoutWorkersTooIsNotBlamedOnTheFork(t *testing.T) {
+	expectHang(t, "stuck", "after 8 samples", "in batches", "hangs without workers too")
+}
