@@ -93,4 +93,3 @@ var faults = map[string]fault{
 		strikes: func(m workerMode) bool { return m.workers > 1 },
 	},
 }
-

@@ -61,6 +61,9 @@ func Check(ctx context.Context, options Options, saveTo string) (check.Report, e
 			return opened.Subject, nil
 		}
 	}
+	if _, isPython := opened.Subject.(check.Python); isPython {
+		settings.Defaults, settings.Objective = opened.Defaults, opened.Objective
+	}
 	report, err := check.Run(ctx, opened.Subject, settings)
 	if err != nil || saveTo == "" {
 		return report, err

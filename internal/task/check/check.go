@@ -61,7 +61,10 @@ type Options struct {
 	Config probe.Config
 	// WorkersAssumed says that Config has more workers than the user does, to see what they would do.
 	WorkersAssumed bool
-	Seed           uint64
+	// Objective, if set, compares the samples under Config with those under the user's Defaults.
+	Objective probe.Objective
+	Defaults  probe.Config
+	Seed      uint64
 	// Budget is shared by the passes. Patience is what each may take on top, to start.
 	Budget, Patience time.Duration
 	// IdleStart is how long the user has allowed a loader to stand idle, if they have.
@@ -98,6 +101,7 @@ type evidence struct {
 func Run(ctx context.Context, subject Subject, options Options) (Report, error) {
 	options.LeastStall = cmp.Or(options.LeastStall, probe.UsualStall)
 	r := &reader{ctx: ctx, subject: subject, options: options, began: time.Now()}
+	sameTraining := compare(ctx, options) // first, since reading may change the dataset
 	given := Order{Config: options.Config, Seed: options.Seed, Keep: options.Keep}
 	data := r.read(subject, "as configured", given)
 	if r.err != nil {
@@ -134,6 +138,9 @@ func Run(ctx context.Context, subject Subject, options Options) (Report, error) 
 	add("shuffle", e.checkShuffle(withLabels))
 	add("seed", e.checkSeed())
 	add("resume", e.checkResume(resumed))
+	if options.Objective != nil {
+		add("same_training", sameTraining)
+	}
 	return report, nil
 }
 
