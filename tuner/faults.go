@@ -18,6 +18,8 @@ type fault struct {
 	strikes func(mode workerMode) bool
 	// alters reports whether a mode would change what the job sees under its own. Without it, that is strikes.
 	alters func(own, mode workerMode) bool
+	// doubtful is for a finding that any broken loader gives too. It counts once the user's settings have run without workers.
+	doubtful bool
 }
 
 func otherCount(own, mode workerMode) bool { return mode.workers != own.workers }
@@ -38,6 +40,11 @@ var faults = map[string]fault{
 		cause:   "workers deliver other samples than the indices ask for, as they do when they share a file, HDF5 or LMDB handle, or a connection, that was opened before the fork",
 		strikes: func(m workerMode) bool { return m.workers > 1 },
 		alters:  func(own, m workerMode) bool { return m.workers > 1 || m.workers == 1 && own.workers != 1 },
+	},
+	"raises_in_worker": {
+		code: SharedState, mend: openPerWorker,
+		cause:   "the dataset raises in a worker, as it does when an LMDB environment, another handle or a connection was opened before the fork",
+		strikes: func(m workerMode) bool { return m.workers > 0 }, doubtful: true,
 	},
 	"draws_in_workers": {
 		code: RepeatedDraws, mend: seedPerWorker,

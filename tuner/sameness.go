@@ -33,12 +33,16 @@ func (s *Study) foundFaults() (found []fault) {
 	var names []string
 	for _, c := range s.checks {
 		for _, name := range c.Faults {
-			if f, known := faults[name]; known && !slices.Contains(names, name) {
+			if f, known := faults[name]; known && !slices.Contains(names, name) && (!f.doubtful || s.ranWithoutWorkers()) {
 				names, found = append(names, name), append(found, f)
 			}
 		}
 	}
 	return found
+}
+
+func (s *Study) ranWithoutWorkers() bool {
+	return s.Defaults.InProcess() && slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.usable() && t.Config.InProcess() })
 }
 
 func (s *Study) rulesOut(f fault, config probe.Config) bool {

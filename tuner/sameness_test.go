@@ -53,6 +53,8 @@ func TestSettingsThatChangeTheSamplesAreNeverTheAnswer(t *testing.T) {
 		{"", 2, 0, false, "8", "", ""},
 		{"shared_state", 2, 0, false, "0", tuner.SharedState, "x the answer's rate"},
 		{"shared_state", 2, 4, false, "0", tuner.SharedState, "your own settings (workers=4"},
+		{"raises_in_worker", 2, 0, false, "0", tuner.SharedState, "LMDB"},
+		{"raises_in_worker", 2, 2, false, "8", "", ""},
 		{"draws_in_epochs draws_in_workers", 2, 0, false, "0 1+", tuner.RepeatedDraws, "worker_init_fn"},
 		{"draws_in_epochs", 2, 2, true, "8+", tuner.RepeatedDraws, "in every epoch"},
 		{"in_place", 2, 2, false, "8-", tuner.ChangedInPlace, ".copy()"},

@@ -11,7 +11,7 @@ import (
 const soundLoaders = `tensors torch_noise all_generators rare_flips fresh_entropy generator_by_index clock slow_clocks process_id constant text unbatched
 	lazily_opened_file file_opened_by_worker_init positioned_reads memory_map connection_for_each_process cache cache_of_random_samples
 	generator_seeded_in_each_worker generator_seeded_on_first_use generator_in_workers_only mosaic_of_recent_samples rotated_images
-	ragged_batches mixup_in_collate sharded_stream shuffled_stream_that_drops_the_last`
+	shared_descriptor_under_a_lock log_that_workers_share ragged_batches mixup_in_collate sharded_stream shuffled_stream_that_drops_the_last`
 
 func TestTheSameTraining(t *testing.T) {
 	objective := open(t, Options{Target: "testdata/sameness.py:make"})
@@ -54,6 +54,22 @@ func TestTheSameTraining(t *testing.T) {
 	for name, reason := range map[string]string{"endless_stream": "too long", "hanging": "stood still"} {
 		if c := compare(name, 0, 2, 500*time.Millisecond); !strings.Contains(c.Unchecked, reason) || len(c.Faults) > 0 || !objective.client.Running() {
 			t.Errorf("%s: got %+v", name, c)
+		}
+	}
+}
+
+// A library that reads at a position, or from a map, is safe in a fork. One that seeks or holds a slot is not.
+func TestRealHandlesThatWereOpenedBeforeTheFork(t *testing.T) {
+	objective := open(t, Options{Target: "testdata/handles.py:make"})
+	for name, want := range map[string]string{
+		"hdf5": "", "lmdb_without_locks": "", "sqlite": "",
+		"hdf5_through_stdio": "shared_state", "hdf5_in_a_file_object": "shared_state", "lmdb": "raises_in_worker", "server": "shared_state",
+	} {
+		m, err := probe.Compare(t.Context(), objective, probe.Request{
+			Config: probe.Config{"case": name, probe.Workers: 2}, Against: probe.Config{"case": name, probe.Workers: 0},
+		}, probe.Plan{Limit: 20 * time.Second, StartPatience: time.Minute})
+		if c := m.Comparison; err != nil || strings.Join(c.Faults, " ") != want || want == "" && c.Samples == 0 {
+			t.Errorf("%s: got %+v and %v, want %q", name, c, err, want)
 		}
 	}
 }

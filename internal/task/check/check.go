@@ -104,6 +104,9 @@ func Run(ctx context.Context, subject Subject, options Options) (Report, error) 
 	sameTraining := compare(ctx, options) // first, since reading may change the dataset
 	given := Order{Config: options.Config, Seed: options.Seed, Keep: options.Keep}
 	data := r.read(subject, "as configured", given)
+	if r.err != nil && sameTraining.status == Fault {
+		return Report{}, fmt.Errorf("%w\nA comparison with and without workers found this: %s", r.err, sameTraining.message)
+	}
 	if r.err != nil {
 		return Report{}, r.err
 	}

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import multiprocessing
 import os
 import random
 import sqlite3
@@ -137,6 +138,21 @@ def stream_shared_out_for_two():
 def stream_on_a_shared_descriptor():
     file = io.FileIO(RECORDS)
     return Streaming(lambda _, n, count: (record(file, i) * 1000 + i for i in range(n, 60, count)))
+
+
+def shared_descriptor_under_a_lock():
+    file, lock = io.FileIO(RECORDS), multiprocessing.Lock()
+
+    def fetch(index):
+        with lock:
+            return record(file, index)
+
+    return fetch
+
+
+def log_that_workers_share():
+    log = io.FileIO(os.path.join(FOLDER, "log"), "w+")
+    return lambda i: (log.write(b"fetched\n"), i)
 
 
 def lazily_opened_file():

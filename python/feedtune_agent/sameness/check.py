@@ -62,4 +62,6 @@ def _experiment(
         result["faults"] = sorted(faults)
     except Inconclusive as reason:
         result["unchecked"] = str(reason)
+        if isinstance(reason, indexed.WorkerRaised):
+            result["faults"] = ["raises_in_worker"]
     return result

@@ -26,17 +26,32 @@ class Inconclusive(Exception):
     """Says why an experiment gave no result."""
 
 
+class Raised(Inconclusive):
+    """The experiment ended with an exception."""
+
+
 class Offsets:
     """The positions of the open files, which a process shares with its forks."""
 
     def __init__(self) -> None:
         self._positions: dict[int, int] = {}
+        self._sizes: dict[int, int] = {}
         for fd in map(int, os.listdir("/dev/fd")):
             with contextlib.suppress(OSError):
                 flags = fcntl.fcntl(fd, fcntl.F_GETFL)
                 is_read = flags & os.O_ACCMODE != os.O_WRONLY and not flags & os.O_APPEND
                 if fd > 2 and is_read and stat.S_ISREG(os.fstat(fd).st_mode):
                     self._positions[fd] = os.lseek(fd, 0, os.SEEK_CUR)
+                    self._sizes[fd] = os.fstat(fd).st_size
+
+    def moved(self) -> list[int]:
+        """Returns the descriptors that have moved since, other than by writing."""
+        now = Offsets()
+        return [
+            fd
+            for fd, position in now._positions.items()
+            if now._sizes[fd] == self._sizes.get(fd) and position != self._positions[fd]
+        ]
 
     def restore(self) -> None:
         for fd, position in self._positions.items():
@@ -68,7 +83,7 @@ def _answer(function: Callable[[], Any], pipe: int) -> None:
         result = reason
     except BaseException as error:
         last_line = (str(error).strip().splitlines() or [""])[-1]
-        result = Inconclusive(f"reading raised {type(error).__name__}: {last_line}")
+        result = Raised(f"reading raised {type(error).__name__}: {last_line}")
     with open(pipe, "wb", closefd=False) as file:
         pickle.dump(result, file)
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from .. import loaders
 from . import verdicts
-from .forks import Inconclusive, in_fork
-from .reading import Fetch, Hashes, Reader, next_draws, widen_races
+from .forks import Inconclusive, Raised, in_fork
+from .races import Races
+from .reading import Fetch, Hashes, Reader, next_draws
 
 SETS, MOST_SAMPLES = 3, 64
 # A set is read this many times in a row: without workers, and then by each worker.
@@ -21,6 +22,10 @@ LOADING_SHARE = 0.3
 GUESSED_SECONDS = 0.01
 # Errors that a shortage causes say nothing about the samples.
 SHORTAGE = re.compile(r"(?i)memory|space left|too many|killed|timed out|pickle|CUDA")
+
+
+class WorkerRaised(Inconclusive):
+    """Nothing could be compared, since even one worker cannot read the dataset."""
 
 
 def compare(reader: Reader, workers: int, seed: int, deadline: float) -> tuple[set[str], int]:
@@ -68,7 +73,7 @@ class Experiment:
             faults = {"reseeding"} if reseeds else set()
         workers = self._fork(self._read_with_workers)
         if isinstance(workers, str):
-            self._fork(self._read_alone)  # it raises too, if the company was not the cause
+            self._rule_out_other_causes()
             return faults | {workers}
         if not workers[0].seeded:
             raise Inconclusive("its batches cannot be taken apart into samples")
@@ -80,6 +85,13 @@ class Experiment:
             faults.update(filter(None, found))
         sets_epoch = hasattr(self.reader.loader.dataset, "set_epoch")
         return faults | verdicts.faults_of_state(workers, sets_epoch)
+
+    def _rule_out_other_causes(self) -> None:
+        """A worker fails alone too, if its company was not the cause."""
+        try:
+            self._fork(self._read_alone)
+        except Raised as error:
+            raise error if SHORTAGE.search(str(error)) else WorkerRaised(str(error)) from None
 
     def _read_in_process(self) -> tuple[verdicts.InProcess, bool]:
         """Also says whether fetching resets a global generator, which is then the model's too."""
@@ -94,8 +106,8 @@ class Experiment:
         return self.reader.read([[self.seeded]], in_process=False)[0][0]
 
     def _read_with_workers(self) -> list[verdicts.Worker] | str:
-        """Returns a fault's name if the workers raise."""
-        widen_races()
+        """Returns a fault's name if the workers raise, or race."""
+        races = Races()
         seeded, before, other = self.seeded, Fetch(self.before), Fetch(self.other)
         later = [[before, other, seeded]] + [[other, seeded, other]] * (self.workers - 1)
         try:
@@ -105,6 +117,8 @@ class Experiment:
             if SHORTAGE.search(str(error).strip().rpartition("\n")[2]):
                 raise
             return "worker_count" if "init_fn(worker_id)" in str(error) else "shared_state"
+        if races.in_native_code():
+            return "shared_state"
         return [
             verdicts.Worker(a[0], a[3], a[1], a[2], b[1 if number else 2], b[0])
             for number, (a, b) in enumerate(zip(first, second))

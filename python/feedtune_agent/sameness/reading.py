@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import importlib
-import itertools
 import operator
-import os
 import random
 import sys
-import time
 from collections.abc import Iterator, Sequence
-from types import FrameType
 from typing import Any, Callable, NamedTuple
 
 from .. import loaders
@@ -22,8 +18,6 @@ from .forks import Inconclusive
 # Each field's hash in each sample.
 Hashes = dict[str, list[int]]
 Iterate = Callable[[Any], Iterator[Any]]
-# A worker is slowed by `_pause_after_seek` for this many calls.
-WATCHED_CALLS = 100_000
 
 
 class Fetch(NamedTuple):
@@ -52,24 +46,6 @@ def _seeding(indices: Any, seed: int) -> _Call:
         if module.partition(".")[0] in sys.modules  # NumPy imports its generators on first use
     ]
     return _Call(operator.itemgetter(-1), [*calls, indices])
-
-
-def _pause_after_seek() -> None:
-    """Gives another worker the time to move a file's position, which it rarely has by chance."""
-    calls = itertools.count()
-
-    def watch(frame: FrameType, event: str, function: Any) -> None:
-        if event == "c_return" and getattr(function, "__name__", "") in ("seek", "lseek"):
-            time.sleep(0.001)
-        if next(calls) > WATCHED_CALLS:
-            sys.setprofile(None)
-
-    sys.setprofile(watch)
-
-
-def widen_races() -> None:
-    """This holds for every later fork, so call it only in a copy of the process."""
-    os.register_at_fork(after_in_child=_pause_after_seek)
 
 
 def add_hashes(hashes: Hashes, batch: Any, counter: Counter) -> int:

@@ -10,7 +10,8 @@ from .. import loaders
 from ..measure.counting import Counter
 from ..protocol import Compare, Config
 from .forks import Inconclusive, in_fork
-from .reading import Hashes, Iterate, add_hashes, widen_races
+from .races import Races
+from .reading import Hashes, Iterate, add_hashes
 
 READINGS = 3
 TOO_LONG = "an epoch of this stream is too long to read in a tenth of the budget"
@@ -33,7 +34,7 @@ def compare(
         return hashes, total, short_batches * ((counter.expected or 1) - 1) * drops
 
     def racing() -> tuple[Hashes, int, int]:
-        widen_races()
+        Races()
         return read(command["arguments"], seed)
 
     seed, own = command["seed"], command["own"]
