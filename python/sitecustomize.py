@@ -16,13 +16,17 @@ def load_the_users_own() -> None:
         spec.loader.exec_module(module)
 
 
-if "_FEEDTUNE_HOOK" in os.environ:
+HOOK = os.environ.get("_FEEDTUNE_HOOK", "")
+# A program with placeholders may use a Python that is too old for the agent. The kernel guards it.
+PROTECTED = "_FEEDTUNE_PROTECTION" in os.environ and sys.version_info >= (3, 9)
+
+if HOOK or PROTECTED:
     try:
         from feedtune_agent.script import hook
 
         hook.install()
     except BaseException as error:  # Python would print it and run the script unprotected
         sys.stderr.write(f"feedtune: cannot hook {sys.executable}: {error!r}\n")
-        if '"mode":"tune"' in os.environ["_FEEDTUNE_HOOK"]:
+        if PROTECTED or '"mode":"tune"' in HOOK:
             os._exit(1)
 load_the_users_own()

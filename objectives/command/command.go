@@ -44,6 +44,10 @@ func Open(options Options) (*Objective, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := box.CheckLaunch(options.Arguments); err != nil {
+		box.Close()
+		return nil, err
+	}
 	if box.Kind == sandbox.Python {
 		box.Close()
 		return nil, fmt.Errorf("without an overlay or Landlock, nothing can keep %s from writing to your files; if that is safe, pass --protection none", options.Arguments[0])
@@ -141,7 +145,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 			}
 		}
 	}
-	if !process.State().Success() {
+	if !process.State().Success() || o.sandbox.Stopped() != nil {
 		message := fmt.Sprintf("%s ended with %s", arguments[0], process.State())
 		return o.sandbox.Explain(process.Failure(message, "Run it by hand with these settings, or use --verbose."))
 	}

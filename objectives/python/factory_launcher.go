@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
@@ -25,7 +26,7 @@ const growthAllowance = 256 << 20
 type factoryLauncher struct {
 	options      Options
 	source, name string
-	scratch      *child.Scratch
+	sandbox      *sandbox.Sandbox
 
 	signature Signature
 	processes []*child.Process
@@ -35,10 +36,18 @@ type factoryLauncher struct {
 func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent.Ready, error) {
 	count, load := max(1, l.options.Ranks), agent.Load{Source: l.source, Name: l.name}
 	if count > 1 {
-		load.Rendezvous = filepath.Join(l.scratch.Dir, "ranks-"+rand.Text())
+		load.Rendezvous = filepath.Join(l.sandbox.Dir, "ranks-"+rand.Text())
 	}
 	for rank := range count {
-		process, err := ranks.Spawn(l.options.Interpreter, rankEnvironment(rank, count), child.Options{Scratch: l.scratch, Echo: l.options.Output, Grace: exitGrace})
+		command := l.sandbox.Command
+		if rank > 0 {
+			command = l.sandbox.Beside
+		}
+		cmd, err := command(agent.BootCommand(l.options.Interpreter), rankEnvironment(rank, count))
+		if err != nil {
+			return nil, err
+		}
+		process, err := ranks.Spawn(cmd, child.Options{Scratch: l.sandbox.Scratch, Echo: l.options.Output, Grace: exitGrace})
 		if err != nil {
 			return nil, err
 		}

@@ -3,7 +3,9 @@
 package python
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/probe"
 )
@@ -34,6 +36,18 @@ type Options struct {
 	Counting
 	// Output, if set, gets what the user's code prints.
 	Output io.Writer
+	// Protection, if set, keeps the factory's writes from the user's files.
+	Protection *Protection
+}
+
+// A Protection says how a factory is kept from changing files.
+type Protection struct {
+	// Kind is "overlay", "landlock", "python" or "none". The default is the
+	// strongest available. Writes under AllowWrite are real.
+	Kind       string
+	AllowWrite []string
+	// Say, if set, gets a line about the protection before the factory is imported.
+	Say func(string)
 }
 
 // Counting says how samples are counted. By default the batch is examined.
@@ -60,15 +74,19 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 	if l.options.Interpreter, err = FindInterpreter(options.Interpreter); err != nil {
 		return nil, err
 	}
-	if l.scratch, err = child.NewScratch(); err != nil {
+	protection := cmp.Or(options.Protection, &Protection{Kind: sandbox.None})
+	if l.sandbox, err = sandbox.New(protection.Kind, protection.AllowWrite); err != nil {
 		return nil, err
 	}
+	if protection.Say != nil {
+		protection.Say("Protection: " + l.sandbox.String())
+	}
 	o := &Objective{l, agent.NewClient(l, agent.Options{
-		Scratch: l.scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch,
+		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch,
 	})}
 	if err := o.client.Start(ctx); err != nil {
 		o.Close()
-		return nil, probe.Redacted(err)
+		return nil, probe.Redacted(explained(l.sandbox, err))
 	}
 	return o, nil
 }
@@ -110,6 +128,14 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 	if o.client.Running() && o.launcher.hasGrown() {
 		o.client.End(exitGrace)
 	}
+	return explained(o.launcher.sandbox, err)
+}
+
+// explained adds the remedy to a failure that the protection may have caused.
+func explained(box *sandbox.Sandbox, err error) error {
+	if failure, ok := errors.AsType[*probe.Failure](err); ok && failure.Code == probe.Crashed {
+		box.Explain(failure)
+	}
 	return err
 }
 
@@ -122,5 +148,5 @@ func (o *Objective) Survey(ctx context.Context, config probe.Config, settings ma
 // Close ends Python and every process under it.
 func (o *Objective) Close() {
 	o.client.End(exitGrace)
-	o.launcher.scratch.Close()
+	o.launcher.sandbox.Close()
 }

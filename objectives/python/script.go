@@ -76,10 +76,12 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 	s := &Script{l, agent.NewClient(l, agent.Options{
 		Scratch: box.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch,
 	})}
-	if box.Kind == sandbox.Python && !isPython(options.Command[0]) {
+	switch err = box.CheckLaunch(options.Command); {
+	case err != nil:
+	case box.Kind == sandbox.Python && !isPython(options.Command[0]):
 		err = fmt.Errorf("only the guards in Python protect your files here, and %s is not Python; "+
 			"give the Python command itself, or pass --protection none if its writes are safe", options.Command[0])
-	} else {
+	default:
 		if options.Say != nil {
 			options.Say("Protection: " + box.String())
 		}

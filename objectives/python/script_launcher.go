@@ -41,6 +41,8 @@ func (l *scriptLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent.
 	if err := l.startJob(); err != nil {
 		return nil, err
 	}
+	ctx, stopWatching := l.watchHook(ctx)
+	defer stopWatching()
 	ready, err := ranks.Accept(ctx, listener, l.job.Exited(), rankGrace)
 	switch {
 	case err != nil:
@@ -55,7 +57,7 @@ func (l *scriptLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent.
 }
 
 func (l *scriptLauncher) startJob() error {
-	_ = os.Remove(l.notes()) // there are none before the first start
+	_, _ = os.Remove(l.notes()), os.Remove(l.hookedFile()) // there are none before the first start
 	environment, err := agent.HookEnvironment(agent.TuneHook{Dir: l.sandbox.Dir, Loader: l.options.Loader, Unprotected: l.sandbox.Kind == sandbox.None})
 	if err != nil {
 		return err
@@ -92,11 +94,13 @@ func (l *scriptLauncher) notes() string { return filepath.Join(l.sandbox.Dir, "l
 func (l *scriptLauncher) endedEarly() error {
 	loaders, _ := os.ReadFile(l.notes()) // no file means no loader
 	switch {
-	case !l.job.State().Success():
+	case !l.job.State().Success() || l.sandbox.Stopped() != nil:
 		message := fmt.Sprintf("the script ended with %s before its third training step", l.job.State())
 		return l.sandbox.Explain(l.job.Failure(message, "Make it run without feedtune first. "+otherWays))
+	case len(l.hooked()) == 0:
+		return l.job.Failure("the script ended without building a PyTorch DataLoader that feedtune saw: no Python loaded its hook", keepTheHook+" "+otherWays)
 	case len(loaders) == 0:
-		return l.job.Failure("the script ended without building a PyTorch DataLoader (python -I, -E and -S hide it from feedtune)", otherWays)
+		return l.job.Failure("the script ended without building a PyTorch DataLoader (python -I, -E and -S hide it from feedtune, as does a wrapper that replaces PYTHONPATH)", otherWays)
 	}
 	return l.job.Failure("the script ended before a loader had fed three optimizer steps. It built:\n"+string(loaders),
 		"Let it run for more steps, or pick a loader with --loader N. "+otherWays)

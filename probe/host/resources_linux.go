@@ -49,7 +49,7 @@ func ReadResources(ctx context.Context, pid int, withGPU bool) Resources {
 
 	var r Resources
 	var all processUsage
-	segments := namedSegments(members)
+	segments := namedSegments(pid, members)
 	r.Threads.Limit = math.MaxInt32
 	for _, h := range usages {
 		all.private, all.mappedFiles, all.mappedShared = all.private+h.private, all.mappedFiles+h.mappedFiles, all.mappedShared+h.mappedShared
@@ -127,18 +127,21 @@ func addSegment(segments map[uint64]int64, path string) {
 }
 
 // namedSegments finds the batches of PyTorch's file_system strategy, which keeps no file open.
-func namedSegments(members []int) map[uint64]int64 {
+// It looks through the leader's mounts, since a protected program has a /dev/shm of its own.
+func namedSegments(leader int, members []int) map[uint64]int64 {
 	segments := map[uint64]int64{}
-	for _, path := range TorchSegments(members) {
+	for _, path := range torchSegmentsIn(fmt.Sprintf("/proc/%d/root%s", leader, sharedMemoryDir), members) {
 		addSegment(segments, path)
 	}
 	return segments
 }
 
 // TorchSegments returns the files in /dev/shm that PyTorch has named after one of the processes.
-func TorchSegments(pids []int) []string {
+func TorchSegments(pids []int) []string { return torchSegmentsIn(sharedMemoryDir, pids) }
+
+func torchSegmentsIn(dir string, pids []int) []string {
 	var found []string
-	all, _ := filepath.Glob(sharedMemoryDir + "/torch_*")
+	all, _ := filepath.Glob(dir + "/torch_*")
 	for _, path := range all {
 		for _, pid := range pids {
 			if strings.HasPrefix(filepath.Base(path), fmt.Sprintf("torch_%d_", pid)) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -32,6 +33,7 @@ type Process struct {
 	exited  chan struct{}
 	output  *outputTail
 	forget  func()
+	line    lifeline
 	killed  sync.Once
 }
 
@@ -46,10 +48,13 @@ func Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	// Ctrl-C then reaches feedtune alone, and one signal reaches all the workers.
 	cmd.SysProcAttr.Setpgid = true
 	cmd.WaitDelay = 200 * time.Millisecond // orphaned workers keep the output open
+	p.line = options.Scratch.attachLifeline(cmd)
 	if err := cmd.Start(); err != nil {
+		p.line.release()
 		return nil, err
 	}
-	p.forget = entrust(cleanupTarget{Leader: p.Pid(), Grace: options.Grace})
+	p.line.arm(p.Pid())
+	p.forget = entrust(cleanupTarget{Leader: p.Pid(), Grace: options.Grace, Lifeline: filepath.Join(options.Scratch.Dir, lifelineFile)})
 	offerToOOMKiller(p.Pid())
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState
@@ -105,6 +110,7 @@ func (p *Process) kill(strays []int) {
 		killed := killTree(p.Pid(), append(strays, p.descendants()...))
 		<-p.exited
 		p.scratch.noteProcesses(killed)
+		p.line.release()
 		p.forget()
 	})
 }

@@ -22,7 +22,9 @@ const janitorVariable = "_FEEDTUNE_JANITOR"
 type cleanupTarget struct {
 	Leader int
 	Grace  time.Duration
-	Folder string
+	// Lifeline is the named pipe that keeps the group alive while the janitor holds it.
+	Lifeline string
+	Folder   string
 }
 
 func init() {
@@ -30,12 +32,19 @@ func init() {
 		return
 	}
 	var targets []cleanupTarget
+	held := map[string]bool{}
 	for updates := json.NewDecoder(os.Stdin); ; {
 		var latest []cleanupTarget
 		if updates.Decode(&latest) != nil {
 			break
 		}
 		targets = latest
+		for _, c := range targets {
+			if c.Lifeline != "" && !held[c.Lifeline] {
+				_, err := syscall.Open(c.Lifeline, syscall.O_RDWR, 0)
+				held[c.Lifeline] = err == nil
+			}
+		}
 	}
 	clearAway(targets)
 	os.Exit(0)
@@ -60,6 +69,14 @@ func clearAway(targets []cleanupTarget) {
 			scratch := &Scratch{Dir: c.Folder}
 			scratch.noteProcesses(slices.Concat(killed...))
 			scratch.remove()
+		}
+	}
+	// The janitor's end would kill the helpers that are still removing shared memory.
+	for _, c := range targets {
+		if c.Leader > 0 {
+			for _, helper := range host.Group(c.Leader) {
+				awaitEnd(helper, 2*time.Second)
+			}
 		}
 	}
 }

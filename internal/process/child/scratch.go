@@ -7,7 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -16,7 +18,8 @@ const (
 	scratchVariable = "_FEEDTUNE_SCRATCH"
 	scratchPrefix   = "feedtune-"
 	// ownerFile holds the host's name, and is locked while the folder is in use.
-	ownerFile = "feedtune-owner"
+	ownerFile    = "feedtune-owner"
+	lifelineFile = "lifeline"
 )
 
 // A Scratch is a private temporary folder. Close removes it; if feedtune is
@@ -25,6 +28,10 @@ type Scratch struct {
 	Dir    string
 	owner  *os.File
 	forget func()
+
+	borrowed     []*os.File
+	lifeline     *os.File
+	lifelineMade sync.Once
 }
 
 // NewScratch makes a folder in $TMPDIR.
@@ -65,16 +72,19 @@ func NewScratchIn(parent string) (*Scratch, error) {
 
 // Close removes the folder, and what its programs left elsewhere.
 func (s *Scratch) Close() {
+	for _, folder := range s.borrowed {
+		_ = folder.Close()
+	}
 	s.remove()
-	_ = s.owner.Close()
+	_, _ = s.owner.Close(), s.lifeline.Close()
 	s.forget()
 }
 
 func (s *Scratch) remove() {
 	s.RemoveLeftovers()
-	for _, n := range s.takeNotes(asidesFile) {
+	for _, n := range slices.Backward(s.takeNotes(asidesFile)) { // a folder before its parent
 		if n.isCurrent() {
-			_ = os.Remove(n.Path) // a folder stays if it was used
+			removeUnused(n.Path)
 		}
 	}
 	_ = RemoveAll(s.Dir) // the answer matters more than a leftover

@@ -5,4 +5,4 @@ import (
 	"os/exec"
 )
 
-func throughHelper(*exec.Cmd, string) error { return errors.New("it needs Linux") }
+func throughHelper(*exec.Cmd, bool) error { return errors.New("it needs Linux") }

@@ -51,9 +51,9 @@ func help(text string) error {
 	return fmt.Errorf("cannot run %s: %w", o.Program, syscall.Exec(o.Program, os.Args, os.Environ()))
 }
 
-func throughHelper(cmd *exec.Cmd, kind string) error {
+func throughHelper(cmd *exec.Cmd, withNamespaces bool) error {
 	cmd.Path = "/proc/self/exe"
-	if kind != Overlay {
+	if !withNamespaces {
 		return nil
 	}
 	same := func(id int) []syscall.SysProcIDMap {

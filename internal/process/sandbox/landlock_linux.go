@@ -10,10 +10,18 @@ import (
 
 const writeAccess = unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_REFER |
 	unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
-	unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM
+	unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
+	unix.LANDLOCK_ACCESS_FS_MAKE_FIFO | unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK
 
 // refuseWrites needs Linux 6.2: before it, Landlock lets a program truncate any file.
 func refuseWrites(o policy) error {
+	// Landlock cannot allow new shared memory and refuse the files beside it.
+	if o.SharedMemory != "" {
+		// Mounts that arrive later are no danger here, and an automounter needs them to.
+		if err := inOwnMounts(o, unix.MS_SLAVE, func() error { return nil }); err != nil {
+			return err
+		}
+	}
 	handled := uint64(writeAccess) // the first field of landlock_ruleset_attr, which is all that is needed
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
 	if errno != 0 {

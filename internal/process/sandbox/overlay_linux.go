@@ -13,22 +13,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// untouched holds devices, the kernel's own files and shared memory.
+// untouched holds devices and the kernel's own files. Shared memory has a layer of its own.
 var untouched = []string{"/dev", "/proc", "/sys"}
 
 // overlayEverything makes every mount read-only, and then lays a writable
 // overlay over each folder that can take one. So a folder that is missed refuses
 // writes, and never passes them on.
 func overlayEverything(o policy) error {
+	err := inOwnMounts(o, unix.MS_PRIVATE, func() error { return coverFolders(o) })
+	if err != nil {
+		return err
+	}
+	// Only those who share these mounts see this file, which tells the agent that it is protected.
+	inside := filepath.Join(o.Scratch, "inside")
+	return errors.Join(os.MkdirAll(inside, 0o700), unix.Mount("tmpfs", inside, "tmpfs", 0, ""), os.WriteFile(filepath.Join(inside, "yes"), nil, 0o600))
+}
+
+// inOwnMounts covers shared memory and whatever cover does, and leaves the allowed folders as they are.
+func inOwnMounts(o policy, propagation uintptr, cover func() error) error {
 	here, err := unix.Getwd()
 	if err != nil {
 		return err
 	}
-	mounts, err := mountPoints()
-	if err == nil {
-		err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
-	}
-	if err != nil {
+	if err := unix.Mount("", "/", "", unix.MS_REC|propagation, ""); err != nil {
 		return fmt.Errorf("cannot mount in a user namespace: %w", err)
 	}
 	// The copies stay writable, since they are taken first.
@@ -38,6 +45,31 @@ func overlayEverything(o policy) error {
 			return fmt.Errorf("%s: %w", dir, err)
 		}
 	}
+	if err := cover(); err != nil {
+		return err
+	}
+	if err := coverSharedMemory(o); err != nil {
+		return err
+	}
+	for i, dir := range o.Allowed {
+		if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return fmt.Errorf("%s: %w", dir, err)
+		}
+	}
+	// The old working folder lies under the overlay.
+	return errors.Join(unix.Chdir(here), unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0))
+}
+
+func coverFolders(o policy) error {
+	here, err := unix.Getwd()
+	if err != nil {
+		return err
+	}
+	mounts, err := mountPoints()
+	if err != nil {
+		return err
+	}
+	foreign := surveyed(o)
 	layers, err := openLayers(o.Scratch)
 	if err != nil {
 		return err
@@ -49,16 +81,32 @@ func overlayEverything(o policy) error {
 			return fmt.Errorf("cannot make %s read-only: %w", mount, err)
 		}
 	}
-	if err := overlayFolders(foldersToCover(mounts, here), layers); err != nil {
+	return overlayFolders(foldersToCover(mounts, here), layers, foreign)
+}
+
+func surveyed(o policy) []string {
+	text, _ := os.ReadFile(filepath.Join(o.Dir, foreignFile)) // a mere check has no survey
+	return strings.Split(string(text), "\x00")
+}
+
+func coverSharedMemory(o policy) error {
+	if o.SharedMemory == "" {
+		return nil
+	}
+	dir, err := os.MkdirTemp(o.SharedMemory, "")
+	if err != nil {
 		return err
 	}
-	for i, dir := range o.Allowed {
-		if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-			return fmt.Errorf("%s: %w", dir, err)
-		}
+	layers, err := handle(dir)
+	if err != nil {
+		return err
 	}
-	// The old working folder lies under the overlay.
-	return errors.Join(unix.Chdir(here), unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0))
+	// A whiteout hides the layer's own folder, which a listing could not enter.
+	own := filepath.Dir(o.SharedMemory)
+	if upper := layers + "/u0"; os.Mkdir(upper, 0o700) == nil {
+		_ = unix.Mknod(filepath.Join(upper, filepath.Base(own)), unix.S_IFCHR, 0)
+	}
+	return overlayFolders([]string{filepath.Dir(own)}, layers, surveyed(o))
 }
 
 func mountPoints() ([]string, error) {
@@ -83,8 +131,7 @@ func openLayers(scratch string) (string, error) {
 	if err := unix.Statfs(scratch, &system); err != nil {
 		return "", err
 	}
-	dir := filepath.Join(scratch, "layers")
-	err := os.Mkdir(dir, 0o700)
+	dir, err := os.MkdirTemp(scratch, "layers")
 	if err == nil && slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}, uint32(system.Type)) {
 		err = unix.Mount(dir, dir, "", unix.MS_BIND, "")
 	} else if err == nil { // a container's overlay, or a network file system, cannot hold an upper layer
@@ -139,7 +186,7 @@ func foldersToCover(mounts []string, here string) []string {
 	return slices.Compact(folders)
 }
 
-func overlayFolders(folders []string, layers string) error {
+func overlayFolders(folders []string, layers string, foreign []string) error {
 	lowers := make([]string, len(folders))
 	for i, folder := range folders {
 		lowers[i], _ = handle(folder) // its mount fails below
@@ -149,7 +196,9 @@ func overlayFolders(folders []string, layers string) error {
 	for i, folder := range folders {
 		upper, work := fmt.Sprintf("%s/u%d", layers, i), fmt.Sprintf("%s/w%d", layers, i)
 		options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,userxattr", lowers[i], upper, work)
-		if err := errors.Join(os.Mkdir(upper, 0o700), os.Mkdir(work, 0o700), unix.Mount("overlay", folder, "overlay", 0, options)); err != nil {
+		err := errors.Join(os.MkdirAll(upper, 0o700), os.Mkdir(work, 0o700))
+		adoptForeign(foreign, folder, lowers[i], upper)
+		if err := errors.Join(err, unix.Mount("overlay", folder, "overlay", 0, options)); err != nil {
 			lastErr = fmt.Errorf("cannot lay an overlay over %s: %w", folder, err)
 		} else {
 			covered++

@@ -8,17 +8,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/feedtune/feedtune/internal/process/child"
-	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/internal/process/pythonhook"
 )
 
 // The kinds of protection, the strongest first.
@@ -41,10 +40,16 @@ type Sandbox struct {
 	// The program may write to the Scratch's folder. Closing it discards all that was written.
 	*child.Scratch
 
-	allowed []string
-	// uncovered says that the working folder can take no overlay, as when a container
-	// has a volume inside it. The guards in Python then stand in front.
+	allowed      []string
+	closedCaches []cache
+	// hook holds the variables that load the agent in every Python.
+	hook []string
+	// sharedMemory lies in /dev/shm and holds the layer over it, which so has the real one's speed and room.
+	sharedMemory *child.Scratch
+	// uncovered says that the overlay cannot take all writes: the working folder has a volume inside
+	// it, or files belong to another group. The guards in Python then take the rest.
 	uncovered bool
+	surveyed  bool
 }
 
 // New returns a sandbox of the given kind or, for "", the strongest that this
@@ -65,7 +70,15 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 	if s.Scratch, err = child.NewScratch(); err != nil {
 		return nil, err
 	}
+	if kind == None {
+		s.Kind = None
+		return s, nil
+	}
 	s.allowCaches()
+	if err := errors.Join(s.makeStandIns(), s.unpackHook()); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("cannot prepare the protection: %w; set TMPDIR to a folder that has room", err)
+	}
 	for _, s.Kind = range Kinds() {
 		if kind != "" && kind != s.Kind {
 			continue
@@ -76,6 +89,31 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 	}
 	s.Close()
 	return nil, fmt.Errorf("this machine cannot give the protection %q: %w; leave out --protection", kind, err)
+}
+
+// Close discards all that was written.
+func (s *Sandbox) Close() {
+	s.uncoverSharedMemory()
+	s.Scratch.Close()
+}
+
+func (s *Sandbox) uncoverSharedMemory() {
+	if s.sharedMemory != nil {
+		s.sharedMemory.Close()
+		s.sharedMemory = nil
+	}
+}
+
+func (s *Sandbox) unpackHook() (err error) {
+	if s.hook, err = pythonhook.Environment(); err != nil {
+		s.hook, err = pythonhook.EnvironmentIn(s.Dir)
+	}
+	for i, variable := range s.hook {
+		if path, isPath := strings.CutPrefix(variable, "PATH="); isPath {
+			s.hook[i] = "PATH=" + filepath.Join(s.Dir, standInsFolder) + ":" + path
+		}
+	}
+	return err
 }
 
 func resolve(path string) (string, error) {
@@ -91,100 +129,92 @@ func within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-func inductorCache() string {
-	name := "unknown"
-	if me, err := user.Current(); err == nil {
-		name = me.Username
-	}
-	return cmp.Or(os.Getenv("TORCHINDUCTOR_CACHE_DIR"), filepath.Join(os.TempDir(), "torchinductor_"+name))
-}
-
-// allowCaches lets downloads and compiled kernels persist, which the real job then finds.
-func (s *Sandbox) allowCaches() {
-	home, _ := os.UserHomeDir()
-	here, _ := resolve(".")
-	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache"))
-	for variable, usual := range map[string]string{
-		"HF_HOME": filepath.Join(cache, "huggingface"), "HF_HUB_CACHE": "", "HF_DATASETS_CACHE": "",
-		"TORCH_HOME": filepath.Join(cache, "torch"), "TORCH_EXTENSIONS_DIR": filepath.Join(cache, "torch_extensions"),
-		"TORCHINDUCTOR_CACHE_DIR": inductorCache(), "TRITON_CACHE_DIR": filepath.Join(home, ".triton"),
-		"CUDA_CACHE_PATH": filepath.Join(home, ".nv"),
-	} {
-		dir := cmp.Or(os.Getenv(variable), usual)
-		if !filepath.IsAbs(dir) {
-			continue
-		}
-		if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && os.MkdirAll(dir, 0o750) == nil {
-			s.AlsoRemove(dir)
-		}
-		// A cache that holds the working folder or the home folder holds more than a cache.
-		if dir, err := resolve(dir); err == nil && !within(here, dir) && !within(home, dir) {
-			s.allowed = append(s.allowed, dir)
-		}
-	}
-}
-
-// String says in one line what happens to the program's writes.
-func (s *Sandbox) String() string {
-	const except = ", except to known caches and --allow-write folders"
-	return map[string]string{
-		Overlay:  "a kernel overlay takes all writes to files and is then discarded" + except,
-		Landlock: "Python's writes go to a scratch folder, and the kernel refuses all others" + except,
-		Python:   "guards in Python only: its writes go to a scratch folder" + except + "; native code other than torch and safetensors can still write",
-		None:     "none: the program's writes are real",
-	}[s.Kind]
-}
-
-var refusedWrite = regexp.MustCompile(`.*(Read-only file system|Permission denied|Value too large for defined data type).*`)
-
-// Explain gives a failure the remedy for a refused write, if its output shows one.
-func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
-	if lines := refusedWrite.FindAllString(failure.Detail, -1); lines != nil && s.Kind != None {
-		failure.Remedy = "A write may have been refused to protect your files: " + strings.TrimSpace(lines[len(lines)-1]) +
-			"\nIf it is safe for probes to write there, pass --allow-write DIR."
-	}
-	return failure
-}
-
-// A policy is what the helper process, and the guards in Python, are told.
+// A policy is what the helper process, and the agent in Python, are told.
 type policy struct {
-	Kind    string   `json:"kind"`
+	Kind string `json:"kind"`
+	// Dir is the sandbox's folder, and Scratch is the layer in it.
+	Dir     string   `json:"dir"`
 	Scratch string   `json:"scratch"`
 	Allowed []string `json:"allowed"`
+	// SharedMemory holds the layer over /dev/shm, or is "".
+	SharedMemory string `json:"shared_memory"`
+	// Guarded turns the guards in Python on.
+	Guarded bool `json:"guarded"`
+	// Owner is feedtune's process.
+	Owner int `json:"owner"`
 	// Program is "" when the helper is only to check that it can work.
 	Program string `json:"program"`
 }
 
 const (
-	helperVariable = "_FEEDTUNE_SANDBOX"
-	guardVariable  = "_FEEDTUNE_GUARD"
-	readOnlyHere   = "read-only"
+	helperVariable  = "_FEEDTUNE_SANDBOX"
+	agentVariable   = "_FEEDTUNE_PROTECTION"
+	readOnlyHere    = "read-only"
+	sharedMemoryDir = "/dev/shm"
 )
 
 // Command returns a command whose writes go to a new, empty layer. The last
 // command's layer is discarded, so that nothing resumes from it.
 func (s *Sandbox) Command(arguments, environment []string) (*exec.Cmd, error) {
+	if err := s.CheckLaunch(arguments); err != nil {
+		return nil, err
+	}
+	if err := s.clear(); err != nil {
+		return nil, err
+	}
+	return s.Beside(arguments, environment)
+}
+
+// Beside returns a command that may run while the last one does. Under an overlay it has a layer of its own.
+func (s *Sandbox) Beside(arguments, environment []string) (*exec.Cmd, error) {
 	program, err := exec.LookPath(arguments[0])
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the command, and that its environment is active", err)
 	}
+	if s.Kind == Overlay && !s.surveyed {
+		paths, found := surveyForeign(arguments[1:])
+		s.surveyed, s.uncovered = true, s.uncovered || found
+		if err := os.WriteFile(filepath.Join(s.Dir, foreignFile), []byte(strings.Join(paths, "\x00")), 0o600); err != nil {
+			return nil, err
+		}
+	}
 	return s.command(program, arguments, environment)
 }
 
+func (s *Sandbox) layer() string { return filepath.Join(s.Dir, "s") }
+
+func (s *Sandbox) clear() error {
+	err := errors.Join(child.RemoveAll(s.layer()), os.MkdirAll(filepath.Join(s.layer(), "tmp"), 0o700),
+		os.RemoveAll(filepath.Join(s.Dir, stoppedFile)), os.WriteFile(filepath.Join(s.layer(), "began"), nil, 0o600))
+	if s.sharedMemory != nil {
+		layers := filepath.Join(s.sharedMemory.Dir, "s")
+		err = errors.Join(err, child.RemoveAll(layers), os.Mkdir(layers, 0o700))
+	}
+	return err
+}
+
 func (s *Sandbox) command(program string, arguments, environment []string) (*exec.Cmd, error) {
-	scratch := filepath.Join(s.Dir, "s")
-	if err := errors.Join(child.RemoveAll(scratch), os.MkdirAll(filepath.Join(scratch, "tmp"), 0o700)); err != nil {
-		return nil, err
-	}
-	text, err := json.Marshal(policy{s.Kind, scratch, append(slices.Clone(s.allowed), s.Dir), program})
 	cmd := &exec.Cmd{Path: program, Args: arguments, Env: append(os.Environ(), environment...)}
-	if s.Kind == Landlock || s.Kind == Python || s.uncovered {
-		// Sockets and native code need a temporary folder that is really there.
-		cmd.Env = append(cmd.Env, guardVariable+"="+string(text), "TORCHINDUCTOR_CACHE_DIR="+inductorCache(), "TMPDIR="+s.shorten(filepath.Join(scratch, "tmp")))
+	if s.Kind == None {
+		return cmd, nil
 	}
-	if s.Kind == Overlay || s.Kind == Landlock {
+	o := policy{
+		Kind: s.Kind, Dir: s.Dir, Scratch: s.layer(), Allowed: append(slices.Clone(s.allowed), s.Dir),
+		Guarded: s.Kind != Overlay || s.uncovered, Owner: os.Getpid(), Program: program,
+	}
+	if s.sharedMemory != nil {
+		o.SharedMemory = filepath.Join(s.sharedMemory.Dir, "s")
+	}
+	text, err := json.Marshal(o)
+	cmd.Env = append(append(cmd.Env, s.hook...), agentVariable+"="+string(text))
+	if o.Guarded {
+		// Sockets and native code need a temporary folder that is really there.
+		cmd.Env = append(cmd.Env, "TMPDIR="+s.shorten(filepath.Join(o.Scratch, "tmp")))
+		cmd.Env = append(cmd.Env, s.cacheEnvironment()...)
+	}
+	if s.Kind != Python {
 		cmd.Env = append(cmd.Env, helperVariable+"="+string(text))
-		err = errors.Join(err, throughHelper(cmd, s.Kind))
+		err = errors.Join(err, throughHelper(cmd, s.Kind == Overlay || s.sharedMemory != nil))
 	}
 	return cmd, err
 }
@@ -203,8 +233,29 @@ func (s *Sandbox) shorten(dir string) string {
 }
 
 func (s *Sandbox) check() error {
-	if s.Kind != Overlay && s.Kind != Landlock {
+	if s.Kind == Python {
 		return nil
+	}
+	var err error
+	if unix.Access(sharedMemoryDir, unix.W_OK) == nil && !s.isAllowed(sharedMemoryDir) {
+		s.sharedMemory, err = child.NewScratchIn(sharedMemoryDir)
+	}
+	if err == nil {
+		err = s.try()
+	}
+	if err == nil {
+		return nil
+	}
+	s.uncoverSharedMemory()
+	if s.Kind == Landlock { // it needs namespaces only for /dev/shm
+		return s.try()
+	}
+	return err
+}
+
+func (s *Sandbox) try() error {
+	if err := s.clear(); err != nil {
+		return err
 	}
 	cmd, err := s.command("", []string{"feedtune"}, nil)
 	if err != nil {

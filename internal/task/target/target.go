@@ -90,12 +90,19 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	if err := host.Evict(request.Cold...); err != nil {
 		return err
 	}
+	var protection *python.Protection
+	if request.Protection != "" {
+		protection = &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
+	} else {
+		request.Say("Protection: none, so the factory's writes are real; --protection overlay would discard them")
+	}
 	factory, err := python.Open(ctx, python.Options{
 		Target:      request.Factory,
 		Interpreter: request.Python,
 		Ranks:       request.Ranks,
 		Counting:    request.counting(),
 		Output:      request.Output,
+		Protection:  protection,
 	})
 	if err != nil {
 		return err

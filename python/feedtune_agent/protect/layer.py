@@ -7,10 +7,13 @@ import hashlib
 import os
 from typing import Any
 
+from . import moving
+
 # Taken before the guard replaces them.
 _lstat, _mkdir, _listdir, _open = os.lstat, os.mkdir, os.listdir, open
-_unlink, _rmdir, _rename, _readlink = os.unlink, os.rmdir, os.rename, os.readlink
+_unlink, _rmdir, _readlink, _getcwd = os.unlink, os.rmdir, os.readlink, os.getcwd
 MAX_LINKS = 40
+SHARED_MEMORY = "/dev/shm/"
 
 
 def _exists(path: str) -> bool:
@@ -35,12 +38,52 @@ def _error(number: int, path: str) -> OSError:
 class Layer:
     """Its state is on disk, so that all the script's processes share it."""
 
-    def __init__(self, scratch: str, allowed: list[str]) -> None:
-        self.upper, self.gone = f"{scratch}/upper", f"{scratch}/gone"
-        self.allowed = tuple(f"{path.rstrip('/')}/" for path in [*allowed, "/dev", "/proc", "/sys"])
+    def __init__(
+        self, scratch: str, allowed: list[str], covers_shared_memory: bool, over_overlay: bool
+    ) -> None:
+        self.upper, self.gone, self.own = f"{scratch}/upper", f"{scratch}/gone", f"{scratch}/own-"
+        self.allowed = tuple(f"{path.rstrip('/')}/" for path in allowed)
+        self.covers_shared_memory, self.over_overlay = covers_shared_memory, over_overlay
 
     def is_allowed(self, path: str) -> bool:
-        return f"{path}/".startswith(self.allowed)
+        if f"{path}/".startswith(self.allowed):
+            return True
+        if self.covers_shared_memory and f"{path}/".startswith(SHARED_MEMORY):
+            name = path[len(SHARED_MEMORY) :]
+            is_heap = name.startswith(f"pym-{os.getpid()}-")  # of multiprocessing
+            return is_heap or _exists(self.own + name)
+        return f"{path}/".startswith(("/dev/", "/proc/", "/sys/"))
+
+    def own_segment(self, path: str) -> None:
+        _open(self.own + os.path.basename(path), "w").close()
+
+    def _overlay_takes(self, path: str) -> bool:
+        """It takes no write on a read-only mount, or to what is another owner's or group's."""
+        while not _exists(path):
+            if _exists(self.upper + path):
+                return False
+            path = os.path.dirname(path)
+        if _exists(self._marker(path)) or (_exists(self.upper + path) and not _is_dir(path)):
+            return False
+        folder = path if _is_dir(path) else os.path.dirname(path)
+        if os.statvfs(folder).f_flag & os.ST_RDONLY:
+            return False
+        device = _lstat(folder).st_dev
+        while os.geteuid() != 0 and path != "/":
+            info = _lstat(path)
+            if _is_dir(path) and info.st_dev != device:
+                break
+            if (info.st_uid, info.st_gid) != (os.geteuid(), os.getegid()):
+                return False
+            path = os.path.dirname(path)
+        return True
+
+    def shown_as(self, path: str) -> str:
+        """The name that the script knows a folder in the layer by."""
+        return path[len(self.upper) :] if path.startswith(f"{self.upper}/") else path
+
+    def works_in_layer(self) -> bool:
+        return _getcwd().startswith(f"{self.upper}/")
 
     def is_empty(self) -> bool:
         return not _exists(self.upper)
@@ -49,8 +92,8 @@ class Layer:
         """Makes a path absolute and free of links, those in the layer included."""
         text = os.fsdecode(path)
         if not text.startswith("/"):
-            base = os.getcwd() if dir_fd in (None, -1) else _readlink(f"/proc/self/fd/{dir_fd}")
-            text = f"{base}/{text}"
+            base = _getcwd() if dir_fd in (None, -1) else _readlink(f"/proc/self/fd/{dir_fd}")
+            text = f"{self.shown_as(base)}/{text}"
         done, waiting, links = "", text.split("/")[::-1], 0
         while waiting:
             name = waiting.pop()
@@ -66,8 +109,10 @@ class Layer:
         return done or "/"
 
     def _link(self, path: str) -> str | None:
+        if path.startswith(("/proc/", "/dev/")) and not path.startswith(SHARED_MEMORY):
+            return None
         try:
-            return None if path.startswith(("/proc/", "/dev/")) else _readlink(self.to_read(path))
+            return _readlink(self.to_read(path))
         except OSError:
             return None
 
@@ -88,16 +133,14 @@ class Layer:
 
     def to_write(self, path: str, keep: bool = False) -> str:
         """With `keep`, the user's file is copied into the layer first."""
-        if self.is_allowed(path):
+        if self.is_allowed(path) or (self.over_overlay and self._overlay_takes(path)):
             return path
         shadow, parent = self.upper + path, os.path.dirname(path)
         if not _is_dir(self.to_read(parent)):
             raise _error(errno.ENOENT, path)
         os.makedirs(self.upper + parent, exist_ok=True)
         if keep and not _exists(shadow) and self._is_real(path):
-            with _open(path, "rb") as source, _open(shadow, "wb") as copy:
-                while chunk := source.read(1 << 20):
-                    copy.write(chunk)
+            moving.copy(path, shadow)
         return shadow
 
     def to_create(self, path: str) -> str:
@@ -121,10 +164,13 @@ class Layer:
         if _is_dir(shown) and self.names(path):
             raise _error(errno.ENOTEMPTY, path)
         shadow = self.to_write(path)
+        if shadow == path and _is_dir(path) and not self.is_allowed(path) and _listdir(path):
+            shadow = self.upper + path  # the overlay still holds what this layer hides
         if _exists(shadow):
             (_rmdir if _is_dir(shadow) else _unlink)(shadow)
         if shadow != path and _exists(path):
             os.makedirs(self.gone, exist_ok=True)
+            os.makedirs(self.upper, exist_ok=True)
             _open(self._marker(path), "w").close()
 
     def rename(self, source: str, target: str) -> None:
@@ -137,6 +183,6 @@ class Layer:
             for name in self.names(source):
                 self.rename(f"{source}/{name}", f"{target}/{name}")
         else:
-            _rename(self.to_write(source, keep=True), self.to_write(target))
+            moving.move(self.to_write(source, keep=True), self.to_write(target))
         if _exists(self.to_read(source)):
             self.remove(source)

@@ -7,20 +7,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from ..patching import after_import, wrap
-
-HUB_WRITES = ("create_", "upload_", "preupload_", "delete_", "update_", "move_", "super_squash")
-
-
-class Discarded(str):
-    """Stands for whatever the hub would have answered: a URL, a commit or a future."""
-
-    def __getattr__(self, name: str) -> Discarded:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return self
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Discarded:
-        return self
+from . import hub
 
 
 def silence(private_dir: str) -> None:
@@ -39,7 +26,7 @@ def silence(private_dir: str) -> None:
         os.environ.pop(name, None)
     after_import("wandb", _wandb)
     after_import("comet_ml", _comet)
-    after_import("huggingface_hub.hf_api", _hub)
+    hub.install()
     for name, function in (
         ("mlflow.tracking._tracking_service.utils", "_resolve_tracking_uri"),
         ("mlflow.tracking._tracking_service.utils", "get_tracking_uri"),
@@ -66,10 +53,3 @@ def _comet(comet: Any) -> None:
         wrap(getattr(comet, name, None), "__init__", _forcing(disabled=True))
     _answering("login", None)(comet)
     wrap(comet, "start", lambda *_, **__: comet.Experiment(api_key="none"))
-
-
-def _hub(hf_api: Any) -> None:
-    for name in dir(hf_api.HfApi):
-        if name.startswith(HUB_WRITES):
-            for owner in (hf_api.HfApi, hf_api):  # the module's functions are bound already
-                _answering(name, Discarded("feedtune/discarded"))(owner)
