@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/process/pythonhook"
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
@@ -72,6 +73,9 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 func become(job session.Job) error {
 	program, err := exec.LookPath(job.Arguments[0])
 	if err == nil {
+		if path := pythonhook.Path(program, job.Environment); path != os.Getenv("PATH") {
+			job.Environment = append(job.Environment, "PATH="+path)
+		}
 		replaced := func(variable string) bool {
 			name, _, _ := strings.Cut(variable, "=")
 			return slices.ContainsFunc(job.Environment, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })

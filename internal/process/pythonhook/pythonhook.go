@@ -76,11 +76,22 @@ func EnvironmentIn(parent string) ([]string, error) {
 	if err := unpack(dir, present); err != nil {
 		return nil, err
 	}
-	environment := []string{prepend("PYTHONPATH", dir), prepend("PATH", filepath.Join(dir, "bin")), "BASH_ENV=" + filepath.Join(dir, "trap.bash")}
+	environment := []string{prepend("PYTHONPATH", dir), "BASH_ENV=" + filepath.Join(dir, "trap.bash")}
 	if own := os.Getenv("BASH_ENV"); own != "" && filepath.Base(own) != "trap.bash" {
 		environment = append(environment, "_FEEDTUNE_BASH_ENV="+own)
 	}
 	return environment, nil
+}
+
+// Path returns the PATH for a command that runs under the hook's environment. For a wrapper it begins with the
+// stand-ins. Python gets none, since it looks for itself on PATH to find its environment.
+func Path(command string, environment []string) string {
+	for _, variable := range environment {
+		if trap, found := strings.CutPrefix(variable, "BASH_ENV="); found && !strings.HasPrefix(filepath.Base(command), "python") {
+			return filepath.Join(filepath.Dir(trap), "bin") + ":" + os.Getenv("PATH")
+		}
+	}
+	return os.Getenv("PATH")
 }
 
 // prepend returns a variable that is a list of folders, with dir in front.

@@ -108,11 +108,6 @@ func (s *Sandbox) unpackHook() (err error) {
 	if s.hook, err = pythonhook.Environment(); err != nil {
 		s.hook, err = pythonhook.EnvironmentIn(s.Dir)
 	}
-	for i, variable := range s.hook {
-		if path, isPath := strings.CutPrefix(variable, "PATH="); isPath {
-			s.hook[i] = "PATH=" + filepath.Join(s.Dir, standInsFolder) + ":" + path
-		}
-	}
 	return err
 }
 
@@ -196,6 +191,7 @@ func (s *Sandbox) clear() error {
 func (s *Sandbox) command(program string, arguments, environment []string) (*exec.Cmd, error) {
 	cmd := &exec.Cmd{Path: program, Args: arguments, Env: append(os.Environ(), environment...)}
 	if s.Kind == None {
+		cmd.Env = append(cmd.Env, "PATH="+pythonhook.Path(arguments[0], environment))
 		return cmd, nil
 	}
 	o := policy{
@@ -206,7 +202,8 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 		o.SharedMemory = filepath.Join(s.sharedMemory.Dir, "s")
 	}
 	text, err := json.Marshal(o)
-	cmd.Env = append(append(cmd.Env, s.hook...), agentVariable+"="+string(text))
+	cmd.Env = append(append(cmd.Env, s.hook...), agentVariable+"="+string(text),
+		"PATH="+filepath.Join(s.Dir, standInsFolder)+":"+pythonhook.Path(arguments[0], s.hook))
 	if o.Guarded {
 		// Sockets and native code need a temporary folder that is really there.
 		cmd.Env = append(cmd.Env, "TMPDIR="+s.shorten(filepath.Join(o.Scratch, "tmp")))

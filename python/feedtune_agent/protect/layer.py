@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import hashlib
 import os
@@ -163,12 +164,16 @@ class Layer:
             raise _error(errno.ENOENT, path)
         if _is_dir(shown) and self.names(path):
             raise _error(errno.ENOTEMPTY, path)
-        shadow = self.to_write(path)
-        if shadow == path and _is_dir(path) and not self.is_allowed(path) and _listdir(path):
-            shadow = self.upper + path  # the overlay still holds what this layer hides
-        if _exists(shadow):
-            (_rmdir if _is_dir(shadow) else _unlink)(shadow)
-        if shadow != path and _exists(path):
+        erase = _rmdir if _is_dir(shown) else _unlink
+        if self.is_allowed(path):
+            erase(path)
+            return
+        if _exists(self.upper + path):
+            erase(self.upper + path)
+        if self.over_overlay:
+            with contextlib.suppress(OSError):  # what it will not remove is hidden below
+                erase(path)
+        if _exists(path):
             os.makedirs(self.gone, exist_ok=True)
             os.makedirs(self.upper, exist_ok=True)
             _open(self._marker(path), "w").close()

@@ -43,7 +43,7 @@ class Deferred(mmap.mmap):
                 raise OSError(ctypes.get_errno(), "cannot map the file for writing", self.path)
         self.is_shared = True
 
-    def flush(self, *args: Any) -> None:  # type: ignore[override]
+    def flush(self, *args: Any) -> None:
         self.share()
         super().flush(*args)
 
