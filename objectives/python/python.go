@@ -134,7 +134,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 // explained adds the remedy to a failure that the protection may have caused.
 func explained(box *sandbox.Sandbox, err error) error {
 	if failure, ok := errors.AsType[*probe.Failure](err); ok && failure.Code == probe.Crashed {
-		box.Explain(failure)
+		_ = box.Explain(failure) // it changes the failure in place
 	}
 	return err
 }

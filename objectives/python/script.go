@@ -91,6 +91,9 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 		s.Close()
 		return nil, probe.Redacted(err)
 	}
+	if warning := box.CopyWarning(); warning != "" && options.Say != nil {
+		options.Say("Warning: " + warning)
+	}
 	s.client.SkipTraffic() // such as the download of its model
 	return s, nil
 }

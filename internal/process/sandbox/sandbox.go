@@ -146,6 +146,8 @@ const (
 	agentVariable   = "_FEEDTUNE_PROTECTION"
 	readOnlyHere    = "read-only"
 	sharedMemoryDir = "/dev/shm"
+	// beganFile is as old as the layer.
+	beganFile = "began"
 )
 
 // Command returns a command whose writes go to a new, empty layer. The last
@@ -180,7 +182,7 @@ func (s *Sandbox) layer() string { return filepath.Join(s.Dir, "s") }
 
 func (s *Sandbox) clear() error {
 	err := errors.Join(child.RemoveAll(s.layer()), os.MkdirAll(filepath.Join(s.layer(), "tmp"), 0o700),
-		os.RemoveAll(filepath.Join(s.Dir, stoppedFile)), os.WriteFile(filepath.Join(s.layer(), "began"), nil, 0o600))
+		os.RemoveAll(filepath.Join(s.Dir, stoppedFile)), os.WriteFile(filepath.Join(s.layer(), beganFile), nil, 0o600))
 	if s.sharedMemory != nil {
 		layers := filepath.Join(s.sharedMemory.Dir, "s")
 		err = errors.Join(err, child.RemoveAll(layers), os.Mkdir(layers, 0o700))

@@ -1,9 +1,9 @@
 package sandbox
 
 import (
-	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,19 +36,20 @@ func TestTheHubIsOnlyRead(t *testing.T) {
 func TestMappedDataIsCopiedOnlyOnceItIsWritten(t *testing.T) {
 	python := testenv.Python(t)
 	t.Chdir(newHome(t))
-	const size = 16 << 20
+	const size = largeCopy
 	must(t, os.WriteFile("big", make([]byte, size), 0o600))
 	time.Sleep(20 * time.Millisecond) // a file's time is coarse, and this one must be older than the layer
 	before := digest(t, "big")
 	for _, kind := range []string{Overlay, Landlock, Python} {
 		box := open(t, kind)
 		run(t, box, python, "-c", `import numpy; m = numpy.memmap("big", "f4", offset=8); assert m.flags.writeable and not m.any()`)
-		_ = filepath.Walk(box.Dir, func(path string, info fs.FileInfo, err error) error {
-			if err == nil && info.Size() >= size {
-				t.Errorf("under %s there is the copy %s", kind, path)
-			}
-			return nil
-		})
+		if warning := box.CopyWarning(); warning != "" {
+			t.Errorf("under %s: %s", kind, warning)
+		}
+		run(t, box, python, "-c", `open("big", "r+b")`)
+		if warning := box.CopyWarning(); !strings.HasPrefix(warning, "64 MiB of files such as big ") {
+			t.Errorf("under %s a copy gave the warning %q", kind, warning)
+		}
 		run(t, box, python, "-c", `import numpy; m = numpy.memmap("big", "f4", offset=8); m[:2] += 1; m[-1] = 2; m[2:3] += 3
 assert numpy.fromfile("big", "f4")[[1, 2, 3, 4, -1]].tolist() == [0, 1, 1, 3, 2]`)
 	}

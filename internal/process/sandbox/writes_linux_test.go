@@ -85,7 +85,7 @@ func digest(t *testing.T, root string) string {
 		if info.Mode().IsRegular() {
 			var text []byte
 			text, err = os.ReadFile(path)
-			fmt.Fprintln(sum, info.ModTime(), text)
+			fmt.Fprintln(sum, info.ModTime(), string(text))
 		}
 		return err
 	})
