@@ -80,13 +80,12 @@ func (s *Sandbox) allowCaches() {
 		if _, err := os.Lstat(dir); (dir == c.standard || errors.Is(err, fs.ErrNotExist)) && open(dir) {
 			continue
 		}
-		opened := 0
 		for _, part := range c.parts {
-			if part = filepath.Join(dir, part); holdsNothing(part) && open(part) {
-				opened++
+			if part = filepath.Join(dir, part); holdsNothing(part) {
+				open(part)
 			}
 		}
-		if _, err := os.Stat(dir); err == nil && (opened == 0 || opened < len(c.parts)) {
+		if _, err := os.Stat(dir); err == nil {
 			s.closedCaches = append(s.closedCaches, c)
 		}
 	}
