@@ -66,6 +66,11 @@ w = {"w": torch.zeros(1)}; c.load(w, checkpoint_id="dir"); assert w["w"] == 1`, 
 t.Tokenizer.from_file("o/t.json"); assert "vocab.json" in os.listdir("o")`, ""},
 	{"parquet", `import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"a": [1]}), "old"); assert len(q.read_table("old")) == 1`, ""},
 	{"arrow", `import datasets; assert datasets.Dataset.from_dict({"a": [1]}).map(lambda r: r, cache_file_name="cache/c.arrow")[0] == {"a": 1}`, ""},
+	{"hdf5", `import h5py
+with h5py.File("old", "w") as f: f["a"] = 1
+with h5py.File("old", "a") as f: f["b"] = 2
+assert list(h5py.File("old")) == ["a", "b"]`, ""},
+	{"torchvision", `import torch, torchvision.io as v; v.write_png(torch.zeros(1, 2, 2, dtype=torch.uint8), "old"); assert v.read_image("old").shape == (1, 2, 2)`, ""},
 	{"hydra", `import hydra; sys.argv[1:], kept = ["hydra.job.chdir=true", "hydra.run.dir=o/1"], sys.argv[1:]
 try: hydra.main(version_base=None)(lambda _: Path("f").write_text("x"))()
 finally: sys.argv[1:] = kept
@@ -197,7 +202,6 @@ const systemPython = "/usr/bin/python3"
 
 // The folders belong to a colleague and to a group of which the user is a member.
 func TestAGroupsFoldersTakeEveryWrite(t *testing.T) {
-	const user, colleague, group = 12345, 12346, 12347
 	if root := os.Getenv("GROUP_FOLDER"); root != "" {
 		box, err := New(Overlay, nil)
 		must(t, err)
@@ -207,9 +211,13 @@ func TestAGroupsFoldersTakeEveryWrite(t *testing.T) {
 		return
 	}
 	testenv.Python(t)
-	if _, err := os.Stat(systemPython); err != nil || os.Geteuid() != 0 {
-		t.Log("only root can make another group's folder, and the other user needs", systemPython)
-		return
+	owner, group, user := 12346, 12347, &syscall.Credential{Uid: 12345, Gid: 12345, Groups: []uint32{12347}}
+	if os.Geteuid() != 0 { // only root can give a folder away, so it stays the user's, in a second group
+		groups, _ := os.Getgroups()
+		if groups = slices.DeleteFunc(groups, func(g int) bool { return g == os.Getegid() }); len(groups) == 0 {
+			t.Skip("it needs root, or a user with a second group")
+		}
+		owner, group, user = os.Geteuid(), groups[0], nil
 	}
 	root := tempDirIn(t, "/tmp")
 	plant(t, []string{root + "/job"}, append(slices.Clone(plainWrites), write{name: "large"}))
@@ -222,11 +230,11 @@ func TestAGroupsFoldersTakeEveryWrite(t *testing.T) {
 			owners := info.Mode() & 0o700
 			err = os.Chmod(path, owners|owners>>3)
 		}
-		return errors.Join(err, os.Lchown(path, colleague, group))
+		return errors.Join(err, os.Lchown(path, owner, group))
 	}))
 	again := exec.CommandContext(t.Context(), root+"/test", "-test.run=^"+t.Name()+"$")
 	again.Dir, again.Env = root+"/job", []string{"PATH=/usr/bin:/bin", "GROUP_FOLDER=" + root}
-	again.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user, Groups: []uint32{group}}}
+	again.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	if output, err := again.CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, output)
 	}
