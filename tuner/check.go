@@ -30,6 +30,8 @@ type SameTraining struct {
 	// Checked says that the answer passed, on that many Samples.
 	Checked bool `json:"checked"`
 	Samples int  `json:"samples"`
+	// Seconds is what the checks took of the budget.
+	Seconds float64 `json:"seconds"`
 	// Stream says that the samples are the same as a set, and that their order follows the worker count.
 	Stream bool `json:"stream"`
 	// Reason says why there was no check or, if Checked, why it was with fewer workers than the answer has.
@@ -119,6 +121,7 @@ func (s *Study) sameTraining() *SameTraining {
 	}
 	for _, c := range s.checks {
 		same.Samples, same.Stream = same.Samples+c.Samples, same.Stream || c.Stream
+		same.Seconds += c.Seconds
 		if c.Final && c.Workers == s.Best.Config.Int(probe.Workers) {
 			same.Reason = c.Unchecked
 		}

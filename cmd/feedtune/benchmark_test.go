@@ -70,7 +70,7 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 func BenchmarkWhatRunAddsToAStep(b *testing.B) {
 	database := filepath.Join(b.TempDir(), "db")
 	script := []string{"--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py"}
-	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "0", "--budget", "3s"}, script...)...).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "10s"}, script...)...).CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	for b.Loop() {
@@ -91,7 +91,8 @@ func BenchmarkBetweenTrials(b *testing.B) {
 		for _, trial := range study.Trials[1:] {
 			probing += trial.Seconds
 		}
-		b.ReportMetric(100*((study.Seconds-study.Trials[0].EndSeconds)/probing-1), "%of-probe")
+		b.ReportMetric(100*((study.Seconds-study.Trials[0].EndSeconds-study.SameTraining.Seconds)/probing-1), "%of-probe")
+		b.ReportMetric(100*study.SameTraining.Seconds/tuner.DefaultBudget.Seconds(), "%checking")
 		b.ReportMetric(float64(peak)/1e6, "peak-MB")
 		b.ReportMetric(study.Best.Rate/study.Baseline.Rate, "x-gain")
 		b.ReportMetric(study.Seconds, "s/study")

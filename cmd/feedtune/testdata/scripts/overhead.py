@@ -5,11 +5,22 @@ import time
 
 import torch
 from common import Model, step
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, get_worker_info
 
+
+class SlowWithoutWorkers(list):
+    """So that workers are the answer, and `run` watches the dataset at every epoch and step."""
+
+    def __getitem__(self, index):
+        if get_worker_info() is None:
+            time.sleep(0.004)
+        return super().__getitem__(index)
+
+
+torch.set_num_threads(1)  # more would spin on the cores of the workers
 model = Model()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-loader = DataLoader([{"x": torch.ones(4), "labels": torch.ones(1)}] * 400, batch_size=8)
+loader = DataLoader(SlowWithoutWorkers([{"x": torch.ones(4), "labels": torch.ones(1)}] * 800), 8)
 
 
 def epoch(iterate):
@@ -20,4 +31,4 @@ def epoch(iterate):
 
 
 hooked, bare = DataLoader.__iter__, DataLoader.__iter__.__wrapped__
-print(statistics.median(epoch(hooked) / epoch(bare) for _ in range(500)))
+print(statistics.median(epoch(hooked) / epoch(bare) for _ in range(200)))
