@@ -70,7 +70,7 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 func BenchmarkWhatRunAddsToAStep(b *testing.B) {
 	database := filepath.Join(b.TempDir(), "db")
 	script := []string{"--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py"}
-	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "10s"}, script...)...).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "30s"}, script...)...).CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	for b.Loop() {

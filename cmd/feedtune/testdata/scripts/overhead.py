@@ -13,7 +13,7 @@ class SlowWithoutWorkers(list):
 
     def __getitem__(self, index):
         if get_worker_info() is None:
-            time.sleep(0.004)
+            time.sleep(0.002)
         return super().__getitem__(index)
 
 
