@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -69,13 +70,16 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 // functions, so that both meet the same noise.
 func BenchmarkWhatRunAddsToAStep(b *testing.B) {
 	database := filepath.Join(b.TempDir(), "db")
-	script := []string{"--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py"}
-	if output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "30s"}, script...)...).CombinedOutput(); err != nil {
+	script := func(command string, flags ...string) *exec.Cmd {
+		job := []string{"--study", "s", "--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py", command}
+		return exec.CommandContext(b.Context(), "feedtune", slices.Concat([]string{command}, flags, job)...)
+	}
+	if output, err := script("tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "20s").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	for b.Loop() {
 		var ratio float64
-		output, err := exec.CommandContext(b.Context(), "feedtune", append([]string{"run"}, script...)...).Output()
+		output, err := script("run").Output()
 		if err != nil || json.Unmarshal(output, &ratio) != nil {
 			b.Fatalf("%v: %s", err, output)
 		}

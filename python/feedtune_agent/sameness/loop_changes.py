@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from pathlib import Path
 from typing import Any
 
 from .forks import Inconclusive, in_fork
@@ -13,18 +14,22 @@ SAMPLES, MOST_EPOCHS = 8, 2
 
 
 class LoopChanges:
-    def __init__(self) -> None:
-        self.faults: set[str] = set()
+    def __init__(self, notes: Path) -> None:
+        """Its findings go to a file, since a short script is started again before they are read."""
+        self._notes = notes
         self._batches: list[Any] = []
         self._last: Hashes | None = None
         self._epochs, self._seconds = 0, 0.0
 
     def start(self, reader: Reader, deadline: float) -> None:
-        """Takes the first reading. Each later one may take three times as long."""
+        """Takes the first reading. Each later one may take three times as long, or a second."""
         began = time.monotonic()
         with contextlib.suppress(Inconclusive):
             self._batches, self._last = in_fork(lambda: self._read(reader), deadline, True)
-            self._seconds = 3 * (time.monotonic() - began)
+            self._seconds = max(1.0, 3 * (time.monotonic() - began))
+
+    def faults(self) -> list[str]:
+        return sorted(set(self._notes.read_text().split())) if self._notes.exists() else []
 
     def is_started(self) -> bool:
         return self._last is not None
@@ -45,7 +50,8 @@ class LoopChanges:
             self._epochs = MOST_EPOCHS  # a later change could not be dated
             return
         if any(self._last.get(field, hashes) != hashes for field, hashes in now.items()):
-            self.faults.add(fault)
+            with self._notes.open("a") as notes:
+                notes.write(f"{fault}\n")
         self._last = now
 
     def _read(self, reader: Reader) -> tuple[list[Any], Hashes]:

@@ -23,6 +23,7 @@ from ..measure.sharding import ShardingWatch
 from ..patching import after_import, wrap
 from ..protocol import Config, Found, TuneHook
 from ..sameness.check import SamenessCheck
+from ..sameness.loop_changes import LoopChanges
 from .registry import LoaderRegistry, LoaderSite
 from .runner import ScriptRunner
 
@@ -144,7 +145,8 @@ class Observer:
             sameness = self.snapshots.pop(self.training, None) if self.training else None
             while self.snapshots:
                 self.snapshots.popitem()[1].close()
-            self.runner = ScriptRunner(channel, iterate, self.sharding, sameness)
+            changes = LoopChanges(Path(self.config["dir"], "loop-changes"))
+            self.runner = ScriptRunner(channel, iterate, self.sharding, sameness, changes)
             self.runner.announce(self._describe(loader, ranks), ranks)
         return self.runner
 

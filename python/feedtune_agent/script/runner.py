@@ -30,11 +30,12 @@ class ScriptRunner(Runner):
         iterate: Callable[[Any], Iterator[Any]],
         sharding: ShardingWatch,
         sameness: SamenessCheck | None,
+        loop_changes: LoopChanges,
     ) -> None:
         super().__init__(channel)
         self.iterate, self.sharding = iterate, sharding
         self.trial: Trial | None = None
-        self.sameness, self.loop_changes = sameness, LoopChanges()
+        self.sameness, self.loop_changes = sameness, loop_changes
         # The script's own loader, while feedtune's commands are served, and what it last asked.
         self.loader: Any = None
         self.comparing: Compare | None = None
@@ -97,7 +98,7 @@ class ScriptRunner(Runner):
             else:
                 self.loop_changes.start(reader, deadline - 0.7 * command["seconds"])
         result = self.sameness.run(command, deadline)
-        result["faults"] += sorted(self.loop_changes.faults)
+        result["faults"] += self.loop_changes.faults()
         return result
 
     def epoch_edge(self, loader: Any, is_start: bool) -> None:

@@ -1,6 +1,7 @@
 """Prints the median time of an epoch under `feedtune run`, over that of one without its hook."""
 
 import statistics
+import sys
 import time
 
 import torch
@@ -30,5 +31,7 @@ def epoch(iterate):
     return time.perf_counter() - start
 
 
+while sys.argv[1] == "tune":
+    epoch(iter)
 hooked, bare = DataLoader.__iter__, DataLoader.__iter__.__wrapped__
 print(statistics.median(epoch(hooked) / epoch(bare) for _ in range(200)))
