@@ -67,14 +67,15 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 }
 
 // The script takes turns between its loader as run leaves it and PyTorch's own
-// functions, so that both meet the same noise.
+// functions, so that both meet the same noise. Persistent workers would give each side
+// one process for good, whose luck no median evens out.
 func BenchmarkWhatRunAddsToAStep(b *testing.B) {
 	database := filepath.Join(b.TempDir(), "db")
 	script := func(command string, flags ...string) *exec.Cmd {
 		job := []string{"--study", "s", "--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py", command}
 		return exec.CommandContext(b.Context(), "feedtune", slices.Concat([]string{command}, flags, job)...)
 	}
-	if output, err := script("tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=true", "--budget", "20s").CombinedOutput(); err != nil {
+	if output, err := script("tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=false", "--budget", "20s").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
 	for b.Loop() {

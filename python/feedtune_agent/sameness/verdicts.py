@@ -83,7 +83,8 @@ def faults_of_state(workers: list[Worker], sets_epoch: bool) -> set[str]:
             faults.add("in_place")
             continue
         unseeded = first.unseeded[field]
-        if len(set(unseeded)) <= 2:  # a flag or a slow clock agrees by chance
+        ticks_slowly = _differences(unseeded, unseeded[1:]) < len(unseeded) / 4
+        if len(set(unseeded)) <= 2 or ticks_slowly:  # a flag or a slow clock agrees by chance
             continue
         in_workers = in_epochs = False
         if _differences(unseeded, first.unseeded_again.get(field, [])) >= least:
