@@ -67,8 +67,8 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 }
 
 // The script takes turns between its loader as run leaves it and PyTorch's own
-// functions, so that both meet the same noise. Persistent workers would give each side
-// one process for good, whose luck no median evens out.
+// functions, so that both meet the same noise. Its own settings have no workers,
+// so run watches the dataset at every step.
 func BenchmarkWhatRunAddsToAStep(b *testing.B) {
 	database := filepath.Join(b.TempDir(), "db")
 	script := func(command string, flags ...string) *exec.Cmd {
