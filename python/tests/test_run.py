@@ -135,3 +135,13 @@ class RunTest(unittest.TestCase):
             before = state.state_of(dataset=data)
             change()
             self.assertEqual(state.first_change(before, state.state_of(dataset=data)), name)
+
+    def test_a_look_loads_no_sample_of_a_dataset_that_is_a_container(self):
+        for kind, content in ((list, [[1]]), (dict, {0: [1]})):
+            loads = mock.Mock()
+            names = "__getitem__", "__iter__", "__len__", "values"
+            data = type("Lazy", (kind,), dict.fromkeys(names, lambda *_, f=loads: f()))(content)
+            before = state.state_of(dataset=data)
+            data.epoch = 1
+            self.assertIsNotNone(state.first_change(before, state.state_of(dataset=data)))
+            loads.assert_not_called()

@@ -9,7 +9,7 @@ import itertools
 import sysconfig
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -17,6 +17,7 @@ MOST_OBJECTS = 1000
 # Of a longer list or array, this many evenly spread items count. Fewer are looked into.
 MOST_ITEMS, MOST_ELEMENTS, MOST_OPENED = 1 << 14, 1 << 16, 16
 ATOMS = (type(None), bool, int, float, complex, str, bytes, range)
+CONTAINERS = (list, tuple, set, frozenset, deque, dict)
 # Workers share these with the main process, or they hold no data.
 SKIPPED_MODULES = ("multiprocessing", "threading", "logging", "_io", "_thread", "tqdm")
 
@@ -48,11 +49,14 @@ def _is_skipped(value: Any) -> bool:
     return isinstance(value, ModuleType) or type(value).__module__.startswith(SKIPPED_MODULES)
 
 
-def _spread(items: Collection[Any], most: int) -> list[Any]:
-    step = len(items) // most + 1
-    if isinstance(items, (list, tuple)):
-        return list(items[::step])
-    return list(itertools.islice(items, most))
+def _spread(container: Any, most: int) -> tuple[int, list[Any]]:
+    """Returns its length and some items, past a subclass's methods, which may load samples."""
+    kind: Any = next(kind for kind in CONTAINERS if isinstance(container, kind))
+    length = kind.__len__(container)
+    if kind in (list, tuple):
+        return length, list(kind.__getitem__(container, slice(None, None, length // most + 1)))
+    items = dict.values(container) if kind is dict else kind.__iter__(container)
+    return length, list(itertools.islice(items, most))
 
 
 def _summary(value: Any) -> int:
@@ -63,20 +67,22 @@ def _summary(value: Any) -> int:
         if kind.__name__ == "memmap":
             return id(value)
         return zlib.crc32(value.flat[:: value.size // MOST_ELEMENTS | 1].tobytes())
-    if isinstance(value, (list, tuple, set, frozenset, deque, dict)):
-        items = _spread(value.values() if isinstance(value, dict) else value, MOST_ITEMS)
+    if isinstance(value, CONTAINERS):
+        length, items = _spread(value, MOST_ITEMS)
         is_plain = bool(items) and isinstance(items[0], ATOMS)
         with contextlib.suppress(TypeError):
-            return hash((len(value), *(items if is_plain else map(id, items))))
-        return hash((len(value), *map(id, items)))
+            return hash((length, *(items if is_plain else map(id, items))))
+        return hash((length, *map(id, items)))
     return 0 if isinstance(value, MethodType) else id(value)
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, (list, tuple, deque, dict)):
-        items = _spread(value.values() if isinstance(value, dict) else value, MOST_OPENED)
+        items = _spread(value, MOST_OPENED)[1]
         yield from ((f"{name}[{n}]", v) for n, v in enumerate(items) if not isinstance(v, ATOMS))
-    elif isinstance(value, FunctionType):
+        if type(value) in CONTAINERS:
+            return
+    if isinstance(value, FunctionType):
         if _is_users(value.__code__):
             yield from zip(value.__code__.co_freevars, _cells(value))
             used = _globals_read(value.__code__)

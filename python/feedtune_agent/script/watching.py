@@ -43,14 +43,17 @@ class WatchedLoader:
             self.epochs.forget_workers()
         hides_epochs = loader.persistent_workers and not keeps_workers(self.own)
         hides_steps = loader.num_workers > 0 and self.own["workers"] == 0
-        if hides_epochs or hides_steps:
-            changed = self._look(loader)
-            if changed and hides_epochs:
-                self._say(f"the job changes {changed} between epochs, so its workers are restarted")
-                self.epochs.forget_workers()
+        # The workers start first, so that the look falls into the wait for their first batch.
+        batches = self.epochs.start(loader, epoch.order)
+        changed = self._look(loader) if hides_epochs or hides_steps else None
+        if changed and hides_epochs:
+            self._say(f"the job changes {changed} between epochs, so its workers are restarted")
+            del batches
+            self.epochs.forget_workers()
+            batches = self.epochs.start(loader, epoch.order)
         if not hides_steps:
             self.next_look = float("inf")
-        return self.epochs.start(loader, epoch.order)
+        return batches
 
     def must_restart(self, loader: Any) -> bool:
         """Gives the loader its own settings back if its workers have missed a change."""

@@ -34,4 +34,8 @@ def epoch(iterate):
 while sys.argv[1] == "tune":
     epoch(iter)
 hooked, bare = DataLoader.__iter__, DataLoader.__iter__.__wrapped__
-print(statistics.median(epoch(hooked) / epoch(bare) for _ in range(200)))
+ratios = []
+for turn in range(200):
+    seconds = {way: epoch(way) for way in (hooked, bare)[:: (-1) ** turn]}
+    ratios.append(seconds[hooked] / seconds[bare])
+print(statistics.median(ratios))
