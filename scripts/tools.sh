@@ -2,24 +2,22 @@
 tools="${FEEDTUNE_TEST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/feedtune-test}"
 export FEEDTUNE_TEST_TOOLS="$tools"
 
-# Only Ultralytics' list of settings is read, so it goes without its dependencies.
-python_sources="ultralytics==8.4.190"
-conda_packages="golangci-lint=2.12.2 seaweedfs=4.18 libjpeg-turbo=3.2.0"
+conda_packages="golangci-lint=2.12.2 seaweedfs=4.18 libjpeg-turbo=3.2.0 kubernetes-server=1.34.3 etcd=3.4.16"
 # conda-forge has no Chromium, and its Slurm cannot load its own plugins.
 debian_packages="chromium fonts-dejavu-core slurm-wlm munge"
 debian_programs="chromium munge munged slurmctld slurmd slurmstepd sbatch scancel scontrol sinfo squeue srun"
 
 describe_venv() { echo "PyTorch, trainers and Python linters from PyPI, as in scripts/requirements.txt (about 6 GB)"; }
-recipe_venv() { cat scripts/requirements.txt && echo "$python_sources"; }
+recipe_venv() { cat scripts/requirements.txt; }
 install_venv() {
   python3 -m venv "$tools/venv"
   local python="$tools/venv/bin/python"
   "$python" -m pip install --quiet --disable-pip-version-check "$(grep '^uv==' scripts/requirements.txt)"
-  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" -r scripts/requirements.txt
-  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" --no-deps --target "$tools/sources" "$python_sources"
+  echo opencv-python >"$tools/venv/excluded" # Ultralytics asks for this build, which needs a desktop's libraries
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" --excludes "$tools/venv/excluded" -r scripts/requirements.txt
   # Without bytecode every start would compile these, and a protected script's is discarded.
-  env -u PYTHONDONTWRITEBYTECODE "$python" -c 'import torch._dynamo, torch.distributed.run, torch.utils.tensorboard, torchvision.transforms.v2
-import boto3, datasets, pyarrow.parquet, scipy.stats, timm, webdataset
+  env -u PYTHONDONTWRITEBYTECODE YOLO_OFFLINE=true YOLO_CONFIG_DIR="$tools/venv" "$python" -c 'import torch._dynamo, torch.distributed.run, torch.utils.tensorboard, torchvision.transforms.v2
+import boto3, datasets, grain.python, jax, litdata, monai.data, pyarrow.parquet, scipy.stats, timm, ultralytics.data, webdataset
 from transformers import Trainer'
 }
 
