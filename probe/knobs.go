@@ -16,6 +16,7 @@ const (
 	BufferSize        = "buffer_size"
 	PersistentWorkers = "persistent_workers"
 	PinMemory         = "pin_memory"
+	ReadThreads       = "read_threads"
 )
 
 // knobs declares every knob whose meaning feedtune knows, in display order.
@@ -37,6 +38,14 @@ var knobs = []Traits{{
 },
 	{Name: PersistentWorkers, Switch: true, Searched: WithShortEpochs, NeedsWorkers: true, Unset: false, Argument: "persistent_workers"},
 	{Name: PinMemory, Switch: true, Searched: WithGPU, Argument: "pin_memory"},
+	{
+		Name: ReadThreads, Max: 4096, Searched: Always, Cost: logCost(0.2),
+		Around: func(int, host.Info) []int { return []int{1, 2, 4, 8, 16, 32, 64} },
+	},
+	{
+		Name: "read_ahead", Max: 1 << 20, Geometric: true, Searched: Always, Cost: logCost(0.05),
+		Around: func(n int, _ host.Info) []int { return []int{max(n, 64), max(n, 500)} },
+	},
 	{Name: "multiprocessing_context", NeedsWorkers: true, Argument: "multiprocessing_context"},
 	{Name: "timeout", NeedsWorkers: true, Unset: 0, Argument: "timeout", CommonName: true},
 	{Name: "in_order", Switch: true, Changes: ChangesSamples, Argument: "in_order"},

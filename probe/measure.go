@@ -46,7 +46,7 @@ func (r *Recorder) outcome(ctx context.Context, err, cause error) error {
 		// The measurement is whole, however slowly the loader shut down.
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case outOfTime && len(r.batches) == 0:
+	case outOfTime && len(r.batches) < max(1, r.loader.StepBatches): // a part of an optimizer step has no true rate
 		return ErrOutOfTime
 	case outOfTime:
 	case cause != nil:

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -30,6 +31,10 @@ type Measurement struct {
 	// WaitShare is the part of the window in which the consumer was blocked.
 	WaitShare    float64 `json:"wait_share"`
 	EpochSamples int     `json:"epoch_samples,omitempty"`
+	// StepSamples is the size of an optimizer step, where it takes several batches.
+	StepSamples int `json:"step_samples,omitempty"`
+	// NodeWaits holds the share of the time that each node waited for data, in a job on several.
+	NodeWaits map[string]float64 `json:"node_waits,omitempty"`
 	host.Usage
 	Traffic      Traffic      `json:"traffic,omitzero"`
 	Soak         *Soak        `json:"soak,omitempty"`
@@ -71,6 +76,8 @@ func (r *Recorder) measurement() Measurement {
 	}
 	var history []reading
 	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))
+	m.Resources, m.NodeWaits = m.Resources.Fullest(r.elsewhere), r.nodeWaits
+	m.Resources.GPUMemory = cmp.Or(r.gpuMemory, m.Resources.GPUMemory)
 	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
 	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.burstPattern().round, history)
@@ -114,6 +121,9 @@ func (r *Recorder) measureBatches() Measurement {
 		Batches:           r.batches,
 		SteadyFrom:        w.first + 1,
 		SteadyTo:          w.last + 1,
+	}
+	if r.loader.StepBatches > 1 {
+		m.StepSamples = r.loader.StepBatches * r.batches[0].Samples
 	}
 	m.LongestStallSeconds = r.lastSilence.Seconds()
 	for _, batch := range r.batches[1:] {

@@ -108,6 +108,8 @@ type Loader struct {
 	FillSamples int
 	// RoundBatches is how many batches one read by every worker yields, if that is more than one each.
 	RoundBatches int
+	// StepBatches is how many batches one optimizer step takes, where gradients are accumulated.
+	StepBatches int
 	// Shards is how many workers the data has work for.
 	Shards int
 }

@@ -37,6 +37,9 @@ type Recorder struct {
 	traffic      trafficLog
 	profile      *Profile
 	fingerprints Fingerprints
+	nodeWaits    map[string]float64
+	elsewhere    host.Resources
+	gpuMemory    host.Use
 
 	sampler resourceSampler
 	payload *Payload
@@ -85,6 +88,19 @@ func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 
 // Fingerprints reports on the first samples.
 func (r *Recorder) Fingerprints(fingerprints Fingerprints) { r.fingerprints = fingerprints }
+
+// Nodes reports, for a job on several, the share of the time that each waited for data, and the highest use on those that are not watched.
+func (r *Recorder) Nodes(waits map[string]float64, elsewhere host.Resources) {
+	r.nodeWaits, r.elsewhere = waits, elsewhere
+}
+
+// GPUMemory reports what the job's tensors took of a device. The fullest replaces the
+// driver's figure, which counts what the allocator only keeps for later.
+func (r *Recorder) GPUMemory(use host.Use) {
+	if use.Share() > r.gpuMemory.Share() {
+		r.gpuMemory = use
+	}
+}
 
 // Supply reports the samples a second that the loader's source has delivered. No rate
 // within the first epoch is above it: anything faster only drains what was read ahead.
@@ -193,7 +209,7 @@ func (r *Recorder) decide(batch Batch) verdict {
 		return goOn
 	}
 	bursts := r.burstPattern()
-	atEdge := batch.NewEpoch || !r.epochs && len(r.batches)%bursts.round == 0
+	atEdge := batch.NewEpoch || !r.epochs && (len(r.batches)%bursts.round == 0 || bursts.step > 1)
 	elapsed := batch.End - r.batches[0].End
 	if !atEdge || elapsed < r.nextCheck {
 		return goOn
@@ -205,7 +221,7 @@ func (r *Recorder) decide(batch Batch) verdict {
 	}
 	w, steady := steadyWindow(r.batches, bursts)
 	if !steady {
-		if len(r.batches) >= 2*bursts.round && elapsed >= unsettledStretch*r.plan.MaxWindow {
+		if len(r.batches) >= bursts.round+bursts.block() && elapsed >= unsettledStretch*r.plan.MaxWindow {
 			return enough
 		}
 		return goOn
@@ -232,6 +248,7 @@ func (r *Recorder) burstPattern() burstPattern {
 	workers := max(0, r.effective(Workers, 0))
 	return burstPattern{
 		round:         max(1, workers, r.loader.RoundBatches),
+		step:          r.loader.StepBatches,
 		queue:         max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
 		distrustStart: r.plan.Thorough || r.loader.Opaque,
 	}

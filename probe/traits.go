@@ -74,6 +74,12 @@ const (
 	WithShortEpochs
 )
 
+// IsTransport reports whether the knob is known to change only how the batches get to the loop. Such a
+// knob takes no GPU memory, and the check of the same training covers it.
+func (t Traits) IsTransport() bool {
+	return t.Changes == ChangesNothing && (t.Argument != "" || t.Searched != OnRequest)
+}
+
 // IsCount reports whether the knob takes whole numbers only.
 func (t Traits) IsCount() bool { return t.Max > 0 }
 

@@ -24,17 +24,16 @@ const (
 // A watchdog ends a live probe that runs out of time, hangs, or is about to exhaust the memory.
 type watchdog struct {
 	*Recorder
-	// reserve is the memory that is left to the rest of the machine.
-	reserve, lastSpare, firstSpareShared int64
-	sampledAt, samplingTook              time.Duration
+	memory                  *MemoryGuard
+	firstSpareShared        int64
+	sampledAt, samplingTook time.Duration
 
 	activity           host.Pulse
 	activityAt, busyAt time.Duration
 }
 
 func watch(ctx context.Context, r *Recorder, cancel context.CancelCauseFunc) {
-	spare, total := host.SpareMemory()
-	w := &watchdog{Recorder: r, reserve: min(max(total/20, 128<<20), 4<<30, spare/4), lastSpare: spare, firstSpareShared: host.SpareSharedMemory()}
+	w := &watchdog{Recorder: r, memory: NewMemoryGuard(), firstSpareShared: host.SpareSharedMemory()}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
@@ -52,16 +51,11 @@ func watch(ctx context.Context, r *Recorder, cancel context.CancelCauseFunc) {
 	}
 }
 
-// checkSpareMemory acts while the kill still has time to work, even if the loader keeps growing as fast.
 func (w *watchdog) checkSpareMemory(context.Context) error {
-	spare, total := host.SpareMemory()
-	drop := max(0, w.lastSpare-spare)
-	w.lastSpare = spare
-	if total == 0 || spare-3*drop >= w.reserve {
-		return nil
+	if failure := w.memory.Check(); failure != nil {
+		return failure
 	}
-	return &Failure{Code: OutOfMemory, Message: fmt.Sprintf("the probe was ended with %s of memory left, before the kernel would have killed a process",
-		host.Memory.Format(spare))}
+	return nil
 }
 
 func (w *watchdog) checkOwnMemory(ctx context.Context) error {

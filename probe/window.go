@@ -18,14 +18,32 @@ const (
 	// backlogRounds is how many queue lengths must pass without a wait before the
 	// queue is believed to be refilled as fast as it is emptied.
 	backlogRounds = 4
+	// mostMisfit is the share of a block that may belong to a broken round.
+	mostMisfit = 0.03
 )
 
 // A burstPattern says how a loader's batches arrive.
 type burstPattern struct {
 	round int // N workers deliver in bursts of N
 	queue int // the batches that can pile up while the consumer is away
+	step  int // the last of so many batches carries the optimizer
 	// distrustStart assumes a backlog even where no slow step shows.
 	distrustStart bool
+}
+
+// block returns the batches from one edge of a window to the next: whole optimizer steps, and as nearly whole rounds as a short block can be.
+func (r burstPattern) block() int {
+	if r.step <= 1 {
+		return r.round
+	}
+	misfit := func(n int) float64 { return float64(min(n%r.round, r.round-n%r.round)) / float64(n) }
+	best := (r.round + r.step - 1) / r.step * r.step
+	for n := best; n <= 3*max(r.round, r.step) && misfit(best) > mostMisfit; n += r.step {
+		if misfit(n) < misfit(best) {
+			best = n
+		}
+	}
+	return best
 }
 
 // A window is the steady part of a run: the batches after first, up to last.
@@ -61,7 +79,7 @@ func steadyWindow(batches []Batch, r burstPattern) (window, bool) {
 		return w, true
 	}
 	origin, backlogLeft := endOfStartUp(batches, r)
-	edges := roundEdges(origin, len(batches), r.round)
+	edges := roundEdges(origin, len(batches), r.block())
 	if len(edges) < 2 {
 		return roughWindow(batches, r), false
 	}
@@ -86,8 +104,10 @@ func steadyWindow(batches []Batch, r burstPattern) (window, bool) {
 // roughWindow is the best guess from a run that was cut short.
 func roughWindow(batches []Batch, r burstPattern) window {
 	w := span(batches, -1, len(batches)-1)
-	if edges := roundEdges(r.round-1, len(batches), r.round); len(edges) > 1 {
+	if edges := roundEdges(r.round-1, len(batches), r.block()); len(edges) > 1 {
 		w = span(batches, edges[0], edges[len(edges)-1])
+	} else if r.step > 1 && len(batches) >= r.step {
+		w = span(batches, len(batches)%r.step-1, len(batches)-1)
 	}
 	w.relativeError, w.blocks, w.drifting = 0.5, 1, true
 	return w

@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/feedtune/feedtune/probe"
@@ -16,6 +17,8 @@ type clock struct {
 	deadline time.Duration
 	// reserved is the part of the budget that Options.Budget leaves to the diagnosis.
 	reserved time.Duration
+	// setAside is the part that it leaves to the caller.
+	setAside time.Duration
 	// checking is what the checks of the same training have taken.
 	checking time.Duration
 	// startUp is what it took to get to that batch. A new process costs it again.
@@ -54,7 +57,17 @@ func (t *Tuner) left() time.Duration {
 	if t.deadline == 0 {
 		return t.options.Budget
 	}
-	return t.deadline - t.now()
+	return t.deadline - t.setAside - t.now()
+}
+
+// askForSetAside never takes what the confirmation needs.
+func (t *Tuner) askForSetAside(latest Trial) {
+	if t.options.SetAside == nil || latest.Leader == nil || latest.Phase != PhaseSearch && latest.Phase != PhaseBaseline {
+		return
+	}
+	leader := t.study.summarize(latest.Leader, "")
+	wanted := t.options.SetAside(cmp.Or(t.study.summarize(t.study.Defaults, ""), leader).Rate, leader.Rate)
+	t.setAside = max(t.setAside, min(wanted, t.setAside+t.left()-t.confirmationReserve(latest.Leader)))
 }
 
 func (t *Tuner) yield() {

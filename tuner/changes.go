@@ -23,6 +23,10 @@ func (s *Study) warnOfTrainingChanges(list *warningList) {
 			changes = append(changes, fmt.Sprintf("%s goes from %v to %v, which changes the samples or their order", knob.Name, s.Defaults[knob.Name], s.Best.Config[knob.Name]))
 		}
 	}
+	if was, now := s.Defaults.Int(probe.Workers), s.Best.Config.Int(probe.Workers); s.StateFixesWorkers && now != was {
+		list.add(StateFixesWorkers, "this loader's saved state loads only with the worker count that saved it. `feedtune run` keeps that count on a resume; "+
+			"without it, older checkpoints need %d workers, and those saved with the answer %d", was, now)
+	}
 	if changes != nil {
 		list.add(ChangesTraining, "%s", strings.Join(changes, ". Also, "))
 	}

@@ -15,6 +15,7 @@ const (
 	leastCheckTime              = 50 * time.Millisecond
 	// checkedWorkers are the fewest among which a fault can show.
 	checkedWorkers = 2
+	checkedThreads = 8
 )
 
 // A check is one comparison with the user's own settings. The first steers the search, and a Final one is of a winner.
@@ -42,7 +43,8 @@ type SameTraining struct {
 
 func (t *Tuner) checks() bool {
 	_, hasWorkers := t.study.Defaults[probe.Workers]
-	return t.subject.Abilities.Compare && hasWorkers && !t.options.SkipCheck
+	_, hasThreads := t.study.Defaults[probe.ReadThreads]
+	return t.subject.Abilities.Compare && (hasWorkers || hasThreads) && !t.options.SkipCheck
 }
 
 func (t *Tuner) checkTimeLeft() time.Duration {
@@ -57,7 +59,11 @@ func (t *Tuner) firstCheck(last *step) (*step, error) {
 		return nil, nil
 	}
 	config := maps.Clone(t.study.Defaults)
-	config[probe.Workers] = checkedWorkers
+	if own, has := config[probe.ReadThreads].(int); has { // processes for these take too long to start for a first look
+		config[probe.ReadThreads] = max(2*own, checkedThreads)
+	} else {
+		config[probe.Workers] = checkedWorkers
+	}
 	return t.checkStep(config, seconds(firstCheckShare*t.checkTimeLeft().Seconds())), nil
 }
 
@@ -69,17 +75,11 @@ func (t *Tuner) checkOf(winner probe.Config) *step {
 	}
 	config := maps.Clone(t.study.Defaults)
 	for knob, value := range winner {
-		if isCompared(knob) {
+		if probe.TraitsOf(knob).IsTransport() {
 			config[knob] = value
 		}
 	}
 	return t.checkStep(config, min(t.checkTimeLeft(), t.left()/4))
-}
-
-// isCompared is false for a knob that is meant to change the samples, or whose meaning is not known.
-func isCompared(knob string) bool {
-	traits := probe.TraitsOf(knob)
-	return traits.Argument != "" && traits.Changes == probe.ChangesNothing
 }
 
 // checkStep returns nil, having stored the reason, where there can be no check.
@@ -131,7 +131,7 @@ func (s *Study) sameTraining() *SameTraining {
 		same.Reason = cmp.Or(s.checks[0].Unchecked, same.Reason)
 	}
 	for _, knob := range s.Best.Config.Names() {
-		if !isCompared(knob) && s.Best.Config[knob] != s.Defaults[knob] {
+		if !probe.TraitsOf(knob).IsTransport() && s.Best.Config[knob] != s.Defaults[knob] {
 			same.Except = append(same.Except, knob)
 		}
 	}

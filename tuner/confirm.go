@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -76,13 +77,22 @@ func (t *Tuner) pairCost(winner probe.Config, window time.Duration) time.Duratio
 				overheads = append(overheads, trial.Seconds-trial.WindowSeconds)
 			}
 		}
-		round := search.RoundSamples(config) / t.study.summarize(config, "").Rate
-		return max(0, median(overheads)) + round/2 + max(round/2, window.Seconds())
+		rate := t.study.summarize(config, "").Rate
+		round := search.RoundSamples(config) / rate
+		return max(0, median(overheads)) + round/2 + max(round/2, t.stepSamples()/rate, window.Seconds())
 	}
 	if !t.study.comparesWith(winner) {
 		return seconds(cost(winner))
 	}
 	return seconds(cost(winner) + cost(t.study.Defaults))
+}
+
+// stepSamples is the least that a window holds, where gradients are accumulated, or else 0.
+func (t *Tuner) stepSamples() (samples float64) {
+	for _, trial := range t.study.Trials {
+		samples = cmp.Or(float64(trial.StepSamples), samples)
+	}
+	return samples
 }
 
 func (t *Tuner) wantedRepeats() int {

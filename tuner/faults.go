@@ -4,6 +4,7 @@ package tuner
 type workerMode struct {
 	workers    int
 	persistent bool
+	threads    int
 }
 
 func (m workerMode) inProcess() bool { return m.workers == 0 }
@@ -93,6 +94,11 @@ var faults = map[string]fault{
 		code: WorkerDependent, mend: openPerWorker + ". Pack or group samples before the stream is split",
 		cause:  "with another number of workers the stream delivers other samples, as it does when they share a handle, or each packs its own share",
 		alters: otherCount,
+	},
+	"thread_count": {
+		code: SharedState, mend: "Give each thread a handle of its own, in a `threading.local()`, or guard it with a lock",
+		cause:  "more threads deliver other samples than the indices ask for, as they do when they share a file or a connection",
+		alters: func(own, m workerMode) bool { return m.threads != own.threads },
 	},
 	"unsharded": {
 		code: DuplicateSamples, mend: askForCount,

@@ -99,14 +99,16 @@ func (s *Study) overLimit(trial Trial) []string {
 		return nil
 	}
 	measured := probe.Summarize(trial.Config, append(probesOf(s.Trials, trial.Config, ""), trial.Measurement))
-	// The model fills the GPU, and no loader setting but a smaller batch could undo that.
-	ofModel := measured.Resources.GPUMemory
-	if baseline := s.summarize(s.Defaults, ""); baseline != nil {
-		ofModel = baseline.Resources.GPUMemory
-	} else if !trial.Config.Same(s.Defaults) {
-		ofModel = host.Use{}
-	}
 	return slices.DeleteFunc(s.Limits.Broken(measured), func(name string) bool {
-		return name == string(host.GPUMemory) && float64(measured.Resources.GPUMemory.Used) <= measuringSlack*float64(ofModel.Used)
+		return name == string(host.GPUMemory) && !s.takesMoreGPUMemory(measured)
 	})
+}
+
+// takesMoreGPUMemory reports whether a knob is to blame for a full GPU, and not the model or a long batch.
+func (s *Study) takesMoreGPUMemory(measured probe.Summary) bool {
+	mayTake := slices.ContainsFunc(measured.Config.Names(), func(knob string) bool {
+		return measured.Config[knob] != s.Defaults[knob] && !probe.TraitsOf(knob).IsTransport()
+	})
+	baseline := s.summarize(s.Defaults, "")
+	return mayTake && (baseline == nil || float64(measured.Resources.GPUMemory.Used) > measuringSlack*float64(baseline.Resources.GPUMemory.Used))
 }

@@ -61,12 +61,18 @@ type Definition struct {
 	// Step is a pause after each batch, in place of a training step.
 	Step time.Duration `json:"step_ns,omitempty"`
 	// Ranks is the number of processes that share the host. Knobs are for one, and rates for all.
-	Ranks  int    `json:"ranks,omitempty"`
+	Ranks int `json:"ranks,omitempty"`
+	// Nodes is the number of such hosts, if the job has several.
+	Nodes  int    `json:"nodes,omitempty"`
 	Limits Limits `json:"limits,omitzero"`
 	// MaxRequests bounds the requests of all trials together, over all resumes. A resume may change it.
 	MaxRequests int64 `json:"max_requests,omitempty"`
 	// ReadBuffer says that the knob buffer_size is known not to be a shuffle buffer.
 	ReadBuffer bool `json:"read_buffer,omitempty"`
+	// StateFixesWorkers says that the loader's checkpoints load only with the worker count that saved them.
+	StateFixesWorkers bool `json:"state_fixes_workers,omitempty"`
+	// UnknownClass names a loader's class that is changed only if it passes the check of the same training.
+	UnknownClass string `json:"unknown_class,omitempty"`
 	// Host is detected if its Cores is 0.
 	Host    host.Info `json:"host"`
 	Created time.Time `json:"created"`
@@ -87,6 +93,9 @@ type Options struct {
 	Elapsed time.Duration
 	// SkipCheck leaves out the check of the same training, for a study whose answer no job will use.
 	SkipCheck bool
+	// SetAside, if set, is asked during the search how much of the budget the caller will need
+	// afterwards. It gets the rates of the baseline and of the leader.
+	SetAside func(baseline, leader float64) time.Duration
 	// Progress, if set, is called before and after each probe.
 	Progress func(Progress)
 	// Yield, if set, is called before each probe of the confirmation, so that other studies
@@ -158,6 +167,7 @@ func (d Definition) differences(wanted Definition) []string {
 	compare("goal", d.Goal, wanted.Goal)
 	compare("sampler", d.Sampler, wanted.Sampler)
 	compare("number of ranks", max(1, d.Ranks), max(1, wanted.Ranks))
+	compare("number of nodes", max(1, d.Nodes), max(1, wanted.Nodes))
 	compare("step", d.Step, wanted.Step)
 	compare("limit", d.Limits, wanted.Limits)
 	if !d.Host.Like(wanted.Host) {

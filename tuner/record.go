@@ -69,6 +69,7 @@ func (t *Tuner) recordTrial(told *step, measurement probe.Measurement, err error
 		return err
 	}
 	told.trial = *stored
+	t.askForSetAside(*stored)
 	t.report(len(t.study.Trials), *stored, true)
 	t.pause = t.backOff(trial)
 	return nil

@@ -25,7 +25,7 @@ func (s *Study) modeOf(config probe.Config) workerMode {
 	if !isKnob {
 		persistent = slices.ContainsFunc(s.checks, func(c check) bool { return c.Workers > 0 && c.Persistent })
 	}
-	return workerMode{config.Int(probe.Workers), persistent && !config.InProcess()}
+	return workerMode{config.Int(probe.Workers), persistent && !config.InProcess(), config.Int(probe.ReadThreads)}
 }
 
 // foundFaults returns those of all checks, each once.
@@ -37,6 +37,13 @@ func (s *Study) foundFaults() (found []fault) {
 				names, found = append(names, name), append(found, f)
 			}
 		}
+	}
+	if s.UnknownClass != "" && found == nil && s.checks != nil && s.checks[0].Samples == 0 {
+		found = append(found, fault{
+			code: UnknownClass, cause: "it could not be checked, since " + s.checks[0].Unchecked,
+			mend:   "Give a larger --budget, or tune on a part of the data, or use a DataLoader",
+			alters: func(own, m workerMode) bool { return m != own },
+		})
 	}
 	return found
 }
@@ -103,6 +110,9 @@ func (s *Study) explainFault(f fault) string {
 	text := s.causesOf(f.code) + ". Settings that would change the samples are never the answer. " + f.mend
 	if s.ownSettingsHave(f) {
 		text = fmt.Sprintf("your own settings (%s) already have this fault: %s. %s", s.Defaults, s.causesOf(f.code), f.mend)
+	}
+	if s.UnknownClass != "" {
+		text = fmt.Sprintf("feedtune does not know the class %s, and changes it only if it passes the check of the same training: %s", s.UnknownClass, text)
 	}
 	if rate := s.fastestAgainst(f); s.Best != nil && rate > LikelyGain*s.Best.Rate {
 		text += fmt.Sprintf(". That would allow about %.0f samples/s, %.1fx the answer's rate", rate, rate/s.Best.Rate)

@@ -66,7 +66,7 @@ func (t *Tuner) giveUpAfter(config probe.Config) time.Duration {
 		return 0
 	}
 	expected := t.costs.OfProbe(float64(config.Int(probe.Workers)), float64(max(1, config.Int(probe.BatchSize))), rate)
-	allowed := 1.5*expected + 3
+	allowed := 1.5*(expected+2*t.stepSamples()/rate) + 3
 	for _, trial := range t.study.Trials {
 		if trial.State == Pruned && trial.Rate == 0 {
 			allowed = min(2*allowed, t.options.Budget.Seconds())

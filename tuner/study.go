@@ -27,6 +27,10 @@ type Study struct {
 	Traffic        probe.Traffic   `json:"traffic,omitzero"`
 	// SameTraining is nil where the target shows no samples, and in a study from before there was this check.
 	SameTraining *SameTraining `json:"same_training,omitempty"`
+	// WholeJob is nil unless the target is a script that spends a noticeable time outside its training steps.
+	WholeJob *WholeJob `json:"whole_job,omitempty"`
+	// SlowestNode is nil unless the job has several.
+	SlowestNode *SlowestNode `json:"slowest_node,omitempty"`
 	// Diagnosis is nil while there is no answer.
 	Diagnosis *Diagnosis `json:"diagnosis"`
 	// Soak is nil unless Best was soaked.
@@ -106,6 +110,7 @@ func (s *Study) conclude() {
 	if s.Best != nil {
 		s.Diagnosis = s.diagnose()
 	}
+	s.SlowestNode = s.slowestNode()
 	s.SameTraining = s.sameTraining()
 	s.Warnings = s.warnings(confirmed)
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/storage"
 )
 
@@ -32,6 +33,9 @@ func execute() int {
 	err := newRoot().ExecuteContext(ctx)
 	switch {
 	case err == nil:
+		return 0
+	case errors.Is(err, target.ErrFollows):
+		fmt.Fprintln(os.Stderr, "feedtune:", err)
 		return 0
 	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
 		fmt.Fprintln(os.Stderr, "feedtune: interrupted")

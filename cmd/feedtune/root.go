@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/storage"
@@ -124,7 +125,11 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 		name = "-- " + name
 	}
 	if study.Best != nil && request.Shown != nil {
-		return text + fmt.Sprintf("Next: feedtune run%s -- %s\n", database, study.Target)
+		text += fmt.Sprintf("Next: feedtune run%s -- %s\n", database, study.Target)
+		if session.IsApplied(study) {
+			text += export.WithoutRun(study)
+		}
+		return text
 	}
 	if study.Best != nil && study.Traffic.Requests > 0 {
 		text += "Stream or download? Give the best settings to `feedtune probe --or-download`.\n"

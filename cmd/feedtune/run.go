@@ -14,6 +14,7 @@ import (
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/process/pythonhook"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -36,6 +37,10 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")
 		}
+		hasPeers := python.HasPeers(arguments)
+		if tuneFirst && hasPeers {
+			return errors.New("the nodes of a job cannot agree on --tune; run `feedtune tune` on them first")
+		}
 		machine := host.Detect(cmd.Context())
 		var study *tuner.Study
 		err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
@@ -49,16 +54,19 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 		if errors.Is(err, storage.ErrNoDatabase) {
 			err = session.ErrNotTuned
 		}
-		if tuneFirst && (errors.Is(err, session.ErrNotTuned) || errors.Is(err, storage.ErrNoStudy) || err == nil && !study.Finished) {
+		isMissing := errors.Is(err, session.ErrNotTuned) || errors.Is(err, storage.ErrNoStudy)
+		if tuneFirst && (isMissing || err == nil && !study.Finished) {
 			if study, err = tune(cmd, g, flags, arguments); err == nil {
 				cmd.PrintErr(view.Study(study))
 			}
 		}
-		if err = errors.Join(err, cmd.Context().Err()); err != nil {
-			return err
+		var job session.Job
+		if isMissing && hasPeers {
+			job, err = session.PeerJob(arguments)
+		} else if err == nil {
+			job, err = session.JobOf(study, arguments, machine)
 		}
-		job, err := session.JobOf(study, arguments, machine)
-		if err != nil {
+		if err = errors.Join(err, cmd.Context().Err()); err != nil {
 			return err
 		}
 		for _, note := range job.Notes {

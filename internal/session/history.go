@@ -49,7 +49,8 @@ func Find(db *storage.DB, name string) (*tuner.Study, error) {
 			return nil, err
 		}
 		for _, name := range names {
-			if study, err := tuner.Load(db, name); !errors.Is(err, tuner.ErrNotStarted) {
+			study, err := tuner.Load(db, name)
+			if isPart := err == nil && study.Settings[partOfKey] != ""; !isPart && !errors.Is(err, tuner.ErrNotStarted) {
 				return study, err
 			}
 		}

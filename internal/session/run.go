@@ -1,12 +1,13 @@
 package session
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 
+	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
@@ -23,12 +24,18 @@ var ErrNotTuned = errors.New("this command has not been tuned from this folder o
 // this folder, or else one that was merged, since another machine may have it elsewhere.
 func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Study, error) {
 	folder, _ := os.Getwd()
-	names, err := db.LatestStudies(tuner.TargetKey, target.Request{Command: arguments}.Name(), -1)
+	key, hasPeers := tuner.TargetKey, python.HasPeers(arguments)
+	if hasPeers { // each node has a command of its own
+		key = ""
+	}
+	names, err := db.LatestStudies(key, target.Request{Command: arguments}.Name(), -1)
 	if err != nil {
 		return nil, err
 	}
 	study, err := bestMatch(db, names, machine, func(definition tuner.Definition, isMerged bool) int {
+		request, _ := RequestOf(&tuner.Study{Definition: definition}) // a Go program's study has no command
 		switch {
+		case hasPeers && python.WithoutPlaces(request.Shown) != python.WithoutPlaces(redact.Arguments(arguments)):
 		case definition.Folder == folder:
 			return 2
 		case isMerged:
@@ -49,7 +56,7 @@ type Job struct {
 	Notes []string
 }
 
-var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples}
+var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples, tuner.UnknownClass}
 
 // whyNotApplied returns "" for an answer that is worth a change to a script's job. A study from before
 // there was a check is applied as it always was.
@@ -68,45 +75,75 @@ func whyNotApplied(study *tuner.Study) string {
 	return "no gain was confirmed, and the answer is not both as fast and smaller"
 }
 
+// IsApplied reports whether `run` would change a script's training loader.
+func IsApplied(study *tuner.Study) bool { return study.Best != nil && whyNotApplied(study) == "" }
+
+// PeerJob is for a node that has no study, in a job of which another node may have one.
+func PeerJob(arguments []string) (Job, error) {
+	environment, err := python.AnswersEnvironment(nil, true)
+	return Job{arguments, environment, []string{"this node has no study of this command, so it takes the settings of a node that has one, if any does"}}, err
+}
+
 // JobOf applies a study's answer to a command.
 func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, error) {
 	request, err := RequestOf(study)
 	if err != nil || request.Shown == nil || study.Best == nil {
 		return Job{}, fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
 	}
-	job := Job{Arguments: arguments, Notes: []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}}
-	isScript := study.Settings[scriptKey] != ""
-	if reason := whyNotApplied(study); isScript && reason != "" {
-		job.Notes = []string{fmt.Sprintf("running the job as it is, since in the study %s %s", study.Name, reason)}
-		for _, warning := range study.Warnings {
-			if slices.Contains(dataFaults, warning.Code) {
-				job.Notes = append(job.Notes, "warning: "+warning.Message)
-			}
-		}
-		return job, nil
-	}
-	if same := study.SameTraining; isScript && (same == nil || !same.Checked) {
-		job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
-	}
-	if !study.Host.Like(machine) {
-		job.Notes = append(job.Notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
-	}
-	for _, warning := range study.Warnings {
-		if slices.Contains([]string{tuner.ChangesTraining, tuner.UnshardedStream, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}, warning.Code) {
-			job.Notes = append(job.Notes, "warning: "+warning.Message)
-		}
-	}
-	var found python.Found
-	if !isScript {
+	found := target.ScriptOf(study.Settings)
+	job := Job{Arguments: arguments}
+	if found == nil {
+		job.Notes = notesOnAnswer(study, machine)
 		job.Arguments, job.Environment = command.Fill(arguments, study.Best.Config)
 		return job, nil
 	}
-	if err := json.Unmarshal([]byte(study.Settings[scriptKey]), &found); err != nil {
-		return Job{}, err
+	answers, notes := otherAnswers(study)
+	if reason := whyNotApplied(study); reason != "" {
+		what := "the job"
+		if answers != nil {
+			what = "the training loader"
+		}
+		job.Notes = append(job.Notes, fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason))
+		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
+	} else {
+		answers, job.Notes = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config}), notesOnAnswer(study, machine)
+		if same := study.SameTraining; same == nil || !same.Checked {
+			job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
+		}
 	}
-	if found.Changed() {
+	if job.Notes = append(job.Notes, notes...); answers != nil && found.Changed() {
 		job.Notes = append(job.Notes, fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
 	}
-	job.Environment, err = python.ApplyEnvironment(found, study.Best.Config)
+	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
+		job.Environment, err = python.AnswersEnvironment(answers, hasPeers)
+	}
 	return job, err
+}
+
+func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) {
+	for _, other := range cmp.Or(study.WholeJob, &tuner.WholeJob{}).OtherLoaders {
+		if found := target.ScriptOf(other.Settings); found != nil && other.Config != nil {
+			answers = append(answers, python.Answer{Found: *found, Config: other.Config})
+			notes = append(notes, fmt.Sprintf("running %s, with %s", other.Where, other.Config))
+		}
+	}
+	return answers, notes
+}
+
+func notesOnAnswer(study *tuner.Study, machine host.Info) []string {
+	notes := []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}
+	if !study.Host.Like(machine) {
+		notes = append(notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
+	}
+	codes := []string{tuner.ChangesTraining, tuner.StateFixesWorkers, tuner.UnshardedStream, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}
+	return append(notes, warningsOf(study, codes)...)
+}
+
+func warningsOf(study *tuner.Study, codes []string) (notes []string) {
+	for _, warning := range study.Warnings {
+		if slices.Contains(codes, warning.Code) {
+			notes = append(notes, "warning: "+warning.Message)
+		}
+	}
+	return notes
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
@@ -30,7 +31,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"from an earlier release":   {8, 1.3, false, nil, true, "tune again, or run `feedtune check`"},
 	} {
 		study := &tuner.Study{
-			Definition: tuner.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, scriptKey: "{}"}},
+			Definition: tuner.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
 			Best:       &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
 			Gain: &tuner.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
 		}

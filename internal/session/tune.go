@@ -16,6 +16,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
@@ -27,7 +28,6 @@ const DemoBudget = 30 * time.Second
 
 const (
 	requestKey    = "request"
-	scriptKey     = "script"
 	budgetKey     = "budget"
 	maxNameLength = 200
 )
@@ -76,7 +76,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		earlier.Limits == definition.Limits && !earlier.NeedsSoak(options.Soak) && earlier.Host.Like(options.machine(ctx, earlier)) {
 		return earlier, nil
 	}
-	if earlier != nil { // now, and not after a start that may take minutes
+	if earlier != nil && !python.HasPeers(options.Request.Command) { // now, and not after a start that may take minutes
 		unlock, err := db.LockStudy(options.Study)
 		if err != nil {
 			return nil, err
@@ -84,19 +84,17 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		unlock()
 	}
 
+	outer := ctx
+	ctx, options.Request.Abort = context.WithCancelCause(outer)
+	defer options.Request.Abort(nil)
 	opened, err := options.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer opened.Close()
-	definition.Space, definition.Defaults, definition.Host = options.space(opened), opened.Defaults, opened.Host
-	definition.ReadBuffer = opened.ReadBuffer
+	options.describe(opened, &definition)
 	if options.Request.Workload != "" {
 		definition.Settings[sweep.WorkloadKey] = options.Request.Workload
-	}
-	if definition.Ranks = opened.Ranks; opened.Script != nil {
-		found, _ := json.Marshal(opened.Script) // it came from JSON
-		definition.Settings[scriptKey] = string(found)
 	}
 	// A script's knobs depend on its first steps' times, which differ from start to start. A program's follow from the request.
 	if sameRequest && options.Request.Command != nil {
@@ -121,7 +119,8 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		options.Budget = DemoBudget
 	}
 	options.Began(options.Study, definition, earlier != nil)
-	return tuner.Tune(ctx, opened.Objective, tuner.Options{
+	began, job := time.Now(), newWholeJob(&options, db, opened)
+	study, err := tuner.Tune(ctx, opened.Objective, tuner.Options{
 		Definition:   definition,
 		Name:         options.Study,
 		Storage:      db,
@@ -132,7 +131,26 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
 		Yield:        options.Yield,
+		SetAside:     job.timeWanted,
 	})
+	if err == nil && ctx.Err() == nil {
+		err = job.complete(ctx, study, time.Since(began)-options.Soak)
+	}
+	if outer.Err() == nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return study, err
+}
+
+// describe adds to a definition what the open target shows.
+func (o *Options) describe(opened *target.Target, definition *tuner.Definition) {
+	definition.Space, definition.Defaults, definition.Host = o.space(opened), opened.Defaults, opened.Host
+	definition.ReadBuffer, definition.Ranks = opened.ReadBuffer, opened.Ranks
+	if script := opened.Script; script != nil {
+		found, _ := json.Marshal(script) // it came from JSON
+		definition.Settings[target.ScriptKey] = string(found)
+		definition.Nodes, definition.StateFixesWorkers, definition.UnknownClass = script.Nodes, script.StateFixesWorkers, script.UnknownClass
+	}
 }
 
 // machine returns the hardware on which a study would go on. A replay's is in its file.

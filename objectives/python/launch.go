@@ -2,17 +2,18 @@ package python
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
 var (
 	launcher     = regexp.MustCompile(`(^|/)(torchrun|torch\.distributed\.(run|launch)|accelerate([.-]\S+)?|deepspeed|fabric)$`)
 	launchersEnd = regexp.MustCompile(`\.(py|sh)$|^(-m|--module|--no[_-]python)$`)
+	places       = regexp.MustCompile(` --((node|machine)[_-]rank|(master|local)[_-](addr|port)|main[_-]process[_-](ip|port)|rdzv[_-](endpoint|id))[ =]\S+`)
 	severalNodes = regexp.MustCompile(` --(nnodes|num[_-]machines|num[_-]nodes)[ =](\d+:)?([2-9]|\d\d)`)
 )
 
@@ -30,14 +31,19 @@ func launcherFlags(command []string) string {
 	return flags
 }
 
-func checkLaunch(command []string) error {
-	if len(command) == 0 {
-		return errors.New("there is no command after --; give the one that starts your training")
+// HasPeers reports whether other feedtunes start other ranks of the same job: by its launcher's flags, or as further tasks of srun.
+func HasPeers(command []string) bool {
+	tasks, _ := strconv.Atoi(os.Getenv("SLURM_STEP_NUM_TASKS"))
+	return tasks > 1 || severalNodes.MatchString(launcherFlags(command))
+}
+
+// WithoutPlaces returns a command without the launcher's flags that differ from node to node, or from one allocation to the next.
+func WithoutPlaces(command []string) string {
+	text := " " + strings.Join(command, " ")
+	for _, flag := range places.FindAllString(launcherFlags(command), -1) {
+		text = strings.Replace(text, flag, "", 1)
 	}
-	if severalNodes.MatchString(launcherFlags(command)) {
-		return errors.New("this launch spans several nodes; tune on one of them, with all of its ranks, and use the result on each")
-	}
-	return nil
+	return text
 }
 
 // isPython reports whether a program is an interpreter, or a script for one.

@@ -6,7 +6,7 @@ import (
 )
 
 func TestOnlyALaunchersOwnFlagsSpanSeveralNodes(t *testing.T) {
-	for command, refused := range map[string]bool{
+	for command, spans := range map[string]bool{
 		"torchrun --nnodes=2 train.py":                                true,
 		"env/bin/torchrun --standalone --nnodes 1:4 -m pkg.train":     true,
 		"python -m torch.distributed.run --nnodes 12 train.py":        true,
@@ -23,8 +23,15 @@ func TestOnlyALaunchersOwnFlagsSpanSeveralNodes(t *testing.T) {
 		if strings.Contains(command, "|") {
 			words = strings.Split(command, "|")
 		}
-		if err := checkLaunch(words); (err != nil) != refused {
-			t.Errorf("%s gave %v", command, err)
+		if HasPeers(words) != spans {
+			t.Errorf("%s should give %v", command, spans)
 		}
+	}
+}
+
+func TestACommandIsTheSameOnEveryNodeAndInEveryAllocation(t *testing.T) {
+	got := WithoutPlaces(strings.Fields("torchrun --nnodes 2 --node-rank 1 --rdzv_endpoint=n7:29500 --master-port 1 train.py --node-rank 5"))
+	if got != " torchrun --nnodes 2 train.py --node-rank 5" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -1,8 +1,10 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,6 +33,17 @@ type ScriptOptions struct {
 	Say func(string)
 	// Output, if set, gets what the script prints.
 	Output io.Writer
+	// Abort, if set, is told why no further probe can run: another node of the job is gone.
+	Abort func(error)
+}
+
+// A Trainer says how a script takes its loader's settings without feedtune.
+type Trainer struct {
+	// Name is that of the library, or "".
+	Name string `json:"name"`
+	// Flags holds a knob's name on the script's command line, and Keywords that in the library's function.
+	Flags    map[string]string `json:"flags"`
+	Keywords map[string]string `json:"keywords"`
 }
 
 // Found is what the agent found in a script. It is stored with a study, to find
@@ -41,10 +54,21 @@ type Found struct {
 	Where string `json:"where"`
 	// Others lists the script's other loaders.
 	Others []string `json:"others,omitempty"`
+	// Stepless says that no optimizer step showed it to be the one.
+	Stepless bool `json:"stepless"`
 	// Settings holds the script's own values of the knobs.
-	Settings probe.Config `json:"settings"`
-	Ranks    int          `json:"ranks"`
-	HasGPU   bool         `json:"has_gpu"`
+	Settings     probe.Config `json:"settings"`
+	LeastWorkers int          `json:"least_workers"`
+	// StateFixesWorkers says that its checkpoints can be loaded only with the worker count that saved them.
+	StateFixesWorkers bool `json:"state_fixes_workers"`
+	// UnknownClass is the loader's, if feedtune has no adapter for it.
+	UnknownClass string  `json:"unknown_class"`
+	Trainer      Trainer `json:"trainer"`
+	// Of all the job's Ranks, Readers take batches. Nodes is the number of its feedtunes, if there are several.
+	Ranks   int  `json:"ranks"`
+	Readers int  `json:"readers,omitempty"`
+	Nodes   int  `json:"nodes,omitempty"`
+	HasGPU  bool `json:"has_gpu"`
 	// Unsharded says that each worker would deliver the whole stream.
 	Unsharded bool `json:"unsharded"`
 	// EpochSeconds is a rough guess from the first steps, or 0.
@@ -63,20 +87,18 @@ type Script struct {
 	client   *agent.Client
 }
 
-// OpenScript starts the script, and returns once its training loader is known.
+// OpenScript starts the script, and returns once its training loader is known, or once it Follows another node.
 func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
-	if err := checkLaunch(options.Command); err != nil {
-		return nil, err
+	if len(options.Command) == 0 {
+		return nil, errors.New("there is no command after --; give the one that starts your training")
 	}
 	box, err := sandbox.New(options.Protection, options.AllowWrite)
 	if err != nil {
 		return nil, err
 	}
-	l := &scriptLauncher{options: options, sandbox: box}
-	s := &Script{l, agent.NewClient(l, agent.Options{
-		Scratch: box.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch,
-	})}
-	switch err = box.CheckLaunch(options.Command); {
+	l := &scriptLauncher{options: options, sandbox: box, aim: agent.Aim{Loader: options.Loader}}
+	s := &Script{l, l.newClient(options.Counting)}
+	switch err = cmp.Or(box.CheckLaunch(options.Command), l.open()); {
 	case err != nil:
 	case box.Kind == sandbox.Python && !isPython(options.Command[0]):
 		err = fmt.Errorf("only the guards in Python protect your files here, and %s is not Python; "+
@@ -87,7 +109,7 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 		}
 		err = s.client.Start(ctx)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errInvited) {
 		s.Close()
 		return nil, probe.Redacted(err)
 	}
@@ -96,6 +118,12 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 	}
 	s.client.SkipTraffic() // such as the download of its model
 	return s, nil
+}
+
+func (l *scriptLauncher) newClient(counting Counting) *agent.Client {
+	return agent.NewClient(l, agent.Options{
+		Scratch: l.sandbox.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: counting.CountBy, SamplesPerBatch: counting.SamplesPerBatch,
+	})
 }
 
 // Found returns what the agent found.
@@ -123,13 +151,25 @@ func (s *Script) Survey(ctx context.Context, config probe.Config, settings map[s
 // Close kills the script, and discards what it wrote.
 func (s *Script) Close() {
 	s.client.End(0)
-	s.launcher.sandbox.Close()
+	s.launcher.close()
 }
 
 // ApplyEnvironment returns the variables under which a script runs with config on
 // the loader that was found, and on no other.
 func ApplyEnvironment(found Found, config probe.Config) ([]string, error) {
-	return agent.HookEnvironment(agent.RunHook{Found: found, Config: config})
+	return AnswersEnvironment([]Answer{{found, config}}, false)
+}
+
+// An Answer is the settings for one loader of a script.
+type Answer struct {
+	Found  Found        `json:"found"`
+	Config probe.Config `json:"config"`
+}
+
+// AnswersEnvironment is ApplyEnvironment for several loaders, the training loader first. If they are
+// shared, each node of the job must have such an environment, and those without answers get them from another.
+func AnswersEnvironment(answers []Answer, shared bool) ([]string, error) {
+	return agent.HookEnvironment(agent.RunHook{Answers: append([]Answer{}, answers...), Shared: shared})
 }
 
 // Changed reports whether the script's file is no longer the one that was tuned.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +39,7 @@ func (l *scriptLauncher) watchHook(ctx context.Context) (context.Context, func()
 	return ctx, func() { cancel(nil) }
 }
 
-func (l *scriptLauncher) hookedFile() string { return filepath.Join(l.sandbox.Dir, "hooked") }
+func (l *scriptLauncher) hookedFile() string { return l.file("hooked") }
 
 // hooked returns the ids of the processes that have loaded the hook.
 func (l *scriptLauncher) hooked() []string {

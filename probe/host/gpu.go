@@ -55,23 +55,27 @@ func detectGPUs(ctx context.Context) ([]GPU, error) {
 	return gpus, err
 }
 
-// fullestGPU looks at the devices that the processes use. In a container nvidia-smi
-// gives the host's process ids, and then it looks at all that are visible.
+// fullestGPU counts what the processes hold on each device. In a container nvidia-smi
+// gives the host's process ids, and then all that is used on the visible devices counts.
 func fullestGPU(ctx context.Context, pids []int) Use {
 	devices, _ := listDevices(ctx) // Detect has reported it
-	if len(devices) > 1 {
-		users, _ := nvidiaSMI(ctx, "--query-compute-apps=pid,gpu_uuid")
-		users = "\n" + users
-		ours := slices.DeleteFunc(slices.Clone(devices), func(d device) bool {
-			return !slices.ContainsFunc(pids, func(pid int) bool { return strings.Contains(users, fmt.Sprintf("\n%d, %s\n", pid, d.uuid)) })
-		})
-		if len(ours) > 0 {
-			devices = ours
+	users, _ := nvidiaSMI(ctx, "--query-compute-apps=pid,gpu_uuid,used_memory")
+	held := map[string]int64{}
+	for line := range strings.Lines(users) {
+		var pid int
+		var uuid string
+		var mebibytes int64
+		if _, err := fmt.Sscan(strings.ReplaceAll(line, ",", ""), &pid, &uuid, &mebibytes); err == nil && slices.Contains(pids, pid) {
+			held[uuid] += mebibytes << 20
 		}
 	}
 	var fullest Use
 	for _, d := range devices {
-		if use := (Use{d.usedBytes, d.MemoryBytes}); use.Share() > fullest.Share() {
+		use := Use{d.usedBytes, d.MemoryBytes}
+		if len(held) > 0 {
+			use.Used = held[d.uuid]
+		}
+		if use.Share() > fullest.Share() {
 			fullest = use
 		}
 	}

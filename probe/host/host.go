@@ -50,8 +50,7 @@ func Detect(ctx context.Context) Info {
 		MemoryLimit:  "machine",
 		Threads:      map[string]string{},
 	}
-	info.Hostname, _ = os.Hostname()
-	info.Hostname = cmp.Or(os.Getenv("FEEDTUNE_NODE"), os.Getenv("SLURMD_NODENAME"), info.Hostname)
+	info.Hostname = Name()
 	detectPlatform(&info)
 	info.applyCgroups(os.DirFS("/"))
 	info.applySlurm(os.Getenv)
@@ -65,6 +64,12 @@ func Detect(ctx context.Context) Info {
 		}
 	}
 	return info
+}
+
+// Name returns this node's name in its cluster.
+func Name() string {
+	hostname, _ := os.Hostname()
+	return cmp.Or(os.Getenv("FEEDTUNE_NODE"), os.Getenv("SLURMD_NODENAME"), hostname)
 }
 
 // WholeCores returns Cores rounded up, and at least 1.

@@ -69,7 +69,9 @@ func TestSlurmLimits(t *testing.T) {
 		cores  float64
 		memory int64
 	}{
-		{map[string]string{"SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024"}, 4, 4 << 30},
+		{map[string]string{"SLURM_STEP_ID": "0", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024"}, 4, 4 << 30},
+		{map[string]string{"SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024"}, 16, 16 << 30},
+		{map[string]string{"SLURM_STEP_ID": "4294967290", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16"}, 16, 1 << 40},
 		{map[string]string{"SLURM_JOB_CPUS_PER_NODE": "24(x2)", "SLURM_MEM_PER_NODE": "2048"}, 24, 2 << 30},
 		{map[string]string{"SLURM_JOB_CPUS_PER_NODE": "24(x2),8", "SLURM_NODEID": "2", "SLURM_MEM_PER_NODE": "0"}, 8, 1 << 40},
 		{map[string]string{"SLURM_CPUS_ON_NODE": "junk"}, 192, 1 << 40},

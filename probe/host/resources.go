@@ -76,6 +76,16 @@ func (r Resources) Peak(other Resources) Resources {
 	return r
 }
 
+// Fullest returns the use of each resource that is nearer to its limit, for figures from different machines.
+func (r Resources) Fullest(other Resources) Resources {
+	for _, resource := range AllResources() {
+		if ours, theirs := r.Of(resource), other.Of(resource); theirs.Share() > ours.Share() {
+			*ours = *theirs
+		}
+	}
+	return r
+}
+
 // Label names a resource for people.
 func (r Resource) Label() string {
 	return map[Resource]string{

@@ -37,12 +37,12 @@ func TestSpareMemoryAndThreadsFollowTheTightestCgroup(t *testing.T) {
 }
 
 // A script stands in for nvidia-smi, and a plain file for the driver's.
-func TestGPUMemoryIsThatOfTheDeviceInUse(t *testing.T) {
+func TestGPUMemoryIsWhatOurProcessesHold(t *testing.T) {
 	dir := t.TempDir()
 	script := fmt.Sprintf(`#!/bin/sh
 case $1 in
---query-gpu*) printf '0, GPU-a, 100, 99, Busy\n1, GPU-b, 100, 40, Ours\n';;
-*) printf '1, GPU-a\n%d, GPU-b\n';;
+--query-gpu*) printf '0, GPU-a, 100, 99, Busy\n1, GPU-b, 100, 90, Shared\n';;
+*) printf '1, GPU-a, 99\n1, GPU-b, 50\n%d, GPU-b, 40\n';;
 esac`, os.Getpid())
 	if err := os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(script), 0o700); err != nil {
 		t.Fatal(err)

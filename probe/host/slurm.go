@@ -1,9 +1,13 @@
 package host
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
+
+// firstSpecialStep is where the numbers begin that Slurm gives to steps which srun did not start.
+const firstSpecialStep = 0xfffffff0
 
 // applySlurm lowers the limits to the job's allocation, which Slurm does not
 // always enforce through affinity or cgroups.
@@ -12,12 +16,11 @@ func (i *Info) applySlurm(getenv func(string) string) {
 		n, _ := strconv.Atoi(getenv(name))
 		return n
 	}
-	cores := number("SLURM_CPUS_PER_TASK")
-	if cores == 0 {
-		cores = number("SLURM_CPUS_ON_NODE")
-	}
-	if cores == 0 {
-		cores = coresOfNode(getenv("SLURM_JOB_CPUS_PER_NODE"), number("SLURM_NODEID"))
+	ofTask := number("SLURM_CPUS_PER_TASK")
+	cores := cmp.Or(number("SLURM_CPUS_ON_NODE"), coresOfNode(getenv("SLURM_JOB_CPUS_PER_NODE"), number("SLURM_NODEID")), ofTask)
+	// A batch script or an interactive shell holds the shares of all the node's tasks.
+	if getenv("SLURM_STEP_ID") != "" && number("SLURM_STEP_ID") < firstSpecialStep {
+		cores = cmp.Or(ofTask, cores)
 	}
 	i.limitCores(float64(cores), "Slurm")
 	i.limitMemory(int64(number("SLURM_MEM_PER_NODE"))<<20, "Slurm")

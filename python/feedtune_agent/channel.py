@@ -25,6 +25,17 @@ MAX_BATCHES_PER_LINE = 4096
 JANITOR_SECONDS = 4
 
 
+def connect(folder: str, name: str) -> socket.socket:
+    path = os.path.join(folder, name)
+    if len(path) > 100:  # too long for a socket's address
+        path = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}"
+    connection = socket.socket(socket.AF_UNIX)
+    connection.setblocking(True)
+    if connection.connect_ex(path) != 0:
+        os.killpg(0, signal.SIGKILL)  # feedtune is gone, and this job is only a probe
+    return connection
+
+
 class Channel:
     """A thread does the reading and the bulk writing, so that the timed loop does neither."""
 
@@ -46,13 +57,7 @@ class Channel:
     @classmethod
     def connect(cls, folder: str) -> Channel:
         """For a script, whose launcher passes no file descriptors on."""
-        path = os.path.join(folder, "socket")
-        if len(path) > 100:  # too long for a socket's address
-            path = f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/socket"
-        connection = socket.socket(socket.AF_UNIX)
-        connection.setblocking(True)
-        if connection.connect_ex(path) != 0:
-            os.killpg(0, signal.SIGKILL)  # feedtune is gone, and this job is only a probe
+        connection = connect(folder, "socket")
         return cls(os.dup(connection.fileno()), connection.detach())
 
     def receive(self) -> Command:

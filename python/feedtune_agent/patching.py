@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
+from collections.abc import Iterable
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, Callable
@@ -16,10 +17,13 @@ class _Finder:
     def __init__(self) -> None:
         self.patches: dict[str, list[Patch]] = {}
         self.searching: set[str] = set()
+        self.preparations: dict[str, Callable[[], None]] = {}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if sys.meta_path[0] is not self:  # Comet, for one, puts a finder for torch in front
             sys.meta_path = [self, *(finder for finder in sys.meta_path if finder is not self)]
+        if name in self.preparations:
+            self.preparations.pop(name)()
         if name not in self.patches or name in self.searching:
             return None
         self.searching.add(name)
@@ -54,6 +58,16 @@ def after_import(name: str, patch: Patch) -> None:
         patch(sys.modules[name])
         return
     _finder.patches.setdefault(name, []).append(patch)
+    _install_finder()
+
+
+def before_first_import(names: Iterable[str], prepare: Callable[[], None]) -> None:
+    """Calls `prepare` once, early enough for its own `after_import` to miss nothing."""
+    _finder.preparations.update(dict.fromkeys(names, functools.cache(prepare)))
+    _install_finder()
+
+
+def _install_finder() -> None:
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
@@ -71,3 +85,8 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     is_built_in = isinstance(original, BuiltinFunctionType)
     wrapper: Any = functools.partial(around, original) if is_built_in else method
     setattr(owner, name, functools.update_wrapper(wrapper, original, updated=()))
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """For `isinstance`. Nothing is an instance of a class that has not been imported."""
+    return getattr(sys.modules.get(module), name, ())

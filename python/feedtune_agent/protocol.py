@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Union
 
-VERSION = 2
+VERSION = 3
 
 Config = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -86,11 +86,22 @@ class Signature(TypedDict):
     takes_any: bool
 
 
+class Trainer(TypedDict):
+    name: str
+    flags: dict[str, str]
+    keywords: dict[str, str]
+
+
 class Found(TypedDict):
     key: str
     where: str
     others: list[str]
+    stepless: bool
     settings: Config
+    least_workers: int
+    state_fixes_workers: bool
+    unknown_class: str
+    trainer: Trainer
     ranks: int
     has_gpu: bool
     unsharded: bool
@@ -122,6 +133,7 @@ class Built(TypedDict):
     event: Literal["built"]
     factory_ns: int
     facts: Facts
+    step_batches: int
 
 
 class Payload(TypedDict):
@@ -151,10 +163,16 @@ class Fingerprints(TypedDict):
     unsharded: bool
 
 
+class Use(TypedDict):
+    used: int
+    limit: int
+
+
 class Stopped(TypedDict):
     event: Literal["stopped"]
     doubt: str
     fingerprints: Fingerprints
+    gpu_memory: Use
     versions: dict[str, str]
 
 
@@ -181,16 +199,68 @@ class Failed(TypedDict):
 Event = Union[Ready, Built, Payload, Batches, Paused, Held, Stopped, Surveyed, Compared, Failed]
 
 
+class Side(TypedDict):
+    training_key: str
+    training_config: Config
+    batches: int
+
+
 class TuneHook(TypedDict):
     """A script gets this or a RunHook in its environment, before it has a channel."""
 
     mode: Literal["tune"]
     dir: str
     loader: str
+    key: str
+    side: Side | None
     unprotected: bool
+
+
+class Answer(TypedDict):
+    found: Found
+    config: Config
 
 
 class RunHook(TypedDict):
     mode: Literal["run"]
-    found: Found
-    config: Config
+    answers: list[Answer]
+    shared: bool
+
+
+class Invitation(TypedDict):
+    address: str
+    token: str
+
+
+class Meeting(TypedDict):
+    """An agent says this on a socket of its own, and is answered with an Invitation."""
+
+    feedtunes: int
+    node_rank: str
+    host: str
+    invitation: Invitation | None
+
+
+class Passes(TypedDict):
+    key: str
+    where: str
+    length: int
+    batch_size: int
+    passes: int
+    samples: int
+    seconds: float
+    most_batches: int
+    training_samples: int
+    step_seconds: float
+    is_rebuilt: bool
+
+
+class Account(TypedDict):
+    """A script's agent keeps this in a file, since the script may be killed at any time."""
+
+    samples: int
+    batches: int
+    epochs: int
+    epoch_batches: int
+    paused_seconds: float
+    loaders: list[Passes]

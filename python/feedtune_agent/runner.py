@@ -8,6 +8,7 @@ from typing import Any, Callable
 
 from . import errors, loaders, protocol
 from .channel import Channel
+from .measure import gpu
 from .measure.survey import LoaderSurvey
 from .protocol import Compare, Compared, Held, Hold, Ready, Run, Stop, Stopped, Survey, Surveyed
 from .trial import Trial
@@ -98,6 +99,7 @@ class Runner:
                 event="stopped",
                 doubt=trial.counter.doubt,
                 fingerprints=trial.repeats.summary(),
+                gpu_memory=gpu.peak(),
                 versions=loaders.versions(),
             )
         )

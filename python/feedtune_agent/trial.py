@@ -9,12 +9,13 @@ import itertools
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from typing import Any, Callable
 
 from . import loaders
 from .channel import Channel
-from .measure import payload
+from .measure import gpu, payload
 from .measure.counting import Counter
 from .measure.profiler import PROFILER
 from .measure.repeats import Repeats
@@ -32,22 +33,27 @@ class Trial:
         iterate: Callable[[Any], Iterator[Any]],
         sharding: ShardingWatch,
         has_step: bool,
+        step_batches: int = 1,
     ) -> None:
         self._channel, self._command, self._build, self._iterate = channel, command, build, iterate
         self._other_processes = set(multiprocessing.active_children())
+        gpu.forget_peaks()
         began = clock()
         self._loader = build()
         factory_ns = clock() - began
         self._adapter = loaders.adapter_for(self._loader)
         facts = self._adapter.describe(self._loader)
-        channel.send(Built(event="built", factory_ns=factory_ns, facts=facts))
+        channel.send(
+            Built(event="built", factory_ns=factory_ns, facts=facts, step_batches=step_batches)
+        )
         self._adapter.reshuffle(self._loader, command["seed"])
         self.counter = Counter.of(command, facts)
         # A worker that is not forked may lack the agent, and then asks for its number unseen.
         is_watched = facts["forks_workers"] or not command["workers"] or sharding.is_everywhere
         self.repeats = Repeats(self._loader, command, sharding if is_watched else None)
         self._batches: Iterator[Any] | None = None
-        self.epochs = self.first_samples = 0
+        self.epochs = self.first_samples = self.samples = 0
+        self._new_processes: set[Any] = set()
         PROFILER.start(command["profile"])
         self.timer = BatchTimer(
             channel.batches.append, has_step, command["step_ns"], every_row=command["lockstep"]
@@ -67,7 +73,9 @@ class Trial:
                 if ends_with_data or is_first:
                     raise
         self.timer.arrived()
-        samples = self.counter.count(batch)
+        self.samples = samples = self.counter.count(batch)
+        if is_first and threading.current_thread() is threading.main_thread():
+            self._new_processes |= set(multiprocessing.active_children()) - self._earlier
         if self.epochs == 1:
             if is_first:
                 self.first_samples = samples
@@ -83,6 +91,8 @@ class Trial:
         if self.epochs and isinstance(self._loader, Iterator):  # it can be read only once
             self._loader = self._build()
         self.epochs += 1
+        self._earlier = set(multiprocessing.active_children())
+        self._new_processes &= self._earlier
         batches = self._iterate(self._loader)
         if self._command["cached"]:  # the step may change a batch, such as by taking its labels out
             return map(copy.copy, itertools.repeat(next(batches)))
@@ -99,13 +109,20 @@ class Trial:
         self.timer.done()
 
     def _signal_workers(self, number: int) -> None:
-        for pid in self._adapter.worker_pids(self._batches):
+        """An iterator that hides its workers has started them by its first batch."""
+        started = (process.pid for process in self._new_processes if process.is_alive())
+        for pid in self._adapter.worker_pids(self._batches) or started:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
+
+    def stop_workers(self) -> None:
+        self._adapter.stop_workers(self._loader)
 
     def close(self) -> None:
         """Dropping the last references ends a loader's workers."""
         PROFILER.stop()
+        self._adapter.close(self._batches)
+        self._new_processes, self._earlier = set(), set()
         self._batches = self._loader = self.repeats.loader = None
         if set(multiprocessing.active_children()) - self._other_processes:
             gc.collect()  # slow with torch imported, so only when a cycle holds workers

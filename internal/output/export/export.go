@@ -59,7 +59,11 @@ func Answer(study *tuner.Study, format, at string) (Result, error) {
 	case study.Best == nil && format != "csv" && format != "optuna":
 		return Result{}, noAnswer(study)
 	}
-	return formats[format](study, at)
+	result, err := formats[format](study, at)
+	if err != nil || format == "csv" || format == "optuna" {
+		return result, err
+	}
+	return withOtherLoaders(result, study, format)
 }
 
 func noAnswer(study *tuner.Study) error {

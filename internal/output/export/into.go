@@ -50,5 +50,8 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 		}
 	}
 	data, err := table.Set(values)
-	return Result{Data: data, Notes: notes}, err
+	if err != nil {
+		return Result{}, err
+	}
+	return withOtherLoaders(Result{Data: data, Notes: notes}, study, "")
 }

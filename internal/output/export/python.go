@@ -15,7 +15,11 @@ func asPython(study *tuner.Study, _ string) (Result, error) {
 func pythonDict(name string, settings []setting) string {
 	text := name + " = dict(\n"
 	for _, s := range settings {
-		text += "    " + s.key + "=" + cmp.Or(map[any]string{nil: "None", true: "True", false: "False"}[s.value], jsonOf(s.value)) + ",\n"
+		text += "    " + s.key + "=" + pythonOf(s.value) + ",\n"
 	}
 	return text + ")\n"
+}
+
+func pythonOf(value any) string {
+	return cmp.Or(map[any]string{nil: "None", true: "True", false: "False"}[value], jsonOf(value))
 }

@@ -19,7 +19,7 @@ func asUltralytics(study *tuner.Study, _ string) (Result, error) {
 // overAllRanks scales the one key that is not for each rank.
 func overAllRanks(study *tuner.Study, s setting) any {
 	if size, isCount := s.value.(int); isCount && s.key == ultralyticsKeys[probe.BatchSize] {
-		return size * max(1, study.Ranks)
+		return size * max(1, study.Ranks) * max(1, study.Nodes)
 	}
 	return s.value
 }

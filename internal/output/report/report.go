@@ -68,7 +68,7 @@ func sectionOf(subject Subject) section {
 	study := subject.Study
 	s := section{Subject: subject, Verdict: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)), Facts: factsOf(study)}
 	if study.Best != nil {
-		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+" "+view.SameTraining(study)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
+		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+" "+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+view.WholeJob(study.WholeJob)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
 		bars := []bar{{"best", "answer", study.Best}}
 		if study.Baseline != nil {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -23,7 +24,7 @@ func SameTraining(study *tuner.Study) string {
 	if same.Reason != "" {
 		text += ", though not with this many workers, since " + oneLine(same.Reason)
 	}
-	if same.Stream {
+	if same.Stream && study.Best.Config[probe.Workers] != study.Defaults[probe.Workers] {
 		return text + ". The stream gives the same set of samples, in an order that follows the worker count."
 	}
 	return text + "."

@@ -30,7 +30,11 @@ func Study(study *tuner.Study) string {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
 	verdict := strings.TrimSpace(Verdict(study) + "\n" + SameTraining(study))
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) + warningLines(study.Warnings)
+	if study.WholeJob != nil && len(study.WholeJob.OtherLoaders) > 0 {
+		verdict = "For the training loader: " + verdict
+	}
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
+		SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 }
 
 // Probe returns the table of one configuration, and its warnings.

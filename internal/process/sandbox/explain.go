@@ -37,6 +37,7 @@ func (s *Sandbox) String() string {
 var (
 	refusedWrite = regexp.MustCompile(`.*(Read-only file system|Permission denied).*`)
 	beyondKernel = regexp.MustCompile(`.*(Value too large for defined data type|Invalid cross-device link).*`)
+	notMounted   = regexp.MustCompile(`.*Too many levels of symbolic links.*`)
 	missingFile  = regexp.MustCompile(`.*(No such file or directory|does not exist).*`)
 )
 
@@ -55,6 +56,9 @@ func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
 	case s.Kind == Overlay && last(beyondKernel) != "":
 		failure.Remedy = "The overlay that protects your files cannot change those of another owner or group, nor rename an older folder: " +
 			last(beyondKernel) + "\nFor a Python program, try --protection landlock. " + allow
+	case s.Kind == Overlay && last(notMounted) != "":
+		failure.Remedy = "The overlay that protects your files cannot reach a folder that is mounted on first use: " + last(notMounted) +
+			"\nList that folder with ls and try again, or pass --protection landlock."
 	case last(refusedWrite) != "":
 		failure.Remedy = "A write may have been refused to protect your files: " + last(refusedWrite) + "\n" + allow
 	case unused == nil && last(missingFile) != "":

@@ -63,6 +63,13 @@ func surveyForeign(arguments []string) (paths []string, found bool) {
 	return paths, found
 }
 
+// wakeAutomounts has the folders that a command names mounted now, since its own mounts see none that come later.
+func wakeAutomounts(arguments []string) {
+	for _, dir := range startingPoints(arguments) {
+		_, _ = os.Stat(dir + "/.") // a mount point itself is not mounted by a mere look at it
+	}
+}
+
 // startingPoints has a path that does not exist yet stand for the folder above it.
 func startingPoints(arguments []string) []string {
 	points := []string{"."}

@@ -168,6 +168,9 @@ func (s *Sandbox) Beside(arguments, environment []string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the command, and that its environment is active", err)
 	}
+	if s.Kind == Overlay {
+		wakeAutomounts(arguments[1:])
+	}
 	if s.Kind == Overlay && !s.surveyed {
 		paths, found := surveyForeign(arguments[1:])
 		s.surveyed, s.uncovered = true, s.uncovered || found

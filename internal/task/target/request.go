@@ -30,6 +30,8 @@ type Request struct {
 	// Output, if set, gets what the user's code prints, and Say gets lines for the user.
 	Output io.Writer
 	Say    func(string)
+	// Abort, if set, is told why no further probe can run.
+	Abort func(error)
 }
 
 // MaxRanks is the most ranks of a factory.

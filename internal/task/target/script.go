@@ -2,6 +2,8 @@ package target
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,10 +18,13 @@ import (
 // longEpoch, in seconds, is where restarting the workers no longer matters.
 const longEpoch = 300
 
+// ErrFollows means that another node of the job has led the work, which is done.
+var ErrFollows = errors.New("the node with the job's first rank has stored and printed the result")
+
 func (t *Target) openScript(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
 	for knob, spec := range specs {
 		traits := probe.TraitsOf(knob)
-		if traits.Argument == "" { // now, and not after a start that may take minutes
+		if traits.Argument == "" && !traits.IsTransport() { // now, and not after a start that may take minutes
 			return noSuchKnob(knob)
 		}
 		if traits.Switch && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }) {
@@ -28,24 +33,33 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	}
 	script, err := python.OpenScript(ctx, python.ScriptOptions{
 		Command: request.Command, Loader: request.Loader, Counting: request.counting(),
-		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output,
+		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output, Abort: request.Abort,
 	})
 	if err != nil {
 		return err
 	}
 	found := script.Found()
-	t.Objective, t.Close, t.Script, t.Ranks = hostObjective{script, script.Versions, request.Cold, t.presence}, script.Close, &found, found.Ranks
+	t.Objective, t.Close, t.Running = hostObjective{script, script.Versions, request.Cold, t.presence}, script.Close, script
+	if script.Follows() {
+		return ErrFollows
+	}
+	if request.ForCheck && found.Nodes > 1 {
+		return errors.New("check reads the ranks of one node; start the job there alone")
+	}
 	t.Subject = check.Python{Surveyor: script}
 	request.Say(describe(found))
-
 	for knob := range specs {
 		if _, has := found.Settings[knob]; !has {
 			return noSuchKnob(knob)
 		}
 	}
-	applies := map[probe.Occasion]bool{
-		probe.Always: true, probe.WithGPU: found.HasGPU, probe.WithShortEpochs: found.EpochSeconds > 0 && found.EpochSeconds < longEpoch,
-	}
+	t.setScript(found, specs, found.EpochSeconds > 0 && found.EpochSeconds < longEpoch)
+	return nil
+}
+
+func (t *Target) setScript(found python.Found, specs map[string]tuner.Spec, hasShortEpochs bool) {
+	t.Script, t.Ranks = &found, max(1, found.Ranks/max(1, found.Nodes))
+	applies := map[probe.Occasion]bool{probe.Always: true, probe.WithGPU: found.HasGPU, probe.WithShortEpochs: hasShortEpochs}
 	t.Defaults = maps.Clone(found.Settings)
 	maps.DeleteFunc(t.Defaults, func(knob string, _ any) bool {
 		_, given := specs[knob]
@@ -57,7 +71,35 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		}
 		return t.defaultValues(knob)
 	})
-	return nil
+	for i, knob := range t.Space {
+		if none := slices.Index(knob.Values, any(0)); knob.Name == probe.Workers && none >= 0 {
+			knob.Values[none] = found.LeastWorkers
+			t.Space[i].Values = slices.Compact(knob.Values)
+		}
+	}
+}
+
+// TurnTo makes a script's target that of another of its loaders. The ranges for the workers still hold.
+func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passes, training python.Answer) error {
+	specs, err := request.specs()
+	if err == nil {
+		err = t.Running.TurnTo(ctx, other, training)
+	}
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(specs, func(knob string, _ tuner.Spec) bool { return knob != probe.Workers })
+	t.setScript(t.Running.Found(), specs, !other.IsRebuilt)
+	return t.Space.Validate()
+}
+
+// ScriptKey holds, among a study's Settings, what was found in its script.
+const ScriptKey = "script"
+
+// ScriptOf returns what was found in a study's script, or nil if its target is none.
+func ScriptOf(settings map[string]string) (found *python.Found) {
+	_ = json.Unmarshal([]byte(settings[ScriptKey]), &found) // there is no text for any other target
+	return found
 }
 
 func noSuchKnob(knob string) error {
@@ -68,6 +110,12 @@ func describe(found python.Found) string {
 	text := "Tuning " + found.Where
 	if found.Ranks > 1 {
 		text += fmt.Sprintf(", on %d ranks", found.Ranks)
+	}
+	if found.Nodes > 1 {
+		text += fmt.Sprintf(" of %d nodes", found.Nodes)
+	}
+	if found.Stepless && found.Others != nil {
+		text += ". No optimizer step was seen, so this is the one that delivered the most"
 	}
 	if len(found.Others) > 0 {
 		text += ". --loader N picks another: " + strings.Join(found.Others, "; ")

@@ -2,6 +2,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,8 +26,9 @@ type Target struct {
 	Host      host.Info
 	// Ranks is the number of processes that share the host, if there are several.
 	Ranks int
-	// Script is set for a training script.
-	Script *python.Found
+	// Script and Running are set for a training script.
+	Script  *python.Found
+	Running *python.Script
 	// ReadBuffer says that buffer_size is no shuffle buffer.
 	ReadBuffer bool
 	// Subject is nil for a target whose samples cannot be seen.
@@ -41,7 +43,7 @@ type Target struct {
 }
 
 // Open starts the target of a resolved request, within timeout.
-func Open(ctx context.Context, request Request, timeout time.Duration) (*Target, error) {
+func Open(outer context.Context, request Request, timeout time.Duration) (*Target, error) {
 	specs, err := request.specs()
 	if err != nil {
 		return nil, err
@@ -51,11 +53,11 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	}
 	began := time.Now()
 	presence, withdraw := announce()
-	t := &Target{Host: host.Detect(ctx), Close: func() {}, presence: presence}
-	if t.presence.OthersRunning() {
+	t := &Target{Host: host.Detect(outer), Close: func() {}, presence: presence}
+	if t.presence.OthersRunning() && !python.HasPeers(request.Command) {
 		request.Say("Warning: " + otherStudy.Message)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+	ctx, cancel := context.WithTimeoutCause(outer, timeout,
 		fmt.Errorf("the start took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
 	defer cancel()
 	switch {
@@ -74,6 +76,11 @@ func Open(ctx context.Context, request Request, timeout time.Duration) (*Target,
 	t.Close = func() {
 		closeObjective()
 		withdraw()
+	}
+	if errors.Is(err, ErrFollows) {
+		withdraw() // it may share a machine with the leader
+		request.Say("This node follows the one with the job's first rank")
+		err = cmp.Or(t.Running.Follow(outer), err)
 	}
 	if err == nil {
 		err = t.Space.Validate()

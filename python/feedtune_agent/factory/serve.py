@@ -14,7 +14,7 @@ from typing import Any, cast
 from .. import errors, instruments, loaders
 from ..channel import Channel
 from ..errors import UsageError
-from ..measure import payload
+from ..measure import gpu
 from ..protocol import Compare, Compared, Config, Exit, Load, Run, Stop, Survey
 from ..runner import Runner
 from ..sameness.check import SamenessCheck
@@ -79,7 +79,7 @@ class FactoryRunner(Runner):
             command["step_ns"] = 0
         doing = "the factory"
         try:
-            payload.release_gpu_cache()
+            gpu.release_cache()
             if command["keep_snapshot"]:
                 self._keep_snapshot(command)
             build = functools.partial(self._build, command)

@@ -7,13 +7,33 @@ import random
 import sys
 from typing import Any
 
-from .iterable import Adapter, Around
+from . import dispatched
+from .grain import GrainDatasetAdapter, GrainLoaderAdapter
+from .hooks import Hooks, Listener
+from .iterable import Adapter
+from .litdata import LitDataAdapter
 from .pytorch import TorchAdapter
 from .repeating import RepeatingAdapter
+from .stateful import StatefulAdapter
+from .threaded import ThreadedAdapter
+from .unknown import UnknownClassAdapter, UnknownSubclassAdapter
 from .webloader import WebLoaderAdapter
 
+UNKNOWN_CLASSES = UnknownClassAdapter()
 # The first that matches is used, so a special kind stands before the general one.
-ADAPTERS = (RepeatingAdapter(), TorchAdapter(), WebLoaderAdapter(), Adapter())
+ADAPTERS = (
+    UNKNOWN_CLASSES,
+    StatefulAdapter(),
+    LitDataAdapter(),
+    ThreadedAdapter(),
+    UnknownSubclassAdapter(),
+    RepeatingAdapter(),
+    TorchAdapter(),
+    WebLoaderAdapter(),
+    GrainLoaderAdapter(),
+    GrainDatasetAdapter(),
+    Adapter(),
+)
 
 LIBRARIES = (
     "torch torchvision torchaudio torchdata numpy PIL cv2 pyarrow datasets webdataset litdata"
@@ -26,10 +46,13 @@ def adapter_for(loader: Any) -> Adapter:
     return next(adapter for adapter in ADAPTERS if adapter.matches(loader))
 
 
-def intercept(built: Around, iterated: Around) -> None:
-    """Puts these around the constructor and the `__iter__` of every loader that can be swapped."""
+def intercept(listener: Listener, unknown_classes: bool) -> None:
+    """Reports every loader that can be swapped. Seeing unknown classes takes a hook on all."""
+    hooks = Hooks(listener, lambda loader, measures: adapter_for(loader).entry(loader, measures))
+    dispatched.intercept()
     for adapter in ADAPTERS:
-        adapter.intercept(built, iterated)
+        if unknown_classes or adapter is not UNKNOWN_CLASSES:
+            adapter.intercept(hooks)
 
 
 def versions() -> dict[str, str]:

@@ -9,9 +9,9 @@ from typing import Any, Callable
 
 from ..protocol import Config, Facts
 from .data import length_of
+from .epochs import Epochs
+from .hooks import Hooks, Iterate
 
-# It is called with the function that it replaces, and then with that function's arguments.
-Around = Callable[..., Any]
 # Most libraries follow DataLoader's names.
 KNOB_ATTRIBUTES = {
     "workers": "num_workers",
@@ -22,11 +22,41 @@ KNOB_ATTRIBUTES = {
 
 
 class Adapter:
+    # A class that feedtune has never seen is changed only if it passes the check.
+    is_known = True
+    # A saved state can be loaded only with the worker count that saved it.
+    state_fixes_workers = False
+    # Any number of workers gives the same samples at about the same place.
+    keeps_order = False
+    # Nothing shows that an object is a loader until it is read.
+    is_seen_when_read = False
+
     def matches(self, loader: Any) -> bool:
         return True
 
-    def intercept(self, built: Around, iterated: Around) -> None:
+    def intercept(self, hooks: Hooks) -> None:
         """Lets a script's loaders of this kind be seen and swapped."""
+
+    def entry(self, loader: Any, measures: bool) -> str:
+        """The hooked method, as `Class.name`, at which a reading of the loader is taken over."""
+        return ""
+
+    def dataset(self, loader: Any) -> Any:
+        return getattr(loader, "dataset", None)
+
+    def kind(self, loader: Any) -> list[str]:
+        """The words that tell a loader from others of the script, its dataset's class first."""
+        return [type(self.dataset(loader)).__name__, type(loader).__name__]
+
+    def parts(self, loader: Any) -> dict[str, Any]:
+        """What each worker has a copy of, by name."""
+        return {"dataset": self.dataset(loader)}
+
+    def shuffles(self, loader: Any) -> bool:
+        return False
+
+    def least_workers(self, loader: Any) -> int:
+        return 0
 
     def knobs(self, loader: Any) -> Config:
         """The knobs that `change` can set, with their present values."""
@@ -40,6 +70,18 @@ class Adapter:
         twin = copy.copy(loader)
         self.change(twin, config)
         return twin
+
+    def keep_draws(self, loader: Any, own: Config) -> None:
+        """Has a changed loader draw from its generators as it did under its own settings."""
+
+    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
+        """How a job must iterate a changed loader, or None if it may do so as it is."""
+        has_new_workers = self.knobs(loader).get("workers") and not own.get("workers")
+        return Epochs(own, iterate) if has_new_workers else None
+
+    def as_in_the_job(self, own: Config, iterate: Iterate) -> Iterate:
+        """Iterates a trial's copy with any cost that `epochs` would add."""
+        return iterate
 
     def describe(self, loader: Any) -> Facts:
         values = {knob: getattr(loader, name, None) for knob, name in KNOB_ATTRIBUTES.items()}
@@ -82,8 +124,10 @@ class Adapter:
         """Cuts one of those into batches of at most that many samples."""
         raise NotImplementedError
 
-    def fetching(self, loader: Any, workers: int, batches: Callable[[], Iterator[Any]]) -> Any:
-        """A copy whose workers take those batches in turn."""
+    def fetch(
+        self, loader: Any, iterate: Iterate, workers: int, batches: Callable[[], Iterator[Any]]
+    ) -> Iterator[Any]:
+        """Reads a copy whose workers take those batches in turn."""
         raise NotImplementedError
 
     def ends_at_length(self, loader: Any) -> bool:
@@ -98,6 +142,13 @@ class Adapter:
 
     def stop_workers(self, loader: Any) -> None:
         """Ends the workers that the loader keeps between epochs."""
+
+    def retire(self, loader: Any, iterate: Iterate) -> Any:
+        """The trials feed the loop from now on. Returns what answers for the loader's iterator."""
+        self.stop_workers(loader)
+
+    def close(self, iterator: Any) -> None:
+        """Ends what dropping an iterator would leave running."""
 
 
 def _start_method(loader: Any) -> str:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import atexit
 import copy
+import functools
+import inspect
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
+from multiprocessing.process import BaseProcess
 from typing import Any, Callable
 
 from ..errors import UsageError
-from ..patching import after_import, wrap
+from ..patching import after_import
 from ..protocol import Config
+from ..source import names_in
 from .data import length_of, shards_of
-from .iterable import Adapter, Around
-from .torch_epochs import with_indices
+from .epochs import Epochs, keeps_workers
+from .hooks import Hooks, Iterate
+from .iterable import Adapter
+from .torch_epochs import SampledEpochs, plain_copy, with_indices
+from .torch_workers import WORKER_ITERATORS
 
 CANNOT_RESIZE = UsageError(
     "the loader's batches are not made by a sampler that follows its batch_size",
@@ -26,17 +34,54 @@ SHUFFLE_ATTRIBUTES = ("shuffle", "seed", "initial_seed")
 MOST_NESTED_SAMPLERS = 8
 
 
+@functools.cache
+def inherited_entry(kind: type) -> str:
+    """The method of DataLoader through which a class gets its batches, or "" if there is none."""
+    base = sys.modules["torch.utils.data"].DataLoader
+    own = [parent for parent in kind.__mro__ if parent not in base.__mro__]
+    if not any("__iter__" in vars(parent) for parent in own):
+        return "__iter__"
+    methods = (inspect.unwrap(m) for parent in own for m in vars(parent).values() if callable(m))
+    used = {name for m in methods if inspect.isfunction(m) for name in names_in(m.__code__)}
+    return next((name for name in ("__iter__", "_get_iterator") if name in used), "")
+
+
+def _rebind_seeding(loader: Any) -> None:
+    """The Trainer adds count x rank to each worker's seed, so an old count has ranks share some."""
+    seed = loader.worker_init_fn
+    is_bound = isinstance(seed, functools.partial) and "num_workers" in seed.keywords
+    if is_bound and getattr(seed.func, "__module__", "").startswith(SEEDING_LIBRARIES):
+        loader.worker_init_fn = functools.partial(seed, num_workers=loader.num_workers)
+
+
 class TorchAdapter(Adapter):
+    reads_as_is = True
+
     def matches(self, loader: Any) -> bool:
         data = sys.modules.get("torch.utils.data")
         return data is not None and isinstance(loader, data.DataLoader)
 
-    def intercept(self, built: Around, iterated: Around) -> None:
+    def intercept(self, hooks: Hooks) -> None:
         def patch(data: Any) -> None:
-            wrap(data.DataLoader, "__init__", built)
-            wrap(data.DataLoader, "__iter__", iterated)
+            hooks.on_building(data.DataLoader)
+            hooks.on_reading(data.DataLoader)
+            hooks.on_reading(data.DataLoader, "_get_iterator")
 
-        after_import("torch.utils.data", patch)
+        if type(self) is TorchAdapter:  # the others' loaders pass through these too
+            after_import("torch.utils.data", patch)
+
+    def entry(self, loader: Any, measures: bool) -> str:
+        return f"DataLoader.{inherited_entry(loader.__class__)}"
+
+    def kind(self, loader: Any) -> list[str]:
+        return [type(loader.dataset).__name__, type(loader.sampler).__name__]
+
+    def parts(self, loader: Any) -> dict[str, Any]:
+        return {"dataset": loader.dataset, "collate_fn": loader.collate_fn}
+
+    def shuffles(self, loader: Any) -> bool:
+        sampler = loader.sampler
+        return "Random" in type(sampler).__name__ or getattr(sampler, "shuffle", None) is True
 
     def knobs(self, loader: Any) -> Config:
         knobs = {
@@ -63,12 +108,21 @@ class TorchAdapter(Adapter):
             timeout=loader.timeout if has_workers else 0,
         )
         self.stop_workers(loader)
+        _rebind_seeding(loader)
         if not has_workers:
             loader.multiprocessing_context = None
         if wanted.get("batch_size") != present.get("batch_size"):
             if "batch_size" not in present:
                 raise CANNOT_RESIZE
             self._resize(loader, wanted["batch_size"])
+
+    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
+        now = self.knobs(loader)
+        is_alike = (now["workers"] > 0, keeps_workers(now)) == (
+            own["workers"] > 0,
+            keeps_workers(own),
+        )
+        return None if is_alike else SampledEpochs(own, iterate)
 
     def batch_samplers(self, loader: Any) -> list[tuple[str, Any]]:
         """The batch sampler and those nested in it, outermost first, each with its attribute."""
@@ -112,11 +166,14 @@ class TorchAdapter(Adapter):
         indices = list(batch)
         return [indices[start : start + most] for start in range(0, len(indices), most)]
 
-    def fetching(self, loader: Any, workers: int, batches: Callable[[], Iterator[Any]]) -> Any:
+    def fetch(
+        self, loader: Any, iterate: Iterate, workers: int, batches: Callable[[], Iterator[Any]]
+    ) -> Iterator[Any]:
         config = {"workers": workers, "persistent_workers": False, "pin_memory": False}
         twin = with_indices(self.configured(loader, config), batches)
         vars(twin)["in_order"] = True
-        return twin
+        # A subclass's own iterating may repeat batches, or keep a state of the sampler.
+        return iterate(twin) if self.reads_as_is else iter(plain_copy(twin))
 
     def ends_at_length(self, loader: Any) -> bool:
         beyond = itertools.islice(loader._index_sampler, len(loader), None)
@@ -137,7 +194,38 @@ class TorchAdapter(Adapter):
             generator.manual_seed((generator.initial_seed() + seed) % 2**63)
 
     def worker_pids(self, iterator: Any) -> list[int]:
-        return [worker.pid for worker in getattr(iterator, "_workers", ()) if worker.is_alive()]
+        workers = getattr(iterator, "_workers", ())  # some libraries put threads there
+        return [w.pid for w in workers if isinstance(w, BaseProcess) and w.pid and w.is_alive()]
 
     def stop_workers(self, loader: Any) -> None:
         vars(loader)["_iterator"] = None
+
+    def close(self, iterator: Any) -> None:
+        """With pinned memory, older versions keep each persistent worker's pipes until exit."""
+        for module, name in WORKER_ITERATORS.items():
+            kind = getattr(sys.modules.get(module), name, None)
+            if hasattr(kind, "_clean_up_worker"):
+                atexit.unregister(kind._clean_up_worker)  # type: ignore[union-attr]
+
+
+class SelfIteratingAdapter(TorchAdapter):
+    """For a subclass that a job must iterate itself, with no copy in between.
+
+    It keeps its workers as long as it did, since only a copy could make up for the draws.
+    """
+
+    reads_as_is = False
+
+    def knobs(self, loader: Any) -> Config:
+        knobs = super().knobs(loader)
+        del knobs["persistent_workers"]
+        return knobs
+
+    def change(self, loader: Any, config: Config) -> None:
+        super().change(loader, {"persistent_workers": loader.persistent_workers, **config})
+
+    def least_workers(self, loader: Any) -> int:
+        return min(1, int(loader.num_workers))
+
+    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
+        return Adapter.epochs(self, loader, own, iterate)

@@ -15,9 +15,11 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..protocol import Config
+from .epochs import Epochs, Position, keeps_workers
+from .hooks import Iterate
 
 
-class _Indices:
+class Indices:
     def __init__(self, batches: Callable[[], Iterator[Any]]) -> None:
         self.batches = batches
 
@@ -27,14 +29,21 @@ class _Indices:
 
 def with_indices(twin: Any, batches: Callable[[], Iterator[Any]]) -> Any:
     """Replaces the sampler of a copy of a loader."""
-    if isinstance(twin._index_sampler, _Indices):  # its persistent workers hold on to that
+    if isinstance(twin._index_sampler, Indices):  # its persistent workers hold on to that
         twin._index_sampler.batches = batches
     else:
-        vars(twin)["sampler" if twin.batch_sampler is None else "batch_sampler"] = _Indices(batches)
+        vars(twin)["sampler" if twin.batch_sampler is None else "batch_sampler"] = Indices(batches)
     return twin
 
 
-class Order:
+def plain_copy(loader: Any) -> Any:
+    """A DataLoader with the attributes of a subclass's loader, and none of its methods."""
+    twin = object.__new__(sys.modules["torch.utils.data"].DataLoader)
+    vars(twin).update(vars(loader), _iterator=None)
+    return twin
+
+
+class Order(Position):
     """The batches of indices of one epoch."""
 
     def __init__(self, batches: Iterator[Any]) -> None:
@@ -50,37 +59,55 @@ class Order:
     def take_back(self) -> None:
         self._batches, self.pending = itertools.chain(self.pending, self._batches), deque()
 
+    def is_open(self) -> bool:
+        return bool(self.pending)
 
-class Epochs:
-    """The epochs of one loader, whose own settings were `own`."""
+    def take(self, batches: Iterator[Any]) -> Any:
+        try:
+            batch = next(batches)
+        except StopIteration:
+            self.pending.clear()  # a stream's workers are asked for more than they have
+            raise
+        self.pending.popleft()
+        return batch
 
-    def __init__(self, own: Config, iterate: Callable[[Any], Iterator[Any]]) -> None:
-        self._own, self._iterate = own, iterate
+
+class SampledEpochs(Epochs):
+    draws_itself = True
+
+    def __init__(self, own: Config, iterate: Iterate) -> None:
+        super().__init__(own, iterate)
         self._generator: Any = None
         self._twin: Any = None
 
-    def draw(self, loader: Any) -> Order:
-        """Does to the generators and the sampler what `iter(loader)` would have."""
-        own, torch = self._own, sys.modules["torch"]
-        batches = iter(loader._index_sampler)
-        if self._generator is None or not (own["workers"] and own.get("persistent_workers")):
+    def begin(self, loader: Any) -> Order:
+        batches = self._draw(loader)
+        primed = list(itertools.islice(batches, self._own["workers"] * self._own["prefetch"]))
+        return Order(itertools.chain(primed, batches))
+
+    def _draw(self, loader: Any) -> Iterator[Any]:
+        torch = sys.modules["torch"]
+        batches: Iterator[Any] = iter(loader._index_sampler)
+        if self._generator is None or not keeps_workers(self._own):
             source = loader.generator or torch.default_generator
             self._generator = torch.Generator(source.device)
             self._generator.set_state(source.get_state())
             torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
-            if own["workers"]:
+            if self._own["workers"]:
                 batches = iter(loader._index_sampler)
-        primed = list(itertools.islice(batches, own["workers"] * own["prefetch"]))
-        return Order(itertools.chain(primed, batches))
+        return batches
 
-    def start(self, loader: Any, order: Order) -> Iterator[Any]:
-        """Fetches the batches that the job has not got, under the loader's present knobs."""
-        order.take_back()
+    def start(self, loader: Any, position: Order) -> Iterator[Any]:
+        position.take_back()
         if self._twin is None or not loader.persistent_workers:
             self._twin = copy.copy(loader)
             vars(self._twin).update(generator=self._generator, _iterator=None)
-        return self._iterate(with_indices(self._twin, order.hand_out))
+        return self._iterate(with_indices(self._twin, position.hand_out))
+
+    def can_restart(self, loader: Any) -> bool:
+        """A stream cannot be taken up in the middle, and neither can batches that overtake."""
+        is_stream = isinstance(loader.dataset, sys.modules["torch.utils.data"].IterableDataset)
+        return not is_stream and getattr(loader, "in_order", True)
 
     def forget_workers(self) -> None:
-        """They end, unless an iterator of the job's still uses them."""
         self._twin = None

@@ -31,13 +31,6 @@ def report(channel: Channel, batch: Any) -> None:
     )
 
 
-def release_gpu_cache() -> None:
-    """Or each trial would be charged with the GPU memory of the largest batch so far."""
-    cuda = sys.modules.get("torch.cuda")
-    if cuda is not None and cuda.is_initialized():
-        cuda.empty_cache()
-
-
 def _add(value: Any, weight: float, depth: int, totals: dict[str, float], seen: set[int]) -> None:
     if hasattr(value, "untyped_storage"):
         storage = value.untyped_storage()

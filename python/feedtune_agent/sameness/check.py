@@ -7,10 +7,12 @@ import time
 from typing import Any, Callable
 
 from .. import loaders
+from ..loaders.hooks import Iterate
 from ..protocol import Compare, Compared, Config
-from . import indexed, streams
+from . import indexed
 from .forks import OUT_OF_TIME, Inconclusive, Snapshot
-from .reading import Iterate, Reader
+from .reading import Reader
+from .streams import StreamCheck
 
 # The rounds end this share of the time early, so that their results still arrive.
 MARGIN = 0.05
@@ -54,7 +56,9 @@ def _experiment(
     workers = command["workers"] or 0
     try:
         if result["stream"]:
-            faults, result["samples"] = streams.compare(build, iterate, command, deadline)
+            check = StreamCheck(build, iterate, command, deadline)
+            is_torch_stream = bool(adapter.is_stream(loader))
+            faults, result["samples"] = check.compare(is_torch_stream, adapter.keeps_order)
         elif workers > 1:  # the comparison with several covers one and none
             reader = Reader(loader, iterate, command)
             faults, result["samples"] = indexed.compare(reader, workers, command["seed"], deadline)

@@ -20,6 +20,7 @@ from ..measure.stacks import STACK_SIGNAL
 
 Result = TypeVar("Result")
 OUT_OF_TIME = "the loader was too slow, or stood still, for a tenth of the budget"
+_is_copy = False
 
 
 class Inconclusive(Exception):
@@ -68,7 +69,13 @@ def keeping_offsets() -> Iterator[None]:
         offsets.restore()
 
 
+def is_copy() -> bool:
+    return _is_copy
+
+
 def _become_copy() -> None:
+    global _is_copy
+    _is_copy = True
     gc.freeze()  # collecting the parent's garbage would end its workers and remove its files
     faulthandler.unregister(STACK_SIGNAL)
     torch = sys.modules.get("torch")

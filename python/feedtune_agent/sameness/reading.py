@@ -7,9 +7,10 @@ import operator
 import random
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, Callable, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import loaders
+from ..loaders.hooks import Iterate
 from ..measure import samples
 from ..measure.counting import Counter
 from ..protocol import Reading
@@ -17,7 +18,6 @@ from .forks import Inconclusive
 
 # Each field's hash in each sample.
 Hashes = dict[str, list[int]]
-Iterate = Callable[[Any], Iterator[Any]]
 
 
 class Fetch(NamedTuple):
@@ -97,9 +97,10 @@ class Reader:
                     loaders.reseed(seed)
                 yield _seeding(batch, seed) if seed and not in_process else batch
 
-        twin = self._adapter.fetching(self.loader, 0 if in_process else len(programs), indices)
+        workers = 0 if in_process else len(programs)
+        batches = self._adapter.fetch(self.loader, self._iterate, workers, indices)
         found: list[list[Hashes]] = [[{} for _ in program] for program in programs]
-        for batch, (worker, number, wanted, _) in zip(self._iterate(twin), turns):
+        for batch, (worker, number, wanted, _) in zip(batches, turns):
             counter = Counter(self.size_of(wanted), self._count_by, 0)
             add_hashes(found[worker][number], batch, counter)
         return found

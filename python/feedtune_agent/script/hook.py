@@ -6,11 +6,14 @@ import json
 import os
 from typing import TYPE_CHECKING
 
-from ..patching import after_import
+from ..patching import before_first_import
 from . import descendants
 
 if TYPE_CHECKING:
     from ..protocol import RunHook, TuneHook
+
+# A Python that imports none of these, such as a launcher or a build tool, is left alone.
+FRAMEWORKS = ("torch", "jax", "grain", "keras", "tensorflow")
 
 
 def install() -> None:
@@ -40,18 +43,18 @@ def _install_tuning(config: TuneHook) -> None:
         lifeline.hold(config["dir"])
         trackers.silence(config["dir"])
 
-    def observe(_: object) -> None:
+    def observe() -> None:
         from . import observe
 
         observe.install(config, sharding)
 
-    after_import("torch", observe)
+    before_first_import(FRAMEWORKS, observe)
 
 
 def _install_applying(config: RunHook) -> None:
-    def apply(_: object) -> None:
+    def apply() -> None:
         from . import apply
 
         apply.install(config)
 
-    after_import("torch", apply)
+    before_first_import(FRAMEWORKS, apply)

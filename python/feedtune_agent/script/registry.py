@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import sys
-import sysconfig
 import weakref
 from types import FrameType
 from typing import Any
 
+from .. import loaders
 from ..loaders.data import length_of
+from ..source import OUR_FOLDER, is_library, module_of, stack
 
 # These rebuild the user's loader around the same dataset.
-REBUILDERS = ("accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabric.")
-LIBRARY_FOLDERS = (os.path.dirname(os.path.dirname(__file__)), sysconfig.get_paths()["stdlib"], "<")
+REBUILDERS = ("accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabric.", "keras.")
 
 
 class LoaderSite:
@@ -23,11 +22,14 @@ class LoaderSite:
         self.number, self.kind, self.origin, self.where = number, kind, origin, where
         self.key = f"{kind}#{ordinal}"
         self.loaders: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.dataset_id = 0
+        self.verb, self.dataset_id = "built", 0
+        self.is_known, self.shuffles = True, False
+        # The packages whose functions were running when it was first built.
+        self.libraries: set[str] = set()
         self.ends_at_length: bool | None = None
 
     def __str__(self) -> str:
-        return f"loader {self.number}, built at {self.where}"
+        return f"loader {self.number}, {self.verb} at {self.where}"
 
     def is_named(self, name: str) -> bool:
         return name == str(self.number) or f"/{self.where.split()[0]}".endswith(f"/{name}")
@@ -42,37 +44,35 @@ class LoaderRegistry:
 
     def add(self, loader: Any) -> LoaderSite:
         """Call this from the loader's constructor."""
+        adapter = loaders.adapter_for(loader)
         frames = _callers(loader)
-        own = [frame for frame in frames if not _is_library(frame)] or frames
-        dataset = loader.dataset
-        kind = ":".join(
-            [
-                os.path.basename(own[0].f_code.co_filename),
-                own[0].f_code.co_name,
-                type(dataset).__name__,
-                type(loader.sampler).__name__,
-            ]
-        )
+        own = [frame for frame in frames if not is_library(frame.f_code.co_filename)] or frames
+        dataset, words = adapter.dataset(loader), adapter.kind(loader)
+        code = own[0].f_code
+        kind = ":".join([os.path.basename(code.co_filename), code.co_name, *words])
         lines = [(frame.f_code, frame.f_lineno) for frame in [frames[0], *own[:2]]]
         origin = (lines, kind, length_of(dataset))
         site = next((site for site in self.sites if site.origin == origin), None)
-        if frames[0].f_globals.get("__name__", "").startswith(REBUILDERS):
+        is_rebuilt = module_of(frames[0]).startswith(REBUILDERS) and not adapter.is_seen_when_read
+        if is_rebuilt:
             inner = id(dataset), id(getattr(dataset, "dataset", None))
             site = next((r for r in reversed(self.sites) if r.dataset_id in inner), None)
         if site is None:
-            where = f"{_short(own[0].f_code.co_filename)}:{own[0].f_lineno}"
             ordinal = sum(other.kind == kind for other in self.sites)
-            about = f"{where} ({type(dataset).__name__})"
-            site = LoaderSite(len(self.sites) + 1, kind, ordinal, origin, about)
+            where = f"{_short(code.co_filename)}:{own[0].f_lineno} ({words[0]})"
+            site = LoaderSite(len(self.sites) + 1, kind, ordinal, origin, where)
+            site.verb = "read" if adapter.is_seen_when_read else "built"
+            site.is_known, site.shuffles = adapter.is_known, adapter.shuffles(loader)
+            site.libraries = {module_of(frame).partition(".")[0] for frame in frames}
             self.sites.append(site)
         site.loaders.add(loader)
-        if not frames[0].f_globals.get("__name__", "").startswith(REBUILDERS):
+        if not is_rebuilt and not adapter.is_seen_when_read:
             site.dataset_id = id(dataset)
         return site
 
     def succeeds(self, loader: Any, site: LoaderSite) -> bool:
         """A loader on the same dataset takes over a site whose own loaders are gone."""
-        if site.loaders or id(loader.dataset) != site.dataset_id:
+        if site.loaders or id(loaders.adapter_for(loader).dataset(loader)) != site.dataset_id:
             return False
         for other in self.sites:
             other.loaders.discard(loader)
@@ -82,20 +82,14 @@ class LoaderRegistry:
 
 def _callers(loader: Any) -> list[FrameType]:
     frames: list[FrameType] = []
-    frame = sys._getframe().f_back
-    while frame is not None:
+    for frame in stack():
         code = frame.f_code
-        ours = code.co_filename.startswith(LIBRARY_FOLDERS[0])
+        if code.co_filename.startswith(OUR_FOLDER):
+            continue
         first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount and not frames else None
-        if not ours and first is not loader:  # a subclass's constructor is not the place
+        if first is not loader:  # a subclass's constructor is not the place
             frames.append(frame)
-        frame = frame.f_back
     return frames
-
-
-def _is_library(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    return "-packages/" in file or file.startswith(LIBRARY_FOLDERS)
 
 
 def _short(file: str) -> str:

@@ -6,19 +6,21 @@ import atexit
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import Any, Callable, NoReturn
 
 from .. import errors, loaders
 from ..channel import Channel
 from ..loaders.pytorch import CANNOT_RESIZE
-from ..measure import payload
+from ..measure import gpu
 from ..measure.sharding import ShardingWatch
 from ..protocol import Compare, Compared, Paused, Run, Survey
 from ..runner import Runner
 from ..sameness.check import SamenessCheck, unchecked
 from ..sameness.loop_changes import LoopChanges
 from ..sameness.reading import Reader
+from ..timer import clock
 from ..trial import Trial
 from .device import DeviceFence
 
@@ -40,6 +42,11 @@ class ScriptRunner(Runner):
         self.loader: Any = None
         self.comparing: Compare | None = None
         self.pid = os.getpid()
+        self.step_batches = 1
+        # It gets each batch's samples, and the seconds of the job's own pause before it.
+        self.on_batch: Callable[[int, float], None] = lambda samples, paused: None
+        self._paused_ns = 0
+        self._last_loader: Callable[[], Any] = lambda: None
         self.device = DeviceFence()
         channel.on_tick = self._tick
         sys.addaudithook(self._audit)
@@ -48,7 +55,13 @@ class ScriptRunner(Runner):
     def fetch(self, loader: Any, ends_with_data: bool) -> Any:
         self.device.catch_up()
         if self.trial is not None:
+            self._paused_ns += self.trial.timer.paused_at and clock() - self.trial.timer.paused_at
+            if self._last_loader() is not loader:  # the job's workers would end with their loader
+                self.trial.stop_workers()
+            self.on_batch(self.trial.samples, self._paused_ns / 1e9)
+            self.trial.samples = self._paused_ns = 0
             self.trial.end_step()
+        self._last_loader = weakref.ref(loader)
         try:
             if self.stop_signal.allows_fetch() and self.trial is not None:
                 return self.trial.fetch(ends_with_data)
@@ -57,7 +70,7 @@ class ScriptRunner(Runner):
             self.pause()
             raise
         except errors.UsageError as error:
-            self._fail(error)
+            self.fail(error)
 
     def _switch_trial(self, loader: Any) -> Any:
         """Returns the first batch of the next trial."""
@@ -73,14 +86,19 @@ class ScriptRunner(Runner):
         command = self.await_trial(build)
         self.loader = None  # the script's next loader takes over only once this one is gone
         assert command is not None  # a script is killed, so that it saves nothing
+        if not command["profile"].startswith(os.environ["_FEEDTUNE_SCRATCH"]):
+            command["profile"] = ""  # it is another node's folder
         self.device.drain()
         if command["batch_size"] is not None:
-            payload.release_gpu_cache()
+            gpu.release_cache()
         try:
             twin = functools.partial(build, command)
-            self.trial = Trial(self.channel, command, twin, self.iterate, self.sharding, True)
+            iterate = adapter.as_in_the_job(adapter.knobs(loader), self.iterate)
+            self.trial = Trial(
+                self.channel, command, twin, iterate, self.sharding, True, self.step_batches
+            )
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
         batch = self.trial.fetch()
         own_size = adapter.knobs(loader).get("batch_size")
         if self.trial.first_samples == own_size and command["batch_size"] not in (None, own_size):
@@ -105,12 +123,14 @@ class ScriptRunner(Runner):
         """The clock stands still here, so the dataset can be looked at for free."""
         if self.comparing is not None:
             self.pause()
+            began = clock()
             look = self.loop_changes.new_epoch if is_start else self.loop_changes.within_epoch
             look(Reader(loader, self.iterate, self.comparing))
+            self._paused_ns -= clock() - began
 
-    def _fail(self, error: Exception) -> NoReturn:
+    def fail(self, error: Exception, doing: str = "rebuilding the loader") -> NoReturn:
         """Raises nothing into the script, whose `finally` blocks would save a checkpoint."""
-        self.channel.send(errors.describe(error, "rebuilding the loader"))
+        self.channel.send(errors.describe(error, doing))
         while True:
             self.channel.receive()
 
@@ -119,7 +139,8 @@ class ScriptRunner(Runner):
             self.device.drain()
             self.trial.pause()
 
-    def stepped(self) -> None:
+    def stepped(self, step_batches: int) -> None:
+        self.step_batches = step_batches
         # A library that reads one batch ahead takes its last step after the epoch has ended.
         if self.trial is not None and self.trial.timer.paused_at:
             self.trial.timer.pause()
@@ -137,4 +158,4 @@ class ScriptRunner(Runner):
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and self.trial is not None and arguments[2] & os.O_ACCMODE:
-            self.trial.timer.wrote = True
+            self.trial.timer.wrote |= not str(arguments[0]).endswith("/account.part")

@@ -8,16 +8,12 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import loaders
-from ..loaders.torch_epochs import Epochs
+from ..loaders.epochs import Epochs, keeps_workers
 from ..protocol import Config
 from .state import State, first_change, state_of
 
 # The time from one look at the dataset to the next, as a multiple of what a look takes.
 PAUSE_FACTOR = 300
-
-
-def keeps_workers(knobs: Config) -> bool:
-    return bool(knobs["workers"] and knobs.get("persistent_workers"))
 
 
 class WatchedLoader:
@@ -26,12 +22,12 @@ class WatchedLoader:
     def __init__(
         self,
         own: Config,
-        iterate: Callable[[Any], Iterator[Any]],
+        epochs: Epochs,
         say: Callable[[str], None],
         give_up: Callable[[Any], None],
     ) -> None:
-        self.own, self._say, self._give_up = own, say, give_up
-        self.epochs = Epochs(own, iterate)
+        self.own, self.epochs, self._say, self._give_up = own, epochs, say, give_up
+        self.gives_up_next_epoch = False
         self._state: State | None = None
         self._last_epoch: Callable[[], WatchedEpoch | None] = lambda: None
         self.next_look = float("inf")
@@ -39,18 +35,21 @@ class WatchedLoader:
     def start(self, loader: Any, epoch: WatchedEpoch) -> Iterator[Any]:
         last = self._last_epoch()
         self._last_epoch = weakref.ref(epoch)
-        if last is not None and last.order.pending:  # the job reads the loader twice at once
+        if last is not None and last.position.is_open():  # the job reads the loader twice at once
             self.epochs.forget_workers()
-        hides_epochs = loader.persistent_workers and not keeps_workers(self.own)
-        hides_steps = loader.num_workers > 0 and self.own["workers"] == 0
+        if self.gives_up_next_epoch:
+            self._give_up(loader)
+        knobs = loaders.adapter_for(loader).knobs(loader)
+        hides_epochs = keeps_workers(knobs) and not keeps_workers(self.own)
+        hides_steps = knobs["workers"] > 0 and self.own["workers"] == 0
         # The workers start first, so that the look falls into the wait for their first batch.
-        batches = self.epochs.start(loader, epoch.order)
+        batches = self.epochs.start(loader, epoch.position)
         changed = self._look(loader) if hides_epochs or hides_steps else None
         if changed and hides_epochs:
             self._say(f"the job changes {changed} between epochs, so its workers are restarted")
             del batches
             self.epochs.forget_workers()
-            batches = self.epochs.start(loader, epoch.order)
+            batches = self.epochs.start(loader, epoch.position)
         if not hides_steps:
             self.next_look = float("inf")
         return batches
@@ -61,20 +60,20 @@ class WatchedLoader:
         if changed is None:
             return False
         self.next_look = float("inf")
-        # A stream cannot be taken up in the middle, and neither can batches that overtake.
-        is_stream = loaders.adapter_for(loader).is_stream(loader)
-        can_go_on = not is_stream and getattr(loader, "in_order", True)
+        can_go_on = self.epochs.can_restart(loader)
         self._say(
             f"warning: the job changes {changed} within an epoch, which workers would not see,"
             f" so it has its own settings from {'here' if can_go_on else 'the next epoch'} on"
         )
-        self._give_up(loader)
+        if can_go_on:
+            self._give_up(loader)
+        self.gives_up_next_epoch = not can_go_on
         return can_go_on
 
     def _look(self, loader: Any) -> str | None:
         began = time.perf_counter()
         before = self._state
-        self._state = state_of(dataset=loader.dataset, collate_fn=loader.collate_fn)
+        self._state = state_of(**loaders.adapter_for(loader).parts(loader))
         now = time.perf_counter()
         self.next_look = now + PAUSE_FACTOR * (now - began)
         return None if before is None else first_change(before, self._state)
@@ -85,9 +84,10 @@ class WatchedEpoch:
 
     def __init__(self, watched: WatchedLoader, loader: Any) -> None:
         self._watched, self._loader = watched, loader
-        self.order = watched.epochs.draw(loader)
+        self.position = watched.epochs.begin(loader)
         # Without workers of its own, the job would not read its sampler before the first batch.
-        self._inner = watched.start(loader, self) if watched.own["workers"] else None
+        is_lazy = not watched.own["workers"] and watched.epochs.draws_itself
+        self._inner = None if is_lazy else watched.start(loader, self)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_inner"), name)
@@ -100,15 +100,9 @@ class WatchedEpoch:
 
     def __next__(self) -> Any:
         watched = self._watched
-        is_due = time.perf_counter() > watched.next_look and self.order.pending
+        is_due = time.perf_counter() > watched.next_look and self.position.is_open()
         if is_due and watched.must_restart(self._loader):
             self._inner = None
         if self._inner is None:
             self._inner = watched.start(self._loader, self)
-        try:
-            batch = next(self._inner)
-        except StopIteration:
-            self.order.pending.clear()  # a stream's workers are asked for more than they have
-            raise
-        self.order.pending.popleft()
-        return batch
+        return self.position.take(self._inner)

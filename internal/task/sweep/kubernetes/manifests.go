@@ -105,7 +105,13 @@ func (o Options) job(node string) object {
 		"env":  []object{{"name": "FEEDTUNE_NODE", "valueFrom": object{"fieldRef": object{"fieldPath": "spec.nodeName"}}}},
 	}}}
 	if node != "" {
-		pod["nodeName"] = node
+		// With nodeName the scheduler would never see the pod, and a claim that waits for one would never bind.
+		pod["affinity"] = object{"nodeAffinity": object{"requiredDuringSchedulingIgnoredDuringExecution": object{
+			"nodeSelectorTerms": []object{{"matchFields": []object{{"key": "metadata.name", "operator": "In", "values": []string{node}}}}},
+		}}}
+	}
+	pod["tolerations"] = []object{
+		{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}, {"key": "amd.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
 	}
 	return object{"apiVersion": "batch/v1", "kind": "Job", "metadata": o.metadata(o.Name + "-" + node), "spec": object{
 		"backoffLimit": 0, "activeDeadlineSeconds": int(o.Limit.Seconds()), "template": object{"spec": pod},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
 )
 
 // A Launcher starts and ends the processes of one kind of target.
@@ -27,6 +28,14 @@ type Launcher interface {
 	Stop(ranks *Ranks, grace time.Duration)
 	// Arguments turns a configuration into what the agent builds a loader from.
 	Arguments(config probe.Config) probe.Config
+}
+
+// A Spread is a Launcher whose job may have ranks on other nodes.
+type Spread interface {
+	// OwnNode names this one, or is "" if there are no others.
+	OwnNode() string
+	// UseElsewhere returns the highest use on the others since the last call.
+	UseElsewhere() host.Resources
 }
 
 // Options are the arguments of NewClient.

@@ -7,7 +7,7 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-// A merger turns the batches of all ranks into those of the whole job, on the first rank's clock.
+// A merger turns the batches of all ranks into those of the whole job.
 type merger interface {
 	add(rank int, batch probe.Batch)
 	next() (batch probe.Batch, ready bool)
@@ -33,7 +33,8 @@ func (m lockstepMerger) next() (probe.Batch, bool) {
 	for rank := range m {
 		if rank > 0 {
 			step.Samples += m[rank][0].Samples
-			step.Wait = max(step.Wait, m[rank][0].Wait) // all wait for the last one
+			// The job waits for its last rank.
+			step.End, step.Wait = max(step.End, m[rank][0].End), max(step.Wait, m[rank][0].Wait)
 		}
 		m[rank] = m[rank][1:]
 	}

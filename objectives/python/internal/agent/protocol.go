@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
-const version = 2
+const version = 3
 
 // A Command is a line for an agent. Its op is added as it is written.
 type Command interface{ op() string }
@@ -127,6 +128,8 @@ type built struct {
 		Opaque          bool         `json:"opaque"`
 		Shards          int          `json:"shards"`
 	} `json:"facts"`
+	// StepBatches is how many batches one optimizer step takes.
+	StepBatches int `json:"step_batches"`
 }
 
 // payload is the size of the first batch.
@@ -153,6 +156,8 @@ type stopped struct {
 	Doubt        string             `json:"doubt"`
 	Fingerprints probe.Fingerprints `json:"fingerprints"`
 	Versions     map[string]string  `json:"versions"`
+	// GPUMemory is the peak of the trial's tensors, or zero where PyTorch has none on a GPU.
+	GPUMemory host.Use `json:"gpu_memory"`
 }
 
 type surveyed struct{}
@@ -191,17 +196,33 @@ func decode(line []byte) (any, error) {
 
 // A TuneHook tells the agent in a script, through its environment, to serve trials.
 type TuneHook struct {
-	// Dir holds feedtune's socket and the agent's notes.
+	// Dir holds feedtune's sockets and the agent's notes.
 	Dir string `json:"dir"`
-	// Loader is the user's choice, or "".
-	Loader      string `json:"loader"`
-	Unprotected bool   `json:"unprotected"`
+	Aim
+	Unprotected bool `json:"unprotected"`
 }
 
-// A RunHook tells it to apply Config to the loader that was Found.
+// An Aim says which loader to serve. It is the same on all nodes.
+type Aim struct {
+	// Loader is the user's choice, and Key that of a loader which is known already. Both may be "".
+	Loader string `json:"loader"`
+	Key    string `json:"key"`
+	// Side is set for a loader beside the training, whose passes the agent then makes by itself.
+	Side *Side `json:"side"`
+}
+
+// A Side has the training loader run with TrainingConfig until then. A pass ends after Batches, unless that is 0.
+type Side struct {
+	TrainingKey    string       `json:"training_key"`
+	TrainingConfig probe.Config `json:"training_config"`
+	Batches        int          `json:"batches"`
+}
+
+// A RunHook tells it to apply each answer's config to the loader that was found.
 type RunHook struct {
-	Found  any          `json:"found"`
-	Config probe.Config `json:"config"`
+	Answers any `json:"answers"`
+	// Shared has the nodes of a job pass the answers to those that have none.
+	Shared bool `json:"shared"`
 }
 
 // A Hook is a TuneHook or a RunHook. Its mode is added as it is written.

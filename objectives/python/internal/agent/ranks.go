@@ -2,11 +2,11 @@ package agent
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -19,6 +19,8 @@ const maxEventBytes = 1 << 20
 type Ranks struct {
 	commands []io.WriteCloser
 	sources  []io.Closer
+	// nodes names where each runs, or is "" for this feedtune's own.
+	nodes    []string
 	arrivals chan arrival
 	closed   chan struct{}
 	readers  sync.WaitGroup
@@ -40,8 +42,12 @@ func newRanks() *Ranks { return &Ranks{arrivals: make(chan arrival, 16), closed:
 
 func (r *Ranks) count() int { return len(r.commands) }
 
-func (r *Ranks) add(commands io.WriteCloser, events io.ReadCloser) {
+// NodeOf returns the node of a rank that belongs to another feedtune, or "".
+func (r *Ranks) NodeOf(rank int) string { return r.nodes[rank] }
+
+func (r *Ranks) add(commands io.WriteCloser, events io.ReadCloser, node string) {
 	rank := r.count()
+	r.nodes = append(r.nodes, node)
 	r.commands, r.sources = append(r.commands, commands), append(r.sources, events)
 	r.readers.Go(func() {
 		lines := bufio.NewScanner(events)
@@ -127,20 +133,15 @@ func (r *Ranks) AwaitReady(ctx context.Context) (*Ready, error) {
 	return ready[0], nil
 }
 
-// Accept is AwaitReady for agents that connect by themselves. The others get grace to follow the first,
-// since some launchers load on one rank only. It returns nil if the job exits before that.
-func (r *Ranks) Accept(ctx context.Context, listener net.Listener, exited <-chan struct{}, grace time.Duration) (*Ready, error) {
-	connections, done := make(chan net.Conn), make(chan struct{})
-	defer close(done)
-	go func() {
-		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
-			select {
-			case connections <- connection:
-			case <-done:
-				_ = connection.Close()
-			}
-		}
-	}()
+// A Connection leads to an agent. Node is "" unless another feedtune relays it.
+type Connection struct {
+	io.ReadWriteCloser
+	Node string
+}
+
+// Accept is AwaitReady for agents that connect by themselves. The others get grace to follow the first, since some
+// jobs load on a few ranks only. known is their number at an earlier start, or 0. It returns nil if the job exits before that.
+func (r *Ranks) Accept(ctx context.Context, connections <-chan Connection, exited <-chan struct{}, grace time.Duration, known int) (*Ready, error) {
 	var first *Ready
 	var late <-chan time.Time
 	for ready, expected := 0, 1; ready < max(expected, r.count()); {
@@ -152,7 +153,7 @@ func (r *Ranks) Accept(ctx context.Context, listener net.Listener, exited <-chan
 		case <-late:
 			expected = 0
 		case connection := <-connections:
-			r.add(connection, connection)
+			r.add(connection, connection, connection.Node)
 		case a := <-r.arrivals:
 			if failure, ok := errors.AsType[*probe.Failure](a.err); ok {
 				return nil, failure
@@ -160,7 +161,7 @@ func (r *Ranks) Accept(ctx context.Context, listener net.Listener, exited <-chan
 			if event, ok := a.event.(*Ready); ok {
 				ready++
 				if first == nil {
-					first, expected, late = event, event.Ranks, time.After(grace)
+					first, expected, late = event, cmp.Or(known, event.Ranks), time.After(grace)
 				}
 			}
 		}
@@ -175,4 +176,13 @@ func (r *Ranks) close() {
 		_, _ = r.commands[i].Close(), r.sources[i].Close() // pipes hold nothing that could be lost
 	}
 	r.readers.Wait()
+}
+
+func (r *Ranks) countHere() (n int) {
+	for _, node := range r.nodes {
+		if node == "" {
+			n++
+		}
+	}
+	return n
 }

@@ -34,7 +34,7 @@ func (r *Ranks) Spawn(cmd *exec.Cmd, options child.Options) (*child.Process, err
 		_, _ = sourcesOut.Write(sources) // if this fails the process has died, which the next reading reports
 		closeAll(sourcesOut)
 	}()
-	r.add(commandsOut, eventsIn)
+	r.add(commandsOut, eventsIn, "")
 	return process, nil
 }
 

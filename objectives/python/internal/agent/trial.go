@@ -59,8 +59,13 @@ func (c *Client) watch(recorder *probe.Recorder) {
 
 // relay passes the events on until the recorder has enough. The first rank's loader stands for all.
 func (c *Client) relay(ctx context.Context, config probe.Config, recorder *probe.Recorder) error {
-	ranks := int64(c.ranks.count())
+	ranks := int64(max(1, c.ranks.countHere()))
 	merger := newMerger(c.ranks.count(), c.options.Lockstep)
+	waits := make(rankWaits, c.ranks.count())
+	if spread, ok := c.launcher.(Spread); ok && spread.OwnNode() != "" {
+		spread.UseElsewhere()
+		defer func() { recorder.Nodes(waits.byNode(c.ranks.nodes, spread.OwnNode()), spread.UseElsewhere()) }()
+	}
 	for {
 		a := c.ranks.next(ctx)
 		switch event := a.event.(type) {
@@ -78,7 +83,9 @@ func (c *Client) relay(ctx context.Context, config probe.Config, recorder *probe
 			}
 		case *batches:
 			for _, row := range event.Rows {
-				merger.add(a.rank, probe.Batch{End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]), NewEpoch: row[3] != 0})
+				batch := probe.Batch{End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]), NewEpoch: row[3] != 0}
+				merger.add(a.rank, batch)
+				waits[a.rank].add(batch)
 			}
 			for batch, ready := merger.next(); ready; batch, ready = merger.next() {
 				if !recorder.Batch(batch) {
@@ -98,10 +105,11 @@ func (c *Client) loaderOf(event *built, config probe.Config) probe.Loader {
 		RestartsWorkers: facts.RestartsWorkers,
 		Shards:          facts.Shards,
 		Opaque:          facts.Opaque,
+		StepBatches:     event.StepBatches,
 		FillSamples:     config.Int(probe.BufferSize) * max(1, workers) * ranks,
 	}
 	if !facts.ForksWorkers { // each worker may take as long as our own imports did
-		loader.WorkerImports = 2 * c.startTime * time.Duration(1+workers*ranks/runtime.GOMAXPROCS(0))
+		loader.WorkerImports = 2 * c.startTime * time.Duration(1+workers*c.ranks.countHere()/runtime.GOMAXPROCS(0))
 	}
 	return loader
 }
@@ -151,6 +159,9 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 	}
 	maps.Copy(c.versions, all[0].Versions)
 	recorder.Fingerprints(all[0].Fingerprints)
+	for _, rank := range all {
+		recorder.GPUMemory(rank.GPUMemory)
+	}
 	if doubt := all[0].Doubt; doubt != "" {
 		recorder.Warn(probe.Warning{Code: probe.AmbiguousBatch, Message: doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
 	}

@@ -1,0 +1,4 @@
+path: boxes
+train: images/train
+val: images/val
+names: [box]

@@ -1,0 +1,73 @@
+package export
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// keywordTakers are the functions in which a library takes its loader's settings.
+var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()"}
+
+// WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other target.
+func WithoutRun(study *tuner.Study) string {
+	found := target.ScriptOf(study.Settings)
+	if found == nil {
+		return ""
+	}
+	trainer, config := found.Trainer, study.Best.Config
+	taker, hasTaker := keywordTakers[trainer.Name]
+	_, isGrain := config[probe.ReadThreads]
+	if _, place, _ := strings.Cut(found.Where, " at "); !hasTaker {
+		taker = "the loader at " + strings.Fields(place + " ?")[0]
+	}
+	var flags, keywords, neither []string
+	for _, knob := range config.Names() {
+		keyword := trainer.Keywords[knob]
+		if !hasTaker && !isGrain && found.UnknownClass == "" {
+			keyword = loaderKey(knob)
+		}
+		value := overAllRanks(study, setting{knob, trainer.Keywords[knob], config[knob]})
+		switch {
+		case config.IsIdle(knob) || config[knob] == study.Defaults[knob]:
+		case trainer.Flags[knob] != "":
+			flags = append(flags, shell.Quote(trainer.Flags[knob]+"="+jsonOf(value)))
+		case keyword != "":
+			keywords = append(keywords, keyword+"="+pythonOf(value))
+		default:
+			neither = append(neither, probe.Config{knob: value}.String())
+		}
+	}
+	var ways []string
+	if flags != nil {
+		ways = append(ways, "add "+strings.Join(flags, " ")+" to the command")
+	}
+	if keywords != nil {
+		ways = append(ways, "give "+taker+" "+strings.Join(keywords, ", "))
+	}
+	if ways == nil {
+		return ""
+	}
+	return strings.Join(slices.Concat([]string{"Or, without it: " + strings.Join(ways, ", and ") + "."}, caveats(study, found, neither)), " ") + "\n"
+}
+
+func caveats(study *tuner.Study, found *python.Found, neither []string) (notes []string) {
+	workers := study.Best.Config.Int(probe.Workers)
+	if neither != nil {
+		notes = append(notes, fmt.Sprintf("Only run can set %s.", strings.Join(neither, " and ")))
+	}
+	if study.Best.Config.InProcess() && !study.Defaults.InProcess() {
+		notes = append(notes, "With 0 workers, leave out any prefetch and persistent workers.")
+	}
+	if found.Trainer.Name == "ultralytics" && (!found.HasGPU || workers > cmp.Or(study.Host.MachineCores, workers)) {
+		notes = append(notes, "Ultralytics by itself takes no more workers than there are cores, and none on a CPU.")
+	}
+	return notes
+}

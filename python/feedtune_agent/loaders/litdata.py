@@ -1,0 +1,62 @@
+"""LitData's StreamingDataLoader, whose dataset plans each epoch for a number of workers."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from ..patching import after_import, loaded_class
+from ..protocol import Config
+from .hooks import Hooks
+from .pytorch import SelfIteratingAdapter
+
+MODULE = "litdata.streaming.dataloader"
+
+
+class LitDataAdapter(SelfIteratingAdapter):
+    state_fixes_workers = True
+
+    def matches(self, loader: Any) -> bool:
+        return isinstance(loader, loaded_class(MODULE, "StreamingDataLoader"))
+
+    def intercept(self, hooks: Hooks) -> None:
+        def patch(module: Any) -> None:
+            hooks.on_reading(module.StreamingDataLoader)
+            hooks.on_resuming(module.StreamingDataLoader, _workers_in)
+
+        after_import(MODULE, patch)
+
+    def entry(self, loader: Any, measures: bool) -> str:
+        return "StreamingDataLoader.__iter__"
+
+    def shuffles(self, loader: Any) -> bool:
+        return getattr(loader.dataset, "shuffle", None) is True
+
+    def change(self, loader: Any, config: Config) -> None:
+        super().change(loader, config)
+        loader.dataset.set_num_workers(loader.num_workers)
+        loader.dataset.set_batch_size(loader.batch_size)
+
+    def configured(self, loader: Any, config: Config) -> Any:
+        twin = copy.copy(loader)
+        vars(twin).update(dataset=copy.copy(loader.dataset), restore=False)
+        self.change(twin, config)
+        return twin
+
+    def parts(self, loader: Any) -> dict[str, Any]:
+        """The loader itself changes the dataset in each epoch, but not a subclass's attributes."""
+        return {"type(dataset)": type(loader.dataset), "collate_fn": loader.collate_fn}
+
+    def may_shard_unasked(self, loader: Any) -> bool:
+        return True
+
+    def reshuffle(self, loader: Any, seed: int) -> None:
+        loader.current_epoch = seed % 2**16
+
+
+def _workers_in(state: Any) -> int | None:
+    """A dataset that combines others nests their states."""
+    if not isinstance(state, dict):
+        return None
+    counts = [state.get("num_workers"), *map(_workers_in, state.values())]
+    return next((count for count in counts if isinstance(count, int)), None)

@@ -1,0 +1,79 @@
+"""Lets the feedtunes of one job find each other, through the job's own torch.distributed store."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import os
+import socket
+import sys
+from typing import Any, Callable
+
+from ..channel import connect
+from ..patching import after_import, wrap
+from ..protocol import Meeting
+
+PATIENCE = datetime.timedelta(seconds=30)
+
+
+def _distributed() -> Any:
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None
+
+
+def world_size() -> int:
+    """Ranks that only share out the work, as in inference, need not have joined each other."""
+    group = _distributed()
+    return int(group.get_world_size() if group else os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
+def rank() -> int:
+    group = _distributed()
+    return int(group.get_rank() if group else os.environ.get("LOCAL_RANK", "0"))
+
+
+def on_joining(joined: Callable[[Any], None]) -> None:
+    """Calls `joined` with the store, once this process has joined other ranks."""
+    calls = [joined]
+
+    def patch(c10d: Any) -> None:
+        def joining(join: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            result = join(*args, **kwargs)
+            if calls and world_size() > 1 and c10d.get_backend() != "fake":
+                calls.pop()(c10d.PrefixStore("feedtune", c10d._get_default_store()))
+            return result
+
+        wrap(c10d, "init_process_group", joining)
+
+    after_import("torch.distributed.distributed_c10d", patch)
+
+
+def await_all(store: Any) -> bool:
+    """Returns False if some rank has no feedtune."""
+    if store.add("present", 1) == world_size():
+        store.set("all present", "yes")
+    try:
+        store.wait(["all present"], PATIENCE)
+    except RuntimeError:
+        return False
+    return True
+
+
+def introduce(store: Any, folder: str) -> None:
+    """Rank 0 has its feedtune invite the others, each of which has a folder of its own."""
+    if store.add(f"{socket.gethostname()}:{folder}", 1) == 1:
+        store.add("feedtunes", 1)
+    count = store.add("feedtunes", 0) if await_all(store) else 0
+    if count == 1:
+        return
+    meeting = Meeting(
+        feedtunes=count,
+        node_rank=os.environ.get("GROUP_RANK", ""),
+        host=os.environ.get("MASTER_ADDR") or socket.gethostname(),
+        invitation=json.loads(store.get("invitation")) if count and rank() else None,
+    )
+    with connect(folder, "nodes") as connection, connection.makefile("rw") as stream:
+        print(json.dumps(meeting), file=stream, flush=True)
+        invitation = stream.readline()
+    if rank() == 0:
+        store.set("invitation", invitation)
