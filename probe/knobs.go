@@ -17,6 +17,7 @@ const (
 	PersistentWorkers = "persistent_workers"
 	PinMemory         = "pin_memory"
 	ReadThreads       = "read_threads"
+	ReadAhead         = "read_ahead"
 )
 
 // knobs declares every knob whose meaning feedtune knows, in display order.
@@ -43,7 +44,7 @@ var knobs = []Traits{{
 		Around: func(int, host.Info) []int { return []int{1, 2, 4, 8, 16, 32, 64} },
 	},
 	{
-		Name: "read_ahead", Max: 1 << 20, Geometric: true, Searched: Always, Cost: logCost(0.05),
+		Name: ReadAhead, Max: 1 << 20, Geometric: true, Searched: Always, Cost: logCost(0.05),
 		Around: func(n int, _ host.Info) []int { return []int{max(n, 64), max(n, 500)} },
 	},
 	{Name: "multiprocessing_context", NeedsWorkers: true, Argument: "multiprocessing_context"},

@@ -14,7 +14,7 @@ trap 'rm -f "$log"' EXIT
 status=0
 go_test() {
   local output
-  output=$(go test -count=1 -timeout 60m -v "$@" 2>&1) || status=$?
+  output=$(go test -count=1 -timeout 3h -v "$@" 2>&1) || status=$?
   printf '%s\n' "$output" >>"$log" # in one piece, since two of these may run at once
 }
 count() { grep -cE "^ *--- $1" "$log" || true; }
@@ -48,6 +48,7 @@ flags=()
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
 if [ "$tier" = --all ]; then
   install_ffcv_headers
+  install_tools oldest newest
   flags=(-race -tags slow) for_macos=(./...)
 fi
 

@@ -21,6 +21,20 @@ import boto3, datasets, grain.python, jax, litdata, monai.data, pyarrow.parquet,
 from transformers import Trainer'
 }
 
+oldest_packages="torch==2.0.1 numpy==1.26.4" newest_packages="torch==2.16.0 numpy==2.4.6"
+describe_oldest() { echo "$oldest_packages from PyPI, the oldest PyTorch that the docs name (about 4 GB)"; }
+describe_newest() { echo "$newest_packages from PyPI (about 5 GB)"; }
+recipe_oldest() { echo "$oldest_packages"; }
+recipe_newest() { echo "$newest_packages"; }
+install_oldest() { install_pytorch oldest "$oldest_packages"; }
+install_newest() { install_pytorch newest "$newest_packages"; }
+install_pytorch() {
+  "$tools/venv/bin/uv" venv --quiet --clear --python "$tools/venv/bin/python" "$tools/$1"
+  # shellcheck disable=SC2086
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$tools/$1/bin/python" $2
+  env -u PYTHONDONTWRITEBYTECODE "$tools/$1/bin/python" -c 'import torch._dynamo, torch.distributed.run'
+}
+
 describe_conda() { echo "$conda_packages from conda-forge"; }
 recipe_conda() { echo "$conda_packages"; }
 install_conda() {
@@ -63,10 +77,10 @@ EOF
   for program in $debian_programs; do ln -s ../start "$root/run/$program"; done
 }
 
-# install_tools says what is missing or out of date, and then installs those side by side.
+# install_tools PART... says what is missing or out of date, and then installs those side by side.
 install_tools() {
   local part missing=() jobs=() job status=0
-  for part in venv conda debian; do
+  for part in "$@"; do
     "recipe_$part" | cmp -s - "$tools/$part/recipe" || missing+=("$part")
   done
   [ "${#missing[@]}" -gt 0 ] || return 0
@@ -96,4 +110,4 @@ with_turbojpeg() {
   CGO_CFLAGS="-O2 -I$tools/conda/include" CGO_LDFLAGS="-L$tools/conda/lib -Wl,-rpath,$tools/conda/lib" "$@"
 }
 
-install_tools
+install_tools venv conda debian

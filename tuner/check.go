@@ -61,6 +61,7 @@ func (t *Tuner) firstCheck(last *step) (*step, error) {
 	config := maps.Clone(t.study.Defaults)
 	if own, has := config[probe.ReadThreads].(int); has { // processes for these take too long to start for a first look
 		config[probe.ReadThreads] = max(2*own, checkedThreads)
+		config[probe.ReadAhead] = max(config.Int(probe.ReadThreads), config.Int(probe.ReadAhead))
 	} else {
 		config[probe.Workers] = checkedWorkers
 	}

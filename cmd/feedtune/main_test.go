@@ -27,9 +27,13 @@ func (s serial) Run(name string, run func(testscript.T)) {
 }
 
 func runScripts(t *testing.T, dir string) {
-	python := testenv.Python(t)
+	files, _ := filepath.Glob(dir + "/*.txtar")
+	runScriptsWith(t, testenv.Python(t), files)
+}
+
+func runScriptsWith(t *testing.T, python string, files []string) {
 	testscript.RunT(serial{t}, testscript.Params{
-		Dir:                 dir,
+		Files:               files,
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", testenv.Path("."))
@@ -45,6 +49,9 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("SLURM_CONF", os.Getenv("FEEDTUNE_TEST_SLURM"))
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			env.Setenv("ENVIRONMENTS", filepath.Join(testenv.Tool(t, "."), "environments"))
+			env.Setenv("PORT", strconv.Itoa(testenv.FreePort(t)))
+			env.Setenv("GLOO_SOCKET_IFNAME", "lo")
+			env.Setenv("YOLO_OFFLINE", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

@@ -18,6 +18,24 @@ func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }
 
 func TestSlowScriptsOnSlurm(t *testing.T) { runOnSlurm(t, "testdata/slow/slurm") }
 
+// feedtune reaches into DataLoader, whose insides change.
+func TestScriptsOnOtherPyTorches(t *testing.T) {
+	for _, age := range []string{"oldest", "newest"} {
+		t.Run(age, func(t *testing.T) {
+			python := testenv.Tool(t, age+"/bin/python")
+			runScriptsWith(t, python, []string{
+				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/ranks.txtar", "testdata/nodes.txtar", "testdata/validation.txtar",
+				"testdata/slow/same-training.txtar",
+			})
+			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest", "tests.test_run")
+			unit.Dir = testenv.Path("python")
+			if output, err := unit.CombinedOutput(); err != nil {
+				t.Errorf("%v: %s", err, output)
+			}
+		})
+	}
+}
+
 func TestTheREADMEsExamplesAsWritten(t *testing.T) {
 	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
 	runREADME(t, "", "exec feedtune show\nstdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")

@@ -19,10 +19,10 @@ import (
 const (
 	// noticeableShare of the tuned job's time earns a loader a study of its own, and the whole job a line.
 	noticeableShare = 0.05
-	// Those studies get a third of the budget, and none runs in less than leastSideBudget.
-	sideBudgetDivisor = 3
-	leastSideBudget   = 2 * time.Second
-	mostSides         = 2
+	// Those studies get the share of the budget that their loaders have of the job, within these bounds.
+	leastBudgetShare, mostBudgetShare = 0.3, 0.6
+	leastSideBudget                   = 2 * time.Second
+	mostSides                         = 2
 	// partOfKey holds, among such a study's Settings, the name of the training loader's.
 	partOfKey = "part_of"
 )
@@ -69,23 +69,29 @@ func (j *wholeJob) sides(account python.Account, baselineRate float64) (sides []
 	return sides
 }
 
-func (s side) isNoticeable(trainingRate float64) bool {
-	return s.seconds/(s.seconds+1/trainingRate) >= noticeableShare
-}
+func (s side) share(trainingRate float64) float64 { return s.seconds / (s.seconds + 1/trainingRate) }
 
 func (j *wholeJob) timeWanted(baseline, leader float64) time.Duration {
 	if j.training == nil {
 		return 0
 	}
-	if sides := j.sides(j.opened.Running.Account(), baseline); sides == nil || !sides[0].isNoticeable(leader) {
+	sides := j.sides(j.opened.Running.Account(), baseline)
+	if sides == nil || sides[0].share(leader) < noticeableShare {
 		return 0
 	}
-	return j.budget / sideBudgetDivisor
+	if sides[0].Passes.Passes == 0 { // its share is only a guess
+		return j.partOfBudget(leastBudgetShare)
+	}
+	return j.partOfBudget(min(mostBudgetShare, max(leastBudgetShare, sides[0].share(leader))))
+}
+
+func (j *wholeJob) partOfBudget(share float64) time.Duration {
+	return time.Duration(share * float64(j.budget))
 }
 
 // complete gives the noticeable loaders the rest of the budget, and stores what the whole job gains.
 func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.Duration) error {
-	if j.training == nil || !study.Finished || study.Baseline == nil || study.WholeJob != nil {
+	if j.training == nil || study.Best == nil || study.Baseline == nil || study.Finished && study.WholeJob != nil && j.options.Soak > 0 {
 		return nil
 	}
 	account := j.opened.Running.Account()
@@ -95,7 +101,7 @@ func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.
 	}
 	sides := j.sides(account, study.Baseline.Rate)
 	count := 0
-	for count < min(mostSides, len(sides)) && sides[count].isNoticeable(answer.Rate) {
+	for count < min(mostSides, len(sides)) && sides[count].share(answer.Rate) >= noticeableShare {
 		count++
 	}
 	paused := account.PausedSeconds
@@ -107,15 +113,15 @@ func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.
 			if s.StepSeconds == 0 { // a training step takes longer, so the gain is not overstated
 				s.StepSeconds = (1 - answer.WaitShare) * float64(j.training.Readers*s.BatchSize) / answer.Rate
 			}
-			other := j.tune(ctx, study, s, min(j.budget-spent, j.budget/2)/time.Duration(count), &part)
+			other := j.tune(ctx, study, s, min(j.budget-spent, j.partOfBudget(mostBudgetShare))/time.Duration(count), &part)
 			others = append(others, other)
 		} else if s.Passes.Passes == 0 {
 			part.Seconds = 0 // it is only a guess
 		}
 		parts = append(parts, part)
 	}
-	if err := ctx.Err(); err != nil {
-		return nil
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the first study is whole, and is shown
 	}
 	parts = append(parts, tuner.Part{Seconds: max(0, paused) / float64(max(1, j.training.Readers*account.Samples))})
 	job := tuner.JobOf(parts)
@@ -167,7 +173,14 @@ func (j *wholeJob) study(ctx context.Context, main *tuner.Study, s side, budget 
 	o.describe(j.opened, &definition)
 	number, _, _ := strings.Cut(s.Where, ",")
 	name := main.Name + "." + strings.ReplaceAll(number, " ", "-")
-	o.Began(name, definition, false)
+	earlier, err := named(j.db, name)
+	if err != nil {
+		return nil, err
+	}
+	if earlier != nil {
+		definition = earlier.Definition
+	}
+	o.Began(name, definition, earlier != nil)
 	study, err := tuner.Tune(ctx, j.opened.Objective, tuner.Options{
 		Definition: definition, Name: name, Storage: j.db, Budget: budget, StartTimeout: limit, Progress: o.Progress,
 	})

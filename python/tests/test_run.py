@@ -1,7 +1,5 @@
 """What a job gets under `feedtune run`, against what it gets alone."""
 
-import contextlib
-import io
 import random
 import unittest
 from unittest import mock
@@ -10,8 +8,9 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, WeightedRandomSampler
 
-from feedtune_agent import loaders
-from feedtune_agent.script import apply, state, watching
+from feedtune_agent.script import state
+
+from .applying import applying
 
 SCALE = 1
 
@@ -54,23 +53,6 @@ def train(own, epochs=3, each_epoch=None, each_step=None, noise=0, **options):
     return seen, [p.tolist() for p in model.parameters()]
 
 
-@contextlib.contextmanager
-def applying(workers, persistent):
-    class AnyKey:
-        def __ne__(self, _):
-            return False
-
-    found = {"key": AnyKey(), "versions": {}, "data": {}}
-    applier = apply.Applier(found, {"workers": workers, "persistent_workers": persistent})
-    with (
-        mock.patch.multiple(DataLoader, __init__=DataLoader.__init__, __iter__=DataLoader.__iter__),
-        mock.patch.object(watching, "PAUSE_FACTOR", 0),
-        contextlib.redirect_stderr(io.StringIO()) as said,
-    ):
-        loaders.intercept(applier.built, applier.iterated)
-        yield said
-
-
 def settings(workers, persistent):
     return {"num_workers": workers, "persistent_workers": persistent}
 
@@ -78,7 +60,7 @@ def settings(workers, persistent):
 class RunTest(unittest.TestCase):
     def same(self, own, tuned, says="", **options):
         alone = train(settings(*own), **options)
-        with applying(*tuned) as said:
+        with applying(workers=tuned[0], persistent_workers=tuned[1]) as said:
             self.assertEqual(train(settings(*own), **options), alone, (own, tuned))
         self.assertEqual(len(said.getvalue().splitlines()), 1 + bool(says), said.getvalue())
         self.assertIn(says, said.getvalue())
@@ -95,7 +77,7 @@ class RunTest(unittest.TestCase):
 
     def test_random_transforms_stay_independent(self):
         for own, tuned in (((0, False), (2, True)), ((2, True), (2, False))):
-            with applying(*tuned):
+            with applying(workers=tuned[0], persistent_workers=tuned[1]):
                 seen, _ = train(settings(*own), noise=0.5)
             self.assertEqual(len(set(seen)), 72)
 

@@ -14,7 +14,7 @@ import (
 )
 
 // keywordTakers are the functions in which a library takes its loader's settings.
-var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()"}
+var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()", "grain": "Grain's options"}
 
 // WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other target.
 func WithoutRun(study *tuner.Study) string {
@@ -24,17 +24,13 @@ func WithoutRun(study *tuner.Study) string {
 	}
 	trainer, config := found.Trainer, study.Best.Config
 	taker, hasTaker := keywordTakers[trainer.Name]
-	_, isGrain := config[probe.ReadThreads]
 	if _, place, _ := strings.Cut(found.Where, " at "); !hasTaker {
 		taker = "the loader at " + strings.Fields(place + " ?")[0]
 	}
 	var flags, keywords, neither []string
 	for _, knob := range config.Names() {
 		keyword := trainer.Keywords[knob]
-		if !hasTaker && !isGrain && found.UnknownClass == "" {
-			keyword = loaderKey(knob)
-		}
-		value := overAllRanks(study, setting{knob, trainer.Keywords[knob], config[knob]})
+		value := overAllRanks(study, setting{knob, keyword, config[knob]})
 		switch {
 		case config.IsIdle(knob) || config[knob] == study.Defaults[knob]:
 		case trainer.Flags[knob] != "":

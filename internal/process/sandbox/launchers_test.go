@@ -3,6 +3,8 @@ package sandbox
 import (
 	"strings"
 	"testing"
+
+	"github.com/feedtune/feedtune/probe"
 )
 
 func TestOnlyLaunchersThatLeaveAreRefused(t *testing.T) {
@@ -33,5 +35,18 @@ func TestOnlyLaunchersThatLeaveAreRefused(t *testing.T) {
 		if err := findLauncher(words); (err != nil) != refused {
 			t.Errorf("%s gave %v", command, err)
 		}
+	}
+}
+
+func TestAFolderThatIsNotMountedYetGetsItsRemedy(t *testing.T) {
+	s, err := New(None, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	s.Kind = Overlay
+	failure := s.Explain(&probe.Failure{Detail: "OSError: [Errno 40] Too many levels of symbolic links: '/net/data'"})
+	if !strings.Contains(failure.Remedy, "/net/data") || !strings.Contains(failure.Remedy, "--protection landlock") {
+		t.Errorf("the remedy is %q", failure.Remedy)
 	}
 }

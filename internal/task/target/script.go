@@ -69,7 +69,12 @@ func (t *Target) setScript(found python.Found, specs map[string]tuner.Spec, hasS
 		if probe.TraitsOf(knob).Switch {
 			return probe.Values{false, true}
 		}
-		return t.defaultValues(knob)
+		values := t.defaultValues(knob)
+		if _, hasThreads := t.Defaults[probe.ReadThreads]; hasThreads && knob == probe.Workers { // the threads do the waiting
+			most := max(t.Host.Share(t.Ranks).WholeCores(), t.Defaults.Int(knob))
+			return slices.DeleteFunc(values, func(workers any) bool { return workers.(int) > most })
+		}
+		return values
 	})
 	for i, knob := range t.Space {
 		if none := slices.Index(knob.Values, any(0)); knob.Name == probe.Workers && none >= 0 {
@@ -90,6 +95,11 @@ func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passe
 	}
 	maps.DeleteFunc(specs, func(knob string, _ tuner.Spec) bool { return knob != probe.Workers })
 	t.setScript(t.Running.Found(), specs, !other.IsRebuilt)
+	for i, knob := range t.Space {
+		if most := max(other.MostBatches, other.Length, t.Defaults.Int(knob.Name)); knob.Name == probe.Workers { // more would have no batch
+			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool { return workers.(int) > most })
+		}
+	}
 	return t.Space.Validate()
 }
 
@@ -114,7 +124,7 @@ func describe(found python.Found) string {
 	if found.Nodes > 1 {
 		text += fmt.Sprintf(" of %d nodes", found.Nodes)
 	}
-	if found.Stepless && found.Others != nil {
+	if found.Stepless && len(found.Others) > 0 {
 		text += ". No optimizer step was seen, so this is the one that delivered the most"
 	}
 	if len(found.Others) > 0 {

@@ -35,6 +35,8 @@ class Epochs:
     """These leave the iterating to the loader, whose own settings were `own`."""
 
     draws_itself = False
+    # The loader holds on to its iterator, which so must not hold on to the loader.
+    is_kept = False
 
     def __init__(self, own: Config, iterate: Iterate) -> None:
         self._own, self._iterate = own, iterate

@@ -36,6 +36,14 @@ class _GrainAdapter(Adapter):
             shards=0,
         )
 
+    def keywords(self, loader: Any) -> dict[str, str]:
+        return {
+            "workers": "num_workers",
+            "prefetch": "per_worker_buffer_size",
+            "read_threads": "num_threads",
+            "read_ahead": "prefetch_buffer_size",
+        }
+
     def _batch_sizes(self, loader: Any) -> list[int]:
         raise NotImplementedError
 
@@ -83,6 +91,10 @@ class GrainLoaderAdapter(_GrainAdapter):
 
     def knobs(self, loader: Any) -> Config:
         return _process_knobs(loader._multiprocessing_options) | _thread_knobs(loader._read_options)
+
+    def keywords(self, loader: Any) -> dict[str, str]:
+        own = {"workers": "worker_count", "prefetch": "worker_buffer_size"}
+        return super().keywords(loader) | own
 
     def change(self, loader: Any, config: Config) -> None:
         loader._multiprocessing_options = _with_processes(loader._multiprocessing_options, config)
@@ -279,8 +291,7 @@ def _with_processes(options: Any, config: Config) -> Any:
 
 
 def _with_threads(options: Any, config: Config) -> Any:
-    present = _thread_knobs(options)
-    threads, ahead = ((present | config)[knob] for knob in present)
-    if threads != present["read_threads"]:
-        ahead = max(ahead, threads)  # each thread needs a place in the buffer
-    return dataclasses.replace(options, num_threads=threads, prefetch_buffer_size=ahead)
+    wanted = _thread_knobs(options) | config
+    return dataclasses.replace(
+        options, num_threads=wanted["read_threads"], prefetch_buffer_size=wanted["read_ahead"]
+    )

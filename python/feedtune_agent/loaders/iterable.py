@@ -62,6 +62,10 @@ class Adapter:
         """The knobs that `change` can set, with their present values."""
         return {}
 
+    def keywords(self, loader: Any) -> dict[str, str]:
+        """The names under which the user's code sets the knobs."""
+        return {**KNOB_ATTRIBUTES, "batch_size": "batch_size"}
+
     def change(self, loader: Any, config: Config) -> None:
         """Sets knobs on a loader that is already built."""
 

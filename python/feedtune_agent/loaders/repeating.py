@@ -100,6 +100,8 @@ class PassOrder(Order):
 
 
 class Passes(SampledEpochs):
+    is_kept = True
+
     def begin(self, loader: Any) -> PassOrder:
         self._generator = None  # each new iterator draws a seed
         lead = self._own["workers"] * self._own["prefetch"]

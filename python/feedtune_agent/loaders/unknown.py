@@ -118,7 +118,7 @@ class UnknownClassAdapter(Adapter):
     def kind(self, loader: Any) -> list[str]:
         return [type(loader).__name__, "unknown"]
 
-    def _parameters(self, loader: Any) -> dict[str, str]:
+    def keywords(self, loader: Any) -> dict[str, str]:
         given = self._calls[loader].arguments
         return {
             knob: name
@@ -129,7 +129,7 @@ class UnknownClassAdapter(Adapter):
 
     def knobs(self, loader: Any) -> Config:
         given = self._calls[loader].arguments
-        return {knob: given[name] for knob, name in self._parameters(loader).items()}
+        return {knob: given[name] for knob, name in self.keywords(loader).items()}
 
     def least_workers(self, loader: Any) -> int:
         return min(1, int(self.knobs(loader).get("workers", 0)))
@@ -139,7 +139,7 @@ class UnknownClassAdapter(Adapter):
         self._calls[loader].arguments.update(self._arguments(loader, config))
 
     def _arguments(self, loader: Any, config: Config) -> dict[str, Any]:
-        return {name: config[k] for k, name in self._parameters(loader).items() if k in config}
+        return {name: config[k] for k, name in self.keywords(loader).items() if k in config}
 
     def configured(self, loader: Any, config: Config) -> Any:
         call = self._calls[loader]

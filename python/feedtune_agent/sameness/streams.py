@@ -54,7 +54,7 @@ class StreamCheck:
         judge = self._of_epochs(first) if first.is_whole else self._of_starts(first, keeps_order)
         faults = judge(tried)
         if faults and tried.get("read_threads") != own.get("read_threads"):
-            threads_alone = {**own, "read_threads": tried["read_threads"]}
+            threads_alone = own | {k: v for k, v in tried.items() if k.startswith("read_")}
             faults |= {"thread_count"} if threads_alone == tried or judge(threads_alone) else set()
         return faults, first.samples if first.is_whole else min(first.samples, MOST_START_SAMPLES)
 

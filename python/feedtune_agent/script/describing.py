@@ -37,7 +37,9 @@ def found(
         least_workers=adapter.least_workers(loader),
         state_fixes_workers=adapter.state_fixes_workers,
         unknown_class="" if adapter.is_known else type(loader).__qualname__,
-        trainer=trainers.trainer_of(site.libraries, adapter.knobs(loader)),
+        trainer=trainers.trainer_of(
+            site.libraries, adapter.knobs(loader), adapter.keywords(loader)
+        ),
         ranks=nodes.world_size(),
         unsharded=False,
         has_gpu=torch is not None and torch.cuda.is_available(),

@@ -168,13 +168,11 @@ class Observer:
         for site in self.registry.sites:
             for other in list(site.loaders)[:1]:
                 self.accountant.reading(site, other)
-            if site in self.accountant.readings:
-                is_same_data = (
-                    self.data[site] == self.data[training]
-                    and site.where.split()[-1] == training.where.split()[-1]
-                )
-                is_in_step = self.finder.joins_every_step(site)
-                self.accountant.readings[site].is_counted = not (is_same_data or is_in_step)
+            reading = self.accountant.readings.get(site)
+            if reading is not None:
+                reading.is_counted = not self.finder.joins_every_step(site)
+                if (self.data[site], site.data_kind) == (self.data[training], training.data_kind):
+                    reading.length = 0  # a look at the training data need not recur in each epoch
 
 
 class PassObserver(Observer):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import weakref
 from types import FrameType
 from typing import Any
@@ -22,7 +23,7 @@ class LoaderSite:
         self.number, self.kind, self.origin, self.where = number, kind, origin, where
         self.key = f"{kind}#{ordinal}"
         self.loaders: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.verb, self.dataset_id = "built", 0
+        self.verb, self.data_kind, self.dataset_id = "built", "", 0
         self.is_known, self.shuffles = True, False
         # The packages whose functions were running when it was first built.
         self.libraries: set[str] = set()
@@ -59,10 +60,13 @@ class LoaderRegistry:
             site = next((r for r in reversed(self.sites) if r.dataset_id in inner), None)
         if site is None:
             ordinal = sum(other.kind == kind for other in self.sites)
-            where = f"{_short(code.co_filename)}:{own[0].f_lineno} ({words[0]})"
+            is_command = os.path.dirname(code.co_filename) == os.path.dirname(sys.executable)
+            place = frames[0] if is_command else own[0]  # an installed command has no line to show
+            where = f"{_short(place.f_code.co_filename)}:{place.f_lineno} ({words[0]})"
             site = LoaderSite(len(self.sites) + 1, kind, ordinal, origin, where)
             site.verb = "read" if adapter.is_seen_when_read else "built"
             site.is_known, site.shuffles = adapter.is_known, adapter.shuffles(loader)
+            site.data_kind = words[0]
             site.libraries = {module_of(frame).partition(".")[0] for frame in frames}
             self.sites.append(site)
         site.loaders.add(loader)
@@ -94,4 +98,4 @@ def _callers(loader: Any) -> list[FrameType]:
 
 def _short(file: str) -> str:
     relative = os.path.relpath(file)
-    return file if relative.startswith("..") else relative
+    return file.rpartition("-packages/")[2] if relative.startswith("..") else relative

@@ -25,12 +25,12 @@ TRANSFORMERS["batch_size"] = "per_device_train_batch_size"
 NOT_FOR_TRAINING = re.compile(r"(?i)(^|[._])(val|valid|validation|test|eval|predict)([._]|$)")
 
 
-def trainer_of(built_under: set[str], own: Config) -> Trainer:
+def trainer_of(built_under: set[str], own: Config, keywords: dict[str, str]) -> Trainer:
     """Call it from within the loop. `built_under` holds the packages that built the loader."""
     running = built_under | {module_of(frame).partition(".")[0] for frame in stack()}
     with contextlib.suppress(Exception):  # the user's objects may do anything
         if "hydra" in running and (keys := _hydra_keys(own)):
-            return Trainer(name="hydra", flags=keys, keywords={})
+            return Trainer(name="hydra", flags=keys, keywords=keywords)
         if "ultralytics" in running:
             keys = {"workers": "workers", "batch_size": "batch"}
             is_command = any(module_of(f) == "ultralytics.cfg" for f in stack())
@@ -40,11 +40,11 @@ def trainer_of(built_under: set[str], own: Config) -> Trainer:
             is_command = "HfArgumentParser" in names_in_running_files()
             return _either("transformers", is_command, flags, TRANSFORMERS)
         if running & {"lightning", "pytorch_lightning", "lightning_fabric"}:
-            return Trainer(name="lightning", flags=_lightning_flags(), keywords={})
+            return Trainer(name="lightning", flags=_lightning_flags(), keywords=keywords)
         if "timm" in running:
-            keywords = {k: names[0] for k, names in ARGUMENTS.items() if k != "prefetch"}
+            keywords = {knob: name for knob, name in keywords.items() if knob != "prefetch"}
             return Trainer(name="timm", flags=_timm_flags(), keywords=keywords)
-    return Trainer(name="", flags={}, keywords={})
+    return Trainer(name="grain" if "read_threads" in own else "", flags={}, keywords=keywords)
 
 
 def _either(

@@ -83,7 +83,8 @@ class WatchedEpoch:
     """What the job iterates."""
 
     def __init__(self, watched: WatchedLoader, loader: Any) -> None:
-        self._watched, self._loader = watched, loader
+        self._watched = watched
+        self._loader = weakref.proxy(loader) if watched.epochs.is_kept else loader
         self.position = watched.epochs.begin(loader)
         # Without workers of its own, the job would not read its sampler before the first batch.
         is_lazy = not watched.own["workers"] and watched.epochs.draws_itself

@@ -9,18 +9,25 @@ import (
 // longestFirstRound, in seconds, bounds what a wrong first guess costs.
 const longestFirstRound = 1.5
 
+const firstThreads = 32
+
 // firstGuess is the rule of thumb: enough workers to fill the cores, PyTorch's
-// prefetch, a large buffer if the loader waits for its storage, and the largest
+// prefetch, workers that last, a large buffer if the loader waits for its storage, and the largest
 // batch that keeps the probe short.
 func (s *bayesian) firstGuess() point {
 	defaults := s.problem.Baseline
 	wanted := probe.Config{
-		probe.Workers:    min(s.prior.enoughWorkers, s.mostWorkers(), s.feasibility.mostWorkers),
-		probe.Prefetch:   max(2, defaults.Int(probe.Prefetch)),
-		probe.BufferSize: 4 * defaults.Int(probe.BufferSize),
+		probe.Workers:           min(s.prior.enoughWorkers, s.mostWorkers(), s.feasibility.mostWorkers),
+		probe.Prefetch:          max(2, defaults.Int(probe.Prefetch)),
+		probe.PersistentWorkers: true,
+		probe.BufferSize:        4 * defaults.Int(probe.BufferSize),
 	}
 	if s.prior.waitsForStorage {
 		wanted[probe.BufferSize] = math.MaxInt
+	}
+	if threads, has := defaults[probe.ReadThreads].(int); has { // they start far sooner than processes
+		threads = max(4*threads, firstThreads)
+		wanted = probe.Config{probe.ReadThreads: threads, probe.ReadAhead: max(2*threads, defaults.Int(probe.ReadAhead))}
 	}
 	guess := s.grid.nearest(wanted, defaults)
 	knob := s.grid.byRole[probe.RoleBatch]

@@ -6,8 +6,8 @@ import time
 import numpy as np
 
 EPOCHS = int(os.environ.get("EPOCHS", "1"))
-LENGTH = int(os.environ.get("LENGTH", "512"))
-SECONDS = 0.03
+LENGTH = int(os.environ.get("LENGTH", "1024"))
+SECONDS = 0.008
 
 
 def load(index):

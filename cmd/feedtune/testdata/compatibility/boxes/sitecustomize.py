@@ -12,7 +12,7 @@ def prepare():
     from ultralytics.data import base
     from ultralytics.models.yolo.detect import DetectionTrainer
 
-    for part, count in (("train", slow.LENGTH // 2), ("val", 16)):
+    for part, count in (("train", slow.LENGTH // 8), ("val", 16)):
         for kind in ("images", "labels"):
             os.makedirs(f"boxes/{kind}/{part}", exist_ok=True)
         for number in range(count):
@@ -25,7 +25,7 @@ def prepare():
         slow.saw(map(os.path.basename, batch["im_file"]))
         return preprocess(trainer, batch)
 
-    base.BaseDataset.__getitem__ = lambda *args: time.sleep(4 * slow.SECONDS) or item(*args)
+    base.BaseDataset.__getitem__ = lambda *args: time.sleep(0.1) or item(*args)
     DetectionTrainer.preprocess_batch = log
 
 

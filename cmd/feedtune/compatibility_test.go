@@ -1,0 +1,179 @@
+//go:build slow
+
+package main
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/testing/testenv"
+)
+
+var writeTable = flag.Bool("table", false, "have BenchmarkCompatibility write its table into the docs")
+
+// A trainer is a row of the table in docs/compatibility.md.
+type trainer struct {
+	name, library, entry, command string
+	// says is the part of the answer that speaks the trainer's language.
+	says string
+	// hasOwnOrder is for a stream, whose order follows its workers.
+	hasOwnOrder bool
+	// budget is for a step that is a real model's.
+	budget string
+}
+
+var trainers = []trainer{
+	{name: "trainer", library: "transformers", entry: "`Trainer.train`, with gradient accumulation",
+		command: "python trainer.py --output_dir out --use_cpu true --report_to none --gradient_accumulation_steps 4", says: `add --dataloader_num_workers=\d+`},
+	{name: "streaming", library: "datasets", entry: "a streaming dataset under `Trainer.train`",
+		command: "python streaming.py", says: `give TrainingArguments dataloader_num_workers=\d+`, hasOwnOrder: true},
+	{name: "embed", library: "transformers", entry: "`BertModel`, for inference", command: "python embed.py", says: `embed.py:\d+ num_workers=\d+`},
+	{name: "lightning", library: "lightning", entry: "`LightningCLI` fit, with validation", command: "python with_lightning.py fit", says: `add --data.num_workers=\d+`},
+	{name: "dispatcher", library: "accelerate", entry: "`Accelerator.prepare` on a stream, dispatched to two ranks",
+		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`, hasOwnOrder: true},
+	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
+	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
+		command: "env PYTHONPATH=boxes yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "90s"},
+	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
+	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
+	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
+	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`, hasOwnOrder: true},
+	{name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader", command: "python with_keras.py", says: `num_workers=\d+`},
+	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`},
+	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, hasOwnOrder: true},
+}
+
+func (r trainer) row(t testing.TB) string {
+	requirements, _ := os.ReadFile(testenv.Path("scripts/requirements.txt"))
+	version := regexp.MustCompile(`(?m)^` + r.library + `==(.*)`).FindSubmatch(requirements)
+	if version == nil {
+		t.Fatalf("%s is not pinned", r.library)
+	}
+	samples := "the same, in the same order"
+	if r.hasOwnOrder {
+		samples = "the same set"
+	}
+	return fmt.Sprintf("| %s %s | %s | %s | as the plain job's |", r.library, version[1], r.entry, samples)
+}
+
+// A trainingJob is a trainer in a folder of its own.
+type trainingJob struct {
+	testing.TB
+	trainer
+	home, dir string
+}
+
+func (j trainingJob) reset() {
+	if err := os.RemoveAll(j.dir); err != nil {
+		j.Fatal(err)
+	}
+	if err := os.CopyFS(j.dir, os.DirFS("testdata/compatibility")); err != nil {
+		j.Fatal(err)
+	}
+}
+
+// start returns what the job printed, the samples that it saw, and its time.
+func (j trainingJob) start(epochs int, before ...string) (output string, seen []string, took time.Duration) {
+	words := append(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs)))...)
+	log := filepath.Join(j.TempDir(), "seen")
+	cmd := exec.CommandContext(j.Context(), "env", words...)
+	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"), "HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",
+		"SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
+		"HF_HUB_OFFLINE=1", "HF_ENDPOINT=http://127.0.0.1:9", "YOLO_OFFLINE=true", "YOLO_CONFIG_DIR="+j.home)
+	began := time.Now()
+	printed, err := cmd.CombinedOutput()
+	if err != nil {
+		j.Fatalf("%v: %v\n%s", words, err, printed)
+	}
+	text, _ := os.ReadFile(log) // a study's is discarded
+	if seen = strings.Fields(string(text)); j.hasOwnOrder {
+		slices.Sort(seen)
+	}
+	return string(printed), seen, time.Since(began)
+}
+
+var timeInName = regexp.MustCompile(`tfevents.*`)
+
+func (j trainingJob) files() map[string][sha256.Size]byte {
+	files := map[string][sha256.Size]byte{}
+	err := filepath.WalkDir(j.dir, func(path string, _ fs.DirEntry, err error) error {
+		text, _ := os.ReadFile(path) // a folder has none
+		files[timeInName.ReplaceAllString(path, "")] = sha256.Sum256(text)
+		return err
+	})
+	if err != nil {
+		j.Fatal(err)
+	}
+	return files
+}
+
+// compare tunes the job, and returns the time of `run` over that of the plain job.
+func (r trainer) compare(t testing.TB, epochs int) float64 {
+	j := trainingJob{t, r, t.TempDir(), filepath.Join(t.TempDir(), "job")}
+	if err := os.CopyFS(j.home, os.DirFS("testdata/compatibility/home")); err != nil { // Ultralytics would download a font
+		t.Fatal(err)
+	}
+	j.reset()
+	untouched := j.files()
+	answer, _, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
+	if !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
+		t.Errorf("the study changed the folder, or lacks %q:\n%s", r.says, answer)
+	}
+	_, plainSamples, plainTime := j.start(epochs)
+	plainFiles := slices.Sorted(maps.Keys(j.files()))
+	j.reset()
+	output, samples, took := j.start(epochs, "feedtune", "run", "--study", "s", "--")
+	if !strings.Contains(output, "applying the settings") || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
+		t.Errorf("run saw %d samples and the plain job %d, or others, after\n%s\n%s", len(samples), len(plainSamples), answer, output)
+	}
+	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plainFiles) {
+		t.Errorf("run left %v, and the plain job %v", files, plainFiles)
+	}
+	return took.Seconds() / plainTime.Seconds()
+}
+
+const compatibilityPage = "docs/compatibility.md"
+
+func TestCompatibility(t *testing.T) {
+	page, _ := os.ReadFile(testenv.Path(compatibilityPage))
+	for _, r := range trainers {
+		t.Run(r.name, func(t *testing.T) {
+			if r.compare(t, 1); !strings.Contains(string(page), r.row(t)) {
+				t.Errorf("%s lacks %s; run BenchmarkCompatibility with -table", compatibilityPage, r.row(t))
+			}
+		})
+	}
+}
+
+func BenchmarkCompatibility(b *testing.B) {
+	path := testenv.Path(compatibilityPage)
+	for _, r := range trainers {
+		b.Run(r.name, func(b *testing.B) {
+			var ratio float64
+			for b.Loop() {
+				ratio = r.compare(b, 5)
+			}
+			b.ReportMetric(ratio, "run/plain")
+			page, err := os.ReadFile(path)
+			if *writeTable && !b.Failed() && err == nil {
+				old := regexp.MustCompile(`(?m)^\| ` + r.library + ` \S+ \| ` + regexp.QuoteMeta(r.entry) + ` \|.*\n`)
+				err = os.WriteFile(path, fmt.Appendf(old.ReplaceAll(page, nil), "%s %.2f |\n", r.row(b), ratio), 0o600)
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		})
+	}
+}
