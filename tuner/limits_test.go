@@ -235,8 +235,8 @@ func TestGPUMemoryThatRisesDuringAStudyRulesOutNoWorkers(t *testing.T) {
 		return host.Usage{Resources: host.Resources{GPUMemory: host.Use{Used: min(95, 80+5*int64(len(loader.Runs))), Limit: 100}}}
 	}
 	o := options(8, 1)
-	o.Space[slices.IndexFunc(o.Space, func(k Knob) bool { return k.Name == probe.BatchSize })].Values = probe.Values{o.Defaults[probe.BatchSize]}
-	if study := tune(t, loader, o); !study.GainConfirmed || warned(study, OverLimit) {
+	o.Space[slices.IndexFunc(o.Space, func(k tuner.Knob) bool { return k.Name == probe.BatchSize })].Values = probe.Values{o.Defaults[probe.BatchSize]}
+	if study := tune(t, loader, o); !study.GainConfirmed || warned(study, tuner.OverLimit) {
 		t.Errorf("the answer is %s, with warnings %v", study.Best.Config, study.Warnings)
 	}
 }
