@@ -16,7 +16,7 @@ func TestRanksAreMerged(t *testing.T) {
 		merger merger
 		want   []probe.Batch
 	}{
-		"in step": {newMerger(2, true), []probe.Batch{batch(10, 7, 38), batch(20, 2, 14)}},
+		"in step": {newMerger(2, true), []probe.Batch{batch(25, 7, 38), batch(35, 2, 14)}},
 		"apart":   {newMerger(2, false), []probe.Batch{batch(10, 1, 20), batch(20, 2, 20), batch(30, 3, 17)}},
 	} {
 		for i := range time.Duration(4) {
