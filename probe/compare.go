@@ -15,6 +15,8 @@ type Comparison struct {
 	Stream bool `json:"stream"`
 	// Persistent says that the workers of the candidate last from one epoch to the next.
 	Persistent bool `json:"persistent"`
+	// Caches says that the dataset keeps what it has read, in the memory of the process that read it.
+	Caches bool `json:"caches"`
 	// Unchecked says why nothing could be shown, or is "".
 	Unchecked string `json:"unchecked"`
 }

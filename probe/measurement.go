@@ -33,6 +33,10 @@ type Measurement struct {
 	EpochSamples int     `json:"epoch_samples,omitempty"`
 	// StepSamples is the size of an optimizer step, where it takes several batches.
 	StepSamples int `json:"step_samples,omitempty"`
+	// BatchTensors is how many tensors of a batch came from a worker, each in shared memory of its own.
+	BatchTensors int `json:"batch_tensors,omitempty"`
+	// Steps is set for a probe of slow steps.
+	Steps *Steps `json:"steps,omitempty"`
 	// NodeWaits holds the share of the time that each node waited for data, in a job on several.
 	NodeWaits map[string]float64 `json:"node_waits,omitempty"`
 	host.Usage
@@ -69,10 +73,16 @@ func (r *Recorder) measurement() Measurement {
 	if r.result == 0 {
 		m = r.measureBatches()
 	}
+	if r.isStepwise() && r.lastSilence.Seconds() < m.WindowSeconds {
+		r.takeSteps(&m)
+	}
 	if queued := r.queueLength(); r.payload != nil && queued > 0 && r.last.Memory.Used == 0 { // it was cut short
 		if seen, _ := r.sampler.results(host.Resources{}); seen.Memory.Used > 0 {
 			r.withFullQueues = r.addQueues(seen, queued, true)
 		}
+	}
+	if r.payload != nil {
+		m.BatchTensors = int(r.payload.SharedParts)
 	}
 	var history []reading
 	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))

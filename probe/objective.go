@@ -27,7 +27,7 @@ type Sleeper interface {
 }
 
 // Abilities say which of a Request's special kinds an Objective can serve.
-type Abilities struct{ Profile, Cached, Compare bool }
+type Abilities struct{ Profile, Cached, Compare, Supply bool }
 
 // A Diagnosable is an Objective that can serve some.
 type Diagnosable interface {
@@ -71,6 +71,8 @@ type Request struct {
 	// Profile asks where the time goes, whatever that costs the rate. Cached asks
 	// to feed the step one batch again and again. Both are only for a Diagnosable.
 	Profile, Cached bool
+	// Supply asks for the loader alone, without a step that the Objective has of its own.
+	Supply bool
 	// Against holds the user's own settings, for a Comparer. WillCompare tells one that it will
 	// be asked later, so that it can keep the data as it is before this probe reads it.
 	Against     Config

@@ -16,6 +16,10 @@ type Plan struct {
 	// Thorough is for figures that are reported: it waits for queues and shuffle
 	// buffers to settle even where nothing shows that they have not.
 	Thorough bool
+	// Stepwise, if set, takes the evidence from each step where those are slow, for about this long at most.
+	// With EndsIfFed, such a probe ends as soon as it is clear that the step does not wait.
+	Stepwise  time.Duration
+	EndsIfFed bool
 
 	// Limit ends the probe, with what it has by then. It counts from the probe's
 	// start, or from its first batch if LimitFromFirstBatch is set. 0 is no limit.

@@ -208,6 +208,9 @@ func (r *Recorder) decide(batch Batch) verdict {
 		}
 		return goOn
 	}
+	if r.isStepwise() {
+		return r.judgeSteps()
+	}
 	bursts := r.burstPattern()
 	atEdge := batch.NewEpoch || !r.epochs && (len(r.batches)%bursts.round == 0 || bursts.step > 1)
 	elapsed := batch.End - r.batches[0].End

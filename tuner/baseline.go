@@ -13,7 +13,11 @@ func (t *Tuner) baseline() phase {
 	smaller := t.smallerConfigs()
 	var failure *probe.Failure
 	first := func(config probe.Config, phase string) (*step, error) {
-		return t.propose(Trial{Config: config, Phase: phase}, t.searchPlan(config, t.options.Budget/3))
+		plan := t.searchPlan(config, t.options.Budget/3)
+		if phase == PhaseBaseline && t.hasStages() {
+			plan.Stepwise, plan.EndsIfFed = min(baselineSteps, t.options.Budget/6), true
+		}
+		return t.propose(Trial{Config: config, Phase: phase}, plan)
 	}
 	return func(last *step) (*step, error) {
 		if last == nil {

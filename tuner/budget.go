@@ -45,6 +45,9 @@ func (t *Tuner) startBudget(began, ended time.Duration, m probe.Measurement) tim
 		firstBatch = began + m.StartUp
 	}
 	t.deadline = firstBatch + t.options.Budget
+	if t.options.HasBegun {
+		t.deadline -= min(seconds(m.FirstBatchSeconds), t.options.Budget-1)
+	}
 	t.startUp = t.options.Elapsed + firstBatch - began
 	return max(began, firstBatch-seconds(m.FactorySeconds+m.FirstBatchSeconds))
 }

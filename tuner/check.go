@@ -65,7 +65,11 @@ func (t *Tuner) firstCheck(last *step) (*step, error) {
 	} else {
 		config[probe.Workers] = checkedWorkers
 	}
-	return t.checkStep(config, seconds(firstCheckShare*t.checkTimeLeft().Seconds())), nil
+	limit := seconds(firstCheckShare * t.checkTimeLeft().Seconds())
+	if t.seemsFed() { // it can then only find a fault in the job's own settings
+		limit = min(limit, t.untilFedIsDue())
+	}
+	return t.checkStep(config, limit), nil
 }
 
 // checkOf returns the check that a winner still needs, or nil.

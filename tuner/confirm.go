@@ -26,11 +26,17 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 		return nil, nil
 	}
 	c, begun := confirmationOf(t.study)
-	if last != nil && last.Phase == PhaseConfirm && last.trial.Rate == 0 && last.trial.State != Failed {
+	if last != nil && last.Phase == PhaseConfirm && (last.trial.Rate == 0 || last.trial.Rough && t.left() < t.options.Budget/10) && last.trial.State != Failed {
 		return nil, t.stopConfirming(c)
 	}
 	if audit, err := t.audit(); audit != nil || err != nil {
 		return audit, err
+	}
+	if c.steps != nil {
+		if check := t.checkOf(c.winner); check != nil {
+			return check, nil
+		}
+		return t.confirmStepwise(c)
 	}
 	if !begun {
 		if c.winner = t.leader(); c.winner == nil {
@@ -100,7 +106,11 @@ func (t *Tuner) wantedRepeats() int {
 		return usualRepeats
 	}
 	ratio := t.sampler.Noise() / wantedError
-	return min(mostRepeats, max(usualRepeats, int(math.Ceil(ratio*ratio))))
+	most := mostRepeats
+	if t.study.isAtBound() {
+		most = settledRepeats
+	}
+	return min(most, max(usualRepeats, int(math.Ceil(ratio*ratio))))
 }
 
 // confirmationReserve is a third of the budget at most, unless the least that
@@ -126,6 +136,9 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 	// The end of the last probe, with the stop of its workers, must be inside the budget too.
 	left := t.left() - seconds(t.costs.Overhead(c.winner)/2) - t.options.Budget/100
 	share := left/time.Duration(toGo) - overhead
+	if t.study.isAtBound() {
+		share = min(share, probe.UsualWindow)
+	}
 	plan = probe.ReportPlan(max(leastWindow, share))
 	if t.options.MaxRequests > 0 {
 		plan.MaxRequests = max(1, t.requestsLeft()/int64(toGo))

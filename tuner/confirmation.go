@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"math"
+	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
 	"github.com/feedtune/feedtune/probe"
@@ -19,9 +20,16 @@ type confirmation struct {
 	ofWinner, ofBase []probe.Measurement
 	// alone says that there is no baseline to compare with.
 	alone bool
+	// steps is set where each step is evidence, and not each probe. Every whole probe of the two then counts.
+	steps *stepwise
 }
 
 func confirmationOf(s *Study) (confirmation, bool) {
+	if winner := s.stepwiseWinner(); winner != nil {
+		c := confirmation{winner: winner, ofWinner: whole(probesOf(s.Trials, winner, "")), ofBase: s.ownProbes()}
+		c.steps = new(s.stepwiseOf(c.ofWinner, c.ofBase))
+		return c, true
+	}
 	first, begun := firstConfirmation(s.Trials)
 	if !begun {
 		return confirmation{}, false
@@ -33,6 +41,21 @@ func confirmationOf(s *Study) (confirmation, bool) {
 		ofBase:   probesOf(s.Trials, s.Defaults, PhaseConfirm),
 		alone:    !s.comparesWith(first.Config),
 	}, true
+}
+
+// stepwiseWinner returns the winner among the finalists for a slow step, unless it has since been ruled out.
+func (s *Study) stepwiseWinner() probe.Config {
+	winner := s.stages.Winner
+	if winner == nil || slices.ContainsFunc(ruledOut(s.Trials), func(t Trial) bool { return t.Config.Same(winner) }) {
+		return nil
+	}
+	return winner
+}
+
+// isConfirming reports whether the search has ended.
+func (s *Study) isConfirming() bool {
+	_, begun := firstConfirmation(s.Trials)
+	return begun || s.stepwiseWinner() != nil
 }
 
 // next returns the configuration to probe, and how many probes are to go.
@@ -49,12 +72,15 @@ func (c confirmation) next(s *Study) (probe.Config, int) {
 }
 
 func (c confirmation) hasIntervals() bool {
-	return len(c.ofWinner) >= leastRepeats && (c.alone || len(c.ofBase) >= leastRepeats)
+	return c.steps != nil || len(c.ofWinner) >= leastRepeats && (c.alone || len(c.ofBase) >= leastRepeats)
 }
 
 // gain returns the winner's rate over the baseline's, with its 95% interval.
 func (c confirmation) gain() Gain {
 	logs := stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase))
+	if c.steps != nil {
+		logs = c.steps.logGain().Interval()
+	}
 	return Gain{Ratio: math.Exp(logs.Center), Low: math.Exp(logs.Low), High: math.Exp(logs.High)}
 }
 

@@ -91,6 +91,8 @@ type Options struct {
 	Soak time.Duration
 	// Elapsed is time that was spent on starting the objective, before Tune.
 	Elapsed time.Duration
+	// HasBegun says that the job has had its first batch already, so that the budget runs from the first probe's start.
+	HasBegun bool
 	// SkipCheck leaves out the check of the same training, for a study whose answer no job will use.
 	SkipCheck bool
 	// SetAside, if set, is asked during the search how much of the budget the caller will need

@@ -45,10 +45,11 @@ func (t *Tuner) reserveForDiagnosis() {
 // out a probe that has no time, and the diagnosis then says that it is weak.
 func (t *Tuner) profile(last *step) (*step, error) {
 	abilities := t.abilities()
-	if !abilities.Profile || !t.study.Finished || t.deadline == 0 || last != nil && last.Request.Profile {
+	isKnown := t.study.stages.Fed || t.study.stepwiseWinner() != nil && t.study.summarize(t.leader(), "").WaitShare < 2*probe.FedShare
+	if isKnown || !abilities.Profile || !t.study.Finished || t.deadline == 0 || last != nil && last.Request.Profile {
 		return nil, nil
 	}
-	config, cached, window := t.leader(), abilities.Cached && last == nil, profileWindow
+	config, cached, window := t.leader(), abilities.Cached && last == nil && t.study.slowBaseline() == nil, profileWindow
 	if cached {
 		window /= 2
 	}

@@ -55,6 +55,7 @@ func (t *Tuner) recordTrial(told *step, measurement probe.Measurement, err error
 		began = t.startBudget(began, ended, measurement)
 	}
 	trial.Seconds, trial.EndSeconds = (ended - began).Seconds(), (t.age + ended).Seconds()
+	trial.Rough = trial.Phase == PhaseConfirm && trial.CutShort && !trial.OutOfRequests
 	trial.Disturbed = t.isDisturbed(trial)
 	trial.OverLimit = t.study.overLimit(trial)
 	trial.Repeated = t.earnsRetry(trial)

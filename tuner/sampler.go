@@ -18,7 +18,7 @@ func newSampler(grid *search.Grid, d Definition) search.Sampler {
 
 // history returns the trials as a sampler sees them.
 func (s *Study) history() search.History {
-	history := search.History{MostWorkers: s.mostWorkers(), Excludes: s.excluder()}
+	history := search.History{MostWorkers: s.mostWorkers(), Excludes: s.excluder(), AtCeiling: s.isAtCeiling()}
 	mended := mendedAt(s.Trials)
 	for i, trial := range s.Trials {
 		history.Trials = append(history.Trials, search.Trial{
@@ -35,7 +35,7 @@ func (s *Study) history() search.History {
 func (t *Tuner) observe() {
 	t.study.markWrong()
 	history := t.study.history()
-	if _, begun := firstConfirmation(t.study.Trials); !begun {
+	if !t.study.isConfirming() {
 		t.sampler.Observe(history)
 	}
 	t.costs = search.NewCosts(history.Trials)
@@ -43,6 +43,9 @@ func (t *Tuner) observe() {
 
 // leader returns the answer so far, or nil.
 func (t *Tuner) leader() probe.Config {
+	if t.study.stages.Fed {
+		return t.study.Defaults
+	}
 	if c, begun := confirmationOf(t.study); begun {
 		return c.answer(t.study)
 	}

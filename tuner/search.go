@@ -16,8 +16,8 @@ const (
 
 // search probes what the sampler suggests, until nothing is worth its time or that has run out.
 func (t *Tuner) search(last *step) (*step, error) {
-	_, confirming := firstConfirmation(t.study.Trials)
-	if confirming || last != nil && last.Phase == PhaseSearch && last.trial.Seconds >= last.Plan.Limit.Seconds() {
+	isOutOfTime := last != nil && last.Phase == PhaseSearch && last.trial.Seconds >= last.Plan.Limit.Seconds()
+	if t.study.Finished || t.study.isConfirming() || isOutOfTime || t.isSettled() {
 		return nil, nil
 	}
 	if audit, err := t.audit(); audit != nil || err != nil {
@@ -29,6 +29,9 @@ func (t *Tuner) search(last *step) (*step, error) {
 	}
 	if before := t.study.Trials[len(t.study.Trials)-1]; before.Disturbed || before.Repeated {
 		return t.propose(Trial{Config: before.Config, Phase: PhaseSearch}, t.searchPlan(before.Config, limit))
+	}
+	if config := t.study.withoutWorkers(); config != nil && t.study.Sampler == SamplerFeedtune {
+		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.searchPlan(config, limit))
 	}
 	if !t.sampler.Prepare(t.random(streamSampler), t.costs, limit) {
 		return nil, nil

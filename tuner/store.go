@@ -24,6 +24,7 @@ const (
 	overviewKey   = "feedtune.overview"
 	profileKey    = "feedtune.evidence"
 	checksKey     = "feedtune.checks"
+	stagesKey     = "feedtune.stages"
 	wholeJobKey   = "feedtune.whole_job"
 	trialKey      = "feedtune.trial"
 )

@@ -27,6 +27,10 @@ type Study struct {
 	Traffic        probe.Traffic   `json:"traffic,omitzero"`
 	// SameTraining is nil where the target shows no samples, and in a study from before there was this check.
 	SameTraining *SameTraining `json:"same_training,omitempty"`
+	// Fed is nil unless the study ended because the job's own settings keep its step fed.
+	Fed *Fed `json:"fed,omitempty"`
+	// BudgetNeeded is set, in seconds, where the study cannot tell: it has no intervals, or one is wider than WidestShown.
+	BudgetNeeded float64 `json:"budget_needed_seconds,omitempty"`
 	// WholeJob is nil unless the target is a script that spends a noticeable time outside its training steps.
 	WholeJob *WholeJob `json:"whole_job,omitempty"`
 	// SlowestNode is nil unless the job has several.
@@ -43,6 +47,7 @@ type Study struct {
 
 	profiled profileResult
 	checks   []check
+	stages   stages
 }
 
 // A Gain is the best rate over the baseline's, with its 95% interval.
@@ -76,7 +81,7 @@ func (s *Study) conclude() {
 	s.Traffic = trafficOf(s.Trials)
 	var answer probe.Config
 	if n := len(s.Trials); n > 0 {
-		answer, s.Seconds = s.Trials[n-1].Leader, s.Trials[n-1].EndSeconds
+		answer, s.Seconds = s.Trials[n-1].Leader, max(s.Trials[n-1].EndSeconds, s.stages.EndSeconds)
 	}
 	if answer != nil && s.faultAgainst(answer) != nil { // the study stopped right after the check
 		answer = nil
@@ -90,13 +95,17 @@ func (s *Study) conclude() {
 		answer = c.answer(s)
 	}
 	confirmed := begun && c.hasIntervals()
-	if confirmed {
+	if confirmed && c.steps == nil {
 		phase = PhaseConfirm
+	}
+	if s.Fed = s.fed(); s.Fed != nil {
+		answer = s.Defaults
 	}
 	s.Baseline = cmp.Or(s.summarize(s.Defaults, phase), s.summarize(s.Defaults, ""))
 	if answer != nil {
 		s.Best = s.summarize(answer, phase)
 	}
+	s.takeStepwiseRates(c, answer)
 	if confirmed && !c.alone && !answer.Same(s.Defaults) {
 		gain := c.gain()
 		s.Gain, s.GainConfirmed = &gain, gain.Low > 1
@@ -112,7 +121,8 @@ func (s *Study) conclude() {
 	}
 	s.SlowestNode = s.slowestNode()
 	s.SameTraining = s.sameTraining()
-	s.Warnings = s.warnings(confirmed)
+	s.BudgetNeeded = s.budgetNeeded(c)
+	s.Warnings = s.warnings(confirmed || s.Fed != nil, phase)
 }
 
 // summarize returns nil if config has no usable probe in that phase.

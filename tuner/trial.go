@@ -24,6 +24,8 @@ const (
 	PhaseAudit = "audit"
 	// PhaseCheck holds the comparisons of samples, which go to probe.Compare and are no trials.
 	PhaseCheck = "check"
+	// PhaseStage holds the probes of the step alone and of the loader alone. They are no trials, since no job runs at their rates.
+	PhaseStage = "stage"
 	// PhaseDiagnosis holds the probes that look for the bottleneck. They are no trials, so that no reported rate pays for them.
 	PhaseDiagnosis = "diagnosis"
 	PhaseSoak      = "soak"
@@ -46,6 +48,8 @@ type Trial struct {
 	Repeats int `json:"repeats,omitempty"`
 	// Disturbed says that another job took cores, so that the probe was repeated.
 	Disturbed bool `json:"disturbed,omitempty"`
+	// Rough says that a probe of the confirmation ended before a whole cycle of the loader, and so confirms nothing.
+	Rough bool `json:"rough,omitempty"`
 	// Repeated says that the server refused this probe, and that it got another chance after a pause.
 	Repeated bool `json:"repeated,omitempty"`
 	// OverLimit names the limits that keep this configuration from being the answer.
@@ -55,7 +59,7 @@ type Trial struct {
 	probe.Measurement
 }
 
-func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed && t.Phase != PhaseAudit }
+func (t Trial) usable() bool { return t.Rate > 0 && !t.Disturbed && !t.Rough && t.Phase != PhaseAudit }
 
 func (t Trial) rulesOut() bool {
 	return t.Phase != PhaseAudit && (t.State == Failed && !t.Repeated || len(t.OverLimit) > 0 || t.Wrong != "")

@@ -23,7 +23,7 @@ type Subject struct {
 // A Proposal is what a Tuner wants next: a probe or, if Pause is above 0, only that much time to pass.
 type Proposal struct {
 	Pause time.Duration
-	// Phase is that of the trial, PhaseDiagnosis or PhaseCheck.
+	// Phase is that of the trial, PhaseStage, PhaseDiagnosis or PhaseCheck.
 	Phase   string
 	Request probe.Request
 	Plan    probe.Plan
@@ -93,7 +93,7 @@ func (t *Tuner) begin() {
 	t.sampler = newSampler(t.grid, t.study.Definition)
 	t.reserveForDiagnosis()
 	t.observe()
-	t.phases = []phase{t.baseline(), t.firstCheck, t.search, t.confirm, t.profile, t.soak}
+	t.phases = []phase{t.baseline(), t.ceiling, t.watchIfFed, t.firstCheck, t.endIfFed, t.feedStep, t.search, t.confirm, t.profile, t.soak}
 	t.err = t.storeVersions()
 }
 
@@ -126,6 +126,8 @@ func (t *Tuner) Tell(measurement probe.Measurement, err error) error {
 	switch told.Phase {
 	case PhaseDiagnosis:
 		t.err = t.recordProfile(told, measurement)
+	case PhaseStage:
+		t.err = t.recordStage(told, measurement, err)
 	case PhaseCheck:
 		t.err = t.recordCheck(told, measurement)
 	default:

@@ -23,7 +23,7 @@ func (l *warningList) add(code, format string, arguments ...any) {
 	}
 }
 
-func (s *Study) warnings(confirmed bool) []probe.Warning {
+func (s *Study) warnings(confirmed bool, phase string) []probe.Warning {
 	list := warningList{}
 	s.warnOfFaults(&list)
 	s.warnOfFailures(&list)
@@ -39,12 +39,13 @@ func (s *Study) warnings(confirmed bool) []probe.Warning {
 			"to finish, run tune again with this study's name in --study")
 	}
 	hasChoice := slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 })
-	if hasChoice && confirmed && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults) }) {
+	if hasChoice && confirmed && s.Fed == nil && !slices.ContainsFunc(s.Trials, func(t Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults) }) {
 		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
 	}
 	s.warnOfTrainingChanges(&list)
-	s.warnFromProbes(&list, confirmed)
+	s.warnFromProbes(&list, phase)
 	s.warnOfOtherJobs(&list)
+	s.warnOfRoughGround(&list, phase)
 	if s.Goal == GoalCheapest && 1-s.Best.WaitShare < search.BusyEnough-search.Indifference {
 		list.add(StepStarved, "the answer keeps the step only %.0f%% busy, and nothing that was tried reached %.0f%%; "+
 			"give the loader more cores, or --step if it has no step", 100*(1-s.Best.WaitShare), 100*search.BusyEnough)
@@ -72,6 +73,8 @@ func (s *Study) warnOfFailures(list *warningList) {
 			remedy := e.Remedy + " "
 			if e.Code == probe.Crashed {
 				remedy = ""
+			} else if s.hangsInFork(trial) {
+				remedy = forkRemedy
 			}
 			list.add(e.Code, "%d of %d trials failed, first %s: %s. %s`feedtune show --trials` has the tracebacks",
 				counts[e.Code], len(s.Trials), trial.Config, strings.TrimSuffix(e.Message, "."), remedy)
@@ -99,11 +102,7 @@ func (s *Study) explainLimit(trial Trial) string {
 }
 
 // warnFromProbes passes on the warnings of the probes behind the reported figures.
-func (s *Study) warnFromProbes(list *warningList, confirmed bool) {
-	phase := ""
-	if confirmed {
-		phase = PhaseConfirm
-	}
+func (s *Study) warnFromProbes(list *warningList, phase string) {
 	for _, config := range []probe.Config{s.Best.Config, s.Defaults} {
 		for _, warning := range probe.CommonWarnings(probesOf(s.Trials, config, phase)) {
 			list.add(warning.Code, "%s", warning.Message)

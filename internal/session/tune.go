@@ -131,6 +131,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
 		Yield:        options.Yield,
+		HasBegun:     opened.Script != nil,
 		SetAside:     job.timeWanted,
 	})
 	if err == nil && ctx.Err() == nil {
@@ -221,6 +222,9 @@ func (o *Options) space(opened *target.Target) tuner.Space {
 	for i, knob := range space {
 		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == tuner.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
 			space[i].Values = probe.Values{opened.Defaults[knob.Name]}
+		}
+		if knob.Name == probe.Workers && o.Step >= probe.SlowStep && o.Request.Knobs[knob.Name] == "" {
+			space[i].Values = target.WithEveryCount(knob.Values)
 		}
 	}
 	return space

@@ -71,7 +71,8 @@ type Found struct {
 	HasGPU  bool `json:"has_gpu"`
 	// Unsharded says that each worker would deliver the whole stream.
 	Unsharded bool `json:"unsharded"`
-	// EpochSeconds is a rough guess from the first steps, or 0.
+	// EpochSeconds, and CycleSeconds for one step with its wait, are rough guesses from the first steps, or 0.
+	CycleSeconds float64 `json:"cycle_seconds"`
 	EpochSeconds float64 `json:"epoch_seconds"`
 
 	File     string            `json:"file"`
@@ -134,7 +135,7 @@ func (s *Script) Versions() map[string]string { return s.client.Versions() }
 
 // Abilities implements probe.Diagnosable.
 func (*Script) Abilities() probe.Abilities {
-	return probe.Abilities{Profile: true, Cached: true, Compare: true}
+	return probe.Abilities{Profile: true, Cached: true, Compare: true, Supply: true}
 }
 
 // Run implements probe.Objective. If the script ends before the probe does, it is

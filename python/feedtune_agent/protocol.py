@@ -39,6 +39,7 @@ class Run(Reading):
     lockstep: bool
     audit: bool
     cached: bool
+    supply: bool
     profile: str
     keep_snapshot: bool
 
@@ -106,6 +107,7 @@ class Found(TypedDict):
     has_gpu: bool
     unsharded: bool
     epoch_seconds: float
+    cycle_seconds: float
     file: str
     digest: str
     data: Config
@@ -186,6 +188,7 @@ class Compared(TypedDict):
     faults: list[str]
     stream: bool
     persistent: bool
+    caches: bool
     unchecked: str
 
 

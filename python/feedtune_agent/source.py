@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
-OUR_FOLDER = os.path.dirname(__file__)
+OUR_FOLDER = os.path.dirname(sys._getframe().f_code.co_filename)  # a factory's agent has no file
 LIBRARY_FOLDERS = (OUR_FOLDER, sysconfig.get_paths()["stdlib"], "<")
 
 

@@ -1,4 +1,4 @@
-// Package stats holds the two intervals on which every reported figure rests.
+// Package stats holds the intervals on which every reported figure rests.
 package stats
 
 import (

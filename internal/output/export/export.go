@@ -73,8 +73,11 @@ func noAnswer(study *tuner.Study) error {
 // header returns comment lines that say where the figures hold. %q keeps users' text on its line.
 func header(study *tuner.Study) string {
 	best := study.Best
-	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (95%% interval %.0f to %.0f) on %q\n",
-		study.Name, best.Rate, best.Low, best.High, study.Host.String())
+	interval := fmt.Sprintf("95%% interval %.0f to %.0f", best.Low, best.High)
+	if tuner.IsTooWide(best.Low, best.High) {
+		interval = "a rough figure"
+	}
+	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval, study.Host.String())
 	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
 		lines += fmt.Sprintf("# measured with %s=%q\n", name, study.Host.Threads[name])
 	}

@@ -51,7 +51,7 @@ func ComparisonRows(rows []compare.Row) [][]string {
 		if s == nil {
 			return "-"
 		}
-		return fmt.Sprintf("%s (%s to %s)", Rate(s.Rate), Rate(s.Low), Rate(s.High))
+		return fmt.Sprintf("%s (%s)", roughly(s.Rate, s.Low, s.High), interval(s.Low, s.High))
 	}
 	for _, r := range rows {
 		if r.Best == nil {
@@ -80,6 +80,9 @@ func ComparisonFindings(rows []compare.Row) (lines []string) {
 			lines = append(lines, r.Library+": "+cmp.Or(headline(r.Error), "it was interrupted"))
 		} else if codes != nil {
 			lines = append(lines, fmt.Sprintf("%s has warnings (%s); `feedtune show %s` explains them.", r.Library, strings.Join(codes, ", "), shell.Quote(r.Name)))
+		}
+		if r.Best != nil && r.BudgetNeeded > 0 {
+			lines = append(lines, fmt.Sprintf("%s: it cannot tell yet; --budget %s should do.", r.Library, budget(r.BudgetNeeded)))
 		}
 		if r.Best != nil {
 			caches[r.Best.Cache] = true

@@ -15,7 +15,10 @@ import (
 
 // Study returns a short table, one line that says how much faster, and the warnings.
 func Study(study *tuner.Study) string {
-	text := fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
+	if study.Fed != nil {
+		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
+	}
+	text := lead(study) + fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
 	if study.Traffic.Requests > 0 {
 		text += ", " + traffic(study.Traffic)
 	}
@@ -79,8 +82,8 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 			return probe.FormatValue(knob, s.Config[knob])
 		})
 	}
-	add("samples/s", func(s *probe.Summary) string { return Rate(s.Rate) })
-	add("95% interval", func(s *probe.Summary) string { return Rate(s.Low) + " to " + Rate(s.High) })
+	add("samples/s", func(s *probe.Summary) string { return roughly(s.Rate, s.Low, s.High) })
+	add("95% interval", func(s *probe.Summary) string { return interval(s.Low, s.High) })
 	add("while filling", func(s *probe.Summary) string { return when(s.FillingRate > 0, Rate(s.FillingRate)) })
 	add("step busy", func(s *probe.Summary) string {
 		return when(s.WaitShare < 0.995, fmt.Sprintf("%.0f%%", 100*(1-s.WaitShare)))
@@ -113,6 +116,8 @@ func Verdict(study *tuner.Study) string {
 	gain := study.Gain
 	keepsBaseline := study.Best.Config.Same(study.Defaults)
 	switch {
+	case study.Fed != nil:
+		return fedVerdict(study)
 	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):
 		return "Workers could not start, so this is only the best without them. Mend that and tune again."
 	case hasWarning(study, tuner.BaselineFailed):
@@ -123,14 +128,20 @@ func Verdict(study *tuner.Study) string {
 		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Mend that and tune again."
 	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t tuner.Trial) bool { return t.Wrong != "" && t.Rate > tuner.LikelyGain*study.Best.High }):
 		return "Keep your present settings: faster ones would change the training, as the warning explains."
+	case keepsBaseline && study.Finished && study.BudgetNeeded > 0:
+		return "Cannot tell yet whether there is a gain: the probes were too noisy." + budgetAdvice(study)
 	case keepsBaseline && study.Finished:
 		return "No gain found: keep your present settings."
 	case keepsBaseline || study.Baseline == nil:
-		return "No gain found so far."
+		return "No gain found so far." + budgetAdvice(study)
 	case gain == nil:
-		return fmt.Sprintf("About %s the baseline's rate, not confirmed.", times(study.Best.Rate/study.Baseline.Rate))
+		return fmt.Sprintf("About %s the baseline's rate, not confirmed.", times(study.Best.Rate/study.Baseline.Rate)) + budgetAdvice(study)
+	case tuner.IsTooWide(gain.Low, gain.High) && study.GainConfirmed:
+		return fmt.Sprintf("Faster than the baseline (%s), but it cannot tell yet by how much.", gainInterval(*gain)) + budgetAdvice(study)
+	case tuner.IsTooWide(gain.Low, gain.High):
+		return "Cannot tell yet whether these settings are faster: the probes were too noisy." + budgetAdvice(study)
 	}
-	interval := fmt.Sprintf("95%% interval %s to %s", times(gain.Low), times(gain.High))
+	interval := gainInterval(*gain)
 	switch {
 	case study.Goal == tuner.GoalCheapest:
 		return fmt.Sprintf("The cheapest settings found keep the step %.0f%% busy, at %s the baseline's rate (%s).",

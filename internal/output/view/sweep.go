@@ -44,7 +44,7 @@ func KindRows(kind sweep.Kind) [][]string {
 		if c.Accelerators > 0 {
 			accelerators = Rate(c.Accelerators)
 		}
-		rows = append(rows, []string{c.Cell, strconv.Itoa(c.Nodes), Rate(c.Rate), Rate(c.Low) + " to " + Rate(c.High), accelerators, c.Cache, c.Bottleneck, c.Config.String()})
+		rows = append(rows, []string{c.Cell, strconv.Itoa(c.Nodes), roughly(c.Rate, c.Low, c.High), interval(c.Low, c.High), accelerators, c.Cache, c.Bottleneck, c.Config.String()})
 	}
 	return withoutEmptyColumns(rows)
 }
@@ -74,6 +74,9 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 		slow, compared, hasWorkloads = slow || row.Slow, compared || row.OfKind > 0, hasWorkloads || row.Accelerators > 0
 		wasCached = wasCached || row.Accelerators > 0 && (row.Cache == "warm" || row.Cache == "mixed")
 	}
+	isUndecided := slices.ContainsFunc(table.Kinds, func(kind sweep.Kind) bool {
+		return slices.ContainsFunc(kind.Cells, func(c sweep.KindCell) bool { return tuner.IsTooWide(c.Low, c.High) })
+	})
 	for _, r := range table.Regressions {
 		lines = append(lines, fmt.Sprintf("regression: %s on %s, from %s to %s samples/s: %s.", r.Node, r.Cell, Rate(r.Before), Rate(r.Rate), r.Cause))
 	}
@@ -82,6 +85,7 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 		text    string
 	}{
 		{table.Count(sweep.Waiting) > 0, fmt.Sprintf("%d of %d cells have not run.", table.Count(sweep.Waiting), len(table.Rows))},
+		{isUndecided, "Where it cannot tell yet, the probes were too noisy; three times the budget should do."},
 		{compared && !slow, "No node is slower than its kind beyond the noise."},
 		{table.Compared > 0 && table.Regressions == nil, fmt.Sprintf("No regression is confirmed in the %d of %d cells that both databases have.", table.Compared, len(table.Rows))},
 		{hasWorkloads, "Accelerators: how many one node keeps 90% busy with the built-in loader, if each takes what the workload's preset says."},

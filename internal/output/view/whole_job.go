@@ -26,8 +26,8 @@ func WholeJob(job *tuner.WholeJob) (text string) {
 	if job.Gain.Low == job.Gain.High {
 		return text + fmt.Sprintf("%s runs at %s samples/s.\n", whole, Rate(job.Rate))
 	}
-	return text + fmt.Sprintf("%s goes from %s to %s samples/s: %s (%s to %s).\n",
-		whole, Rate(job.BaselineRate), Rate(job.Rate), times(job.Gain.Ratio), times(job.Gain.Low), times(job.Gain.High))
+	return text + fmt.Sprintf("%s goes from %s to %s samples/s: %s (%s).\n",
+		whole, Rate(job.BaselineRate), Rate(job.Rate), times(job.Gain.Ratio), gainInterval(job.Gain))
 }
 
 // SlowestNode names it, in a job on several.

@@ -74,6 +74,9 @@ func (t *Target) setScript(found python.Found, specs map[string]tuner.Spec, hasS
 			most := max(t.Host.Share(t.Ranks).WholeCores(), t.Defaults.Int(knob))
 			return slices.DeleteFunc(values, func(workers any) bool { return workers.(int) > most })
 		}
+		if knob == probe.Workers && found.CycleSeconds >= probe.SlowStep.Seconds() {
+			return WithEveryCount(values)
+		}
 		return values
 	})
 	for i, knob := range t.Space {
@@ -101,6 +104,17 @@ func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passe
 		}
 	}
 	return t.Space.Validate()
+}
+
+// WithEveryCount fills the gaps among the lower worker counts. With slow steps the count is worked out, and not searched for.
+func WithEveryCount(counts probe.Values) (filled probe.Values) {
+	const upTo = 32
+	for i, value := range counts {
+		for n := value.(int); n == value || i+1 < len(counts) && n < min(upTo, counts[i+1].(int)); n++ {
+			filled = append(filled, n)
+		}
+	}
+	return filled
 }
 
 // ScriptKey holds, among a study's Settings, what was found in its script.

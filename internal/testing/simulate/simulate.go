@@ -18,6 +18,8 @@ type Loader struct {
 	Load func(config probe.Config, batch int) time.Duration
 	// Step, if set, is the consumer's time for a batch of the run.
 	Step func(batch int) time.Duration
+	// Can holds its abilities. With Supply its Step counts as a real one.
+	Can probe.Abilities
 	// Fail, if set, may refuse a configuration.
 	Fail func(config probe.Config) error
 	// Usage, if set, is called for each run.
@@ -47,6 +49,9 @@ func batchSize(config probe.Config) int { return max(1, config.Int(probe.BatchSi
 // Now implements probe.VirtualClock.
 func (l *Loader) Now() time.Duration { return l.now }
 
+// Abilities implements probe.Diagnosable.
+func (l *Loader) Abilities() probe.Abilities { return l.Can }
+
 // Sleep implements probe.Sleeper.
 func (l *Loader) Sleep(d time.Duration) { l.now += d }
 
@@ -69,6 +74,9 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 	rng := rand.New(rand.NewPCG(request.Seed, 1))
 	factor := math.Exp(l.Noise * rng.NormFloat64())
 	load := func(batch int) time.Duration {
+		if request.Cached && batch > 0 {
+			return 0
+		}
 		return time.Duration(float64(l.Load(request.Config, batch)) * factor * math.Exp(l.Jitter*rng.NormFloat64()))
 	}
 	workers := request.Config.Int(probe.Workers)
@@ -94,7 +102,7 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 		ready = append(ready, begins+load(i))
 		taken = append(taken, max(l.now, ready[i]))
 		wait, step := taken[i]-l.now, request.Step
-		if l.Step != nil {
+		if l.Step != nil && !request.Supply {
 			step += l.Step(n)
 		}
 		if left := recorder.TimeLeft(); wait+step > left {

@@ -74,7 +74,7 @@ class FactoryRunner(Runner):
         return sameness.run(command, deadline + time.monotonic() - began)
 
     def _run(self, command: Run) -> None:
-        step = getattr(self.factory, "feedtune_step", None)
+        step = None if command["supply"] else getattr(self.factory, "feedtune_step", None)
         if step is not None:
             command["step_ns"] = 0
         doing = "the factory"

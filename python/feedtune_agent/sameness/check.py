@@ -37,7 +37,13 @@ class SamenessCheck:
 
 def unchecked(reason: str) -> Compared:
     return Compared(
-        event="compared", samples=0, faults=[], stream=False, persistent=False, unchecked=reason
+        event="compared",
+        samples=0,
+        faults=[],
+        stream=False,
+        persistent=False,
+        caches=False,
+        unchecked=reason,
     )
 
 
@@ -62,6 +68,7 @@ def _experiment(
         elif workers > 1:  # the comparison with several covers one and none
             reader = Reader(loader, iterate, command)
             faults, result["samples"] = indexed.compare(reader, workers, command["seed"], deadline)
+            result["caches"] = workers == 2 and indexed.caches_in_process(reader, deadline)
             result["unchecked"] = "" if result["samples"] else OUT_OF_TIME
         result["faults"] = sorted(faults)
     except Inconclusive as reason:

@@ -20,6 +20,7 @@ READS_IN_PROCESS, READS_IN_WORKER = 3, 7
 # Loading gets this share of the time. The rest is for the forks, and for the next check.
 LOADING_SHARE = 0.3
 GUESSED_SECONDS = 0.01
+CACHED_SAMPLES, CACHE_SPEEDUP = 8, 4
 # Errors that a shortage causes say nothing about the samples.
 SHORTAGE = re.compile(r"(?i)memory|space left|too many|killed|timed out|pickle|CUDA")
 
@@ -40,6 +41,27 @@ def compare(reader: Reader, workers: int, seed: int, deadline: float) -> tuple[s
     sets = reader.choose(size // 2 * 2, SETS)  # mixup wants batches of even size
     faults = Experiment(reader, workers, sets, seed, deadline).judge()
     return faults, sum(reader.size_of(batch) for s in sets for batch in s) if size >= least else 0
+
+
+def caches_in_process(reader: Reader, deadline: float) -> bool:
+    """Whether samples come far faster a second time, and not owing to a cache that all share."""
+
+    def seconds_of_reads(count: int) -> list[float]:
+        loaders.reseed(1)
+        opening, timed = reader.choose(CACHED_SAMPLES, 2)
+        reader.read([[Fetch(opening[:1])]], in_process=True)
+        times = []
+        for _ in range(count):
+            began = time.perf_counter()
+            reader.read([[Fetch(timed)]], in_process=True)
+            times.append(time.perf_counter() - began)
+        return times
+
+    with contextlib.suppress(Inconclusive):
+        first, again = in_fork(lambda: seconds_of_reads(2), deadline)
+        if first > CACHE_SPEEDUP * again:
+            return in_fork(lambda: seconds_of_reads(1), deadline)[0] > CACHE_SPEEDUP * again
+    return False
 
 
 def _time_one_sample(reader: Reader) -> float:

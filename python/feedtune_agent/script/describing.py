@@ -44,6 +44,7 @@ def found(
         unsharded=False,
         has_gpu=torch is not None and torch.cuda.is_available(),
         epoch_seconds=finder.batch_seconds() * (length_of(loader) or 0),
+        cycle_seconds=finder.batch_seconds() * finder.step_batches(),
         file=str(file),
         digest=hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "",
         data=data,

@@ -18,6 +18,8 @@ CREDITS_NEEDED = 3
 LEAST_BATCHES = 3
 HOPELESS_STEPS = 30
 KEPT_TIMES = 257
+# A loader whose first batch takes this long is taken at its first credit, if no other is read.
+SLOW_SECONDS = 2
 
 
 class Patience(NamedTuple):
@@ -40,6 +42,7 @@ class Finder:
         self.has_optimizer = self.is_alone = False
         self.steps = 0
         self.batches: Counter[LoaderSite] = Counter()
+        self.first_waits: dict[LoaderSite | None, float] = {}
         self._credits: Counter[LoaderSite] = Counter()
         # How many steps each loader has delivered in.
         self._appearances: Counter[LoaderSite] = Counter()
@@ -68,7 +71,11 @@ class Finder:
         """A rough guess from the chosen loader's latest step."""
         times = self._times[self.chosen] if self.chosen in self._times else deque([0.0])
         count = min(self.step_batches(), len(times) - 1)
-        return (times[-1] - times[-1 - count]) / max(1, count)
+        return (
+            (times[-1] - times[-1 - count]) / count
+            if count
+            else self.first_waits.get(self.chosen, 0)
+        )
 
     def delivered(self, site: LoaderSite, loader: object) -> None:
         self._latest = site
@@ -122,12 +129,17 @@ class Finder:
         leader = self.chosen or self._inside_latest(counts)
         if leader is None or leader not in counts:
             return
-        if self.steps > 1:  # before the first, the loader may have been read for other ends
+        is_slow = self.first_waits.get(leader, 0) >= SLOW_SECONDS
+        is_plain = self.is_alone and is_slow and len(self.batches) == 1
+        if (
+            self.steps > 1 or is_plain
+        ):  # before the first, the loader may have been read for other ends
             self._step_sizes.append(counts[leader])
         if self.chosen is None:
             self._appearances.update(counts.keys())
             self._credits[leader] += 1
-            if self._credits[leader] == CREDITS_NEEDED and not (self._key or self._name):
+            has_earned = is_plain or self._credits[leader] == CREDITS_NEEDED
+            if has_earned and not (self._key or self._name):
                 self.chosen = leader
 
     def _inside_latest(self, counts: Counter[LoaderSite]) -> LoaderSite | None:

@@ -269,6 +269,7 @@ class EpochIterator:
             observer.fetching = False
             reading.waited(time.perf_counter() - began)
         reading.delivered(self._loader, batch)
+        observer.finder.first_waits.setdefault(self._site, time.perf_counter() - began)
         return batch
 
     def _trials_batch(self) -> Any:

@@ -45,7 +45,7 @@ class ScriptRunner(Runner):
         self.step_batches = 1
         # It gets each batch's samples, and the seconds of the job's own pause before it.
         self.on_batch: Callable[[int, float], None] = lambda samples, paused: None
-        self._paused_ns = 0
+        self._paused_ns, self._is_supply = 0, False
         self._last_loader: Callable[[], Any] = lambda: None
         self.device = DeviceFence()
         channel.on_tick = self._tick
@@ -65,12 +65,27 @@ class ScriptRunner(Runner):
         try:
             if self.stop_signal.allows_fetch() and self.trial is not None:
                 return self.trial.fetch(ends_with_data)
-            return self._switch_trial(loader)
+            batch = self._switch_trial(loader)
+            while self._is_supply:
+                self._drain_trial()
+                batch = self._switch_trial(loader)
+            return batch
         except StopIteration:
             self.pause()
             raise
         except errors.UsageError as error:
             self.fail(error)
+
+    def _drain_trial(self) -> None:
+        """Takes the batches as fast as they come, while the script waits for its next one."""
+        assert self.trial is not None
+        try:
+            self.trial.timer.done()
+            while self.stop_signal.allows_fetch():
+                self.trial.fetch()
+                self.trial.timer.done()
+        except Exception as error:
+            self.fail(error, "the loader")
 
     def _switch_trial(self, loader: Any) -> Any:
         """Returns the first batch of the next trial."""
@@ -88,6 +103,7 @@ class ScriptRunner(Runner):
         assert command is not None  # a script is killed, so that it saves nothing
         if not command["profile"].startswith(os.environ["_FEEDTUNE_SCRATCH"]):
             command["profile"] = ""  # it is another node's folder
+        self._is_supply = command["supply"]
         self.device.drain()
         if command["batch_size"] is not None:
             gpu.release_cache()

@@ -68,6 +68,8 @@ func (s *bayesian) savingPerCost(b posterior, seconds float64) float64 {
 	leastChance, leastSaving, mostVisits := 0.4, 0.12, 2
 	if s.problem.Cheapest {
 		leastChance, leastSaving, mostVisits = 0.05, 0.01, 3
+	} else if s.atCeiling {
+		leastChance = 0.1
 	}
 	margin, sd := s.margin(b)
 	chance := distuv.UnitNormal.CDF(margin / sd)

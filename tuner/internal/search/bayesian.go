@@ -30,6 +30,7 @@ type bayesian struct {
 
 	// stopFactor raises the gain that a probe must promise.
 	stopFactor float64
+	atCeiling  bool
 
 	next point
 }
@@ -41,7 +42,7 @@ func (s *bayesian) Observe(history History) {
 	trials := history.Trials
 	*s = bayesian{
 		problem: s.problem, grid: s.grid, prior: s.prior,
-		trials: trials, visits: map[int]int{}, excluded: ruledOutPoints(s.grid, trials),
+		trials: trials, visits: map[int]int{}, excluded: ruledOutPoints(s.grid, trials), atCeiling: history.AtCeiling,
 	}
 	all := observations(s.grid, s.problem.Cheapest, trials)
 	if len(all) == 0 {
@@ -187,7 +188,7 @@ func (s *bayesian) Prepare(rng *rand.Rand, costs Costs, limit time.Duration) boo
 	if limit.Seconds() < lastProbes*s.trials[len(s.trials)-1].Seconds {
 		choose(s.oldBatchSizeScore())
 	}
-	if margin, _ := s.margin(s.incumbent); !s.problem.Cheapest || margin < 0 {
+	if margin, _ := s.margin(s.incumbent); !s.problem.Cheapest && !s.atCeiling || margin < 0 {
 		choose(s.gainPerCost)
 	}
 	choose(s.savingPerCost)

@@ -11,7 +11,10 @@ const longestFirstRound = 1.5
 
 const firstThreads = 32
 
-// firstGuess is the rule of thumb: enough workers to fill the cores, PyTorch's
+// feedingMargin allows for the step's own work on a batch, which the baseline counts as waiting.
+const feedingMargin = 1.4
+
+// firstGuess is the rule of thumb: enough workers to fill the cores or to feed the step, PyTorch's
 // prefetch, workers that last, a large buffer if the loader waits for its storage, and the largest
 // batch that keeps the probe short.
 func (s *bayesian) firstGuess() point {
@@ -21,6 +24,9 @@ func (s *bayesian) firstGuess() point {
 		probe.Prefetch:          max(2, defaults.Int(probe.Prefetch)),
 		probe.PersistentWorkers: true,
 		probe.BufferSize:        4 * defaults.Int(probe.BufferSize),
+	}
+	if batch := s.grid.byRole[probe.RoleBatch]; batch < 0 || len(s.grid.space[batch].Values) == 1 {
+		wanted[probe.Workers] = min(wanted[probe.Workers].(float64), math.Ceil(feedingMargin*s.prior.feedingWorkers))
 	}
 	if s.prior.waitsForStorage {
 		wanted[probe.BufferSize] = math.MaxInt

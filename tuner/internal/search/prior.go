@@ -23,6 +23,8 @@ type prior struct {
 	// enoughWorkers would keep every core busy.
 	enoughWorkers   float64
 	waitsForStorage bool
+	// feedingWorkers would supply what the step takes at the baseline's batch size.
+	feedingWorkers float64
 	// known caches the ensemble's prediction, by the point's key.
 	known map[int]priorPrediction
 }
@@ -96,6 +98,7 @@ func newPrior(problem Problem, base Trial) *prior {
 		onCPU = min(1, max(0.02, (base.Cores/float64(max(1, problem.Ranks))-stepping)/loading))
 	}
 	p.enoughWorkers, p.waitsForStorage = problem.Cores/onCPU, onCPU < 0.6
+	p.feedingWorkers = math.Exp2(rate - math.Log2(1-wait) - perWorker)
 	ofCores, offCPU := perWorker+math.Log2(p.enoughWorkers), 1-onCPU
 
 	for _, draw := range stratified(ensembleSize) {

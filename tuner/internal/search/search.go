@@ -57,6 +57,8 @@ type History struct {
 	MostWorkers float64
 	// Excludes, if set, knows further configurations that cannot be the answer.
 	Excludes func(probe.Config) bool
+	// AtCeiling says that nothing can be faster than the leader, so that only smaller settings are worth a probe.
+	AtCeiling bool
 }
 
 // A Sampler is one way to search.

@@ -34,4 +34,9 @@ class Module(lightning.LightningModule):
 
 
 if __name__ == "__main__":
-    LightningCLI(Module, Data, seed_everything_default=0, trainer_defaults={"max_epochs": EPOCHS, "accelerator": "cpu"})
+    LightningCLI(
+        Module,
+        Data,
+        seed_everything_default=0,
+        trainer_defaults={"max_epochs": EPOCHS, "accelerator": "cpu"},
+    )

@@ -44,6 +44,7 @@ type run struct {
 	Lockstep bool `json:"lockstep"`
 	Audit    bool `json:"audit"`
 	Cached   bool `json:"cached"`
+	Supply   bool `json:"supply"`
 	// Profile is the folder for the samples of the stacks, or "".
 	Profile string `json:"profile"`
 	// KeepSnapshot has a factory's agent keep a copy of its process for compare, as a script's always does.

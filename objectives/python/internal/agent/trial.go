@@ -32,7 +32,7 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 		c.watch(recorder)
 		c.ranks.Send(run{
 			reading: c.reading(request.Config, request.Seed), Step: request.Step,
-			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached, Profile: profile, KeepSnapshot: request.WillCompare,
+			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached, Supply: request.Supply, Profile: profile, KeepSnapshot: request.WillCompare,
 		})
 		err := c.relay(ctx, request.Config, recorder)
 		if _, gone := errors.AsType[errGone](err); !gone {

@@ -1,0 +1,79 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// tooNoisy stands for an interval that is too wide to be a result.
+const tooNoisy = "cannot tell yet"
+
+// interval writes one of rates.
+func interval(low, high float64) string {
+	if tuner.IsTooWide(low, high) {
+		return tooNoisy
+	}
+	return Rate(low) + " to " + Rate(high)
+}
+
+// roughly marks a rate whose interval is too wide to be shown.
+func roughly(rate, low, high float64) string {
+	if tuner.IsTooWide(low, high) {
+		return "about " + Rate(rate)
+	}
+	return Rate(rate)
+}
+
+// gainInterval gives only the lower end of one that is too wide.
+func gainInterval(gain tuner.Gain) string {
+	if tuner.IsTooWide(gain.Low, gain.High) {
+		return "at least " + times(gain.Low) + ", with 95% confidence"
+	}
+	return fmt.Sprintf("95%% interval %s to %s", times(gain.Low), times(gain.High))
+}
+
+func budget(seconds float64) string {
+	text := (time.Duration(seconds) * time.Second).String()
+	if strings.HasSuffix(text, "m0s") {
+		return strings.TrimSuffix(text, "0s")
+	}
+	return text
+}
+
+// lead says what to do and what it saves, where a gain is confirmed. Otherwise it is "".
+func lead(study *tuner.Study) string {
+	if !study.GainConfirmed {
+		return ""
+	}
+	var changes []string
+	for _, knob := range study.Best.Config.Names() {
+		if now, was := study.Best.Config[knob], study.Defaults[knob]; now != was && !study.Best.Config.IsIdle(knob) {
+			changes = append(changes, fmt.Sprintf("%s from %s to %s", knob, probe.FormatValue(knob, was), probe.FormatValue(knob, now)))
+		}
+	}
+	text := fmt.Sprintf("Change %s: about %s as fast", strings.Join(changes, ", "), times(study.Gain.Ratio))
+	if saved := study.Baseline.EpochSeconds - study.Best.EpochSeconds; saved > 0 && study.Best.EpochSeconds > 0 {
+		text += fmt.Sprintf(", which saves %s in each epoch", duration(saved))
+	}
+	return oneLine(text) + ".\n\n"
+}
+
+func fedVerdict(study *tuner.Study) string {
+	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)", 100*study.Fed.WaitShare, duration(study.Seconds))
+	if enough := study.Fed.EnoughWorkers; enough > 0 {
+		text += fmt.Sprintf("\nAbout %d of its %d workers would feed it too; --goal cheapest searches for the least that do.", enough, study.Defaults.Int(probe.Workers))
+	}
+	return text
+}
+
+// budgetAdvice is "" for a study that can tell.
+func budgetAdvice(study *tuner.Study) string {
+	if study.BudgetNeeded == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" A study with --budget %s should tell.", budget(study.BudgetNeeded))
+}
