@@ -18,8 +18,10 @@ const (
 	starvedShare = 0.05
 	// A probe of slow steps wants leastSteps, leastStepwise of time, and an interval of stepwiseMargin to each side.
 	leastSteps, leastStepwise, stepwiseMargin = 6, 4 * time.Second, 0.045
-	// longCycle is the time after which one cycle of the loader has to do.
-	longCycle = 12 * time.Second
+	// longCycle is the length from which one cycle of the loader has to do.
+	longCycle = 7 * time.Second
+	// fedGlance is for how long a step that never waits is watched, where a whole cycle would take longer.
+	fedGlance = 9 * time.Second
 	// ampleLead is by how much the first round must beat the steps that it feeds, to show that the next will too.
 	ampleLead = 1.5
 	// These are the assumed spreads of the loader's time and of the step's from one probe to the next, which no probe can see.
@@ -127,10 +129,12 @@ func (r *Recorder) judgeSteps() verdict {
 	case s == nil || elapsed < min(leastStepwise, r.plan.Stepwise):
 	case s.Cycles == 0:
 		fedFor := float64(r.burstPattern().round) * s.Step.Mean * s.BatchSamples
-		if r.plan.EndsIfFed && elapsed > longCycle-time.Duration(s.Step.Mean*s.BatchSamples*float64(time.Second)) && s.SteadyWaitShare() < FedShare && ampleLead*r.batches[0].Wait.Seconds() < fedFor {
+		if r.plan.EndsIfFed && elapsed >= fedGlance && s.SteadyWaitShare() < FedShare && ampleLead*r.batches[0].Wait.Seconds() < fedFor {
 			return enough
 		}
-	case elapsed >= r.plan.Stepwise && (s.Cycles > 1 || elapsed >= longCycle || !s.Overlapped && s.Count > 1):
+	case elapsed >= r.plan.Stepwise && (s.Cycles > 1 || s.Count >= leastSteps):
+		return enough
+	case r.plan.EndsIfFed && elapsed >= longCycle*time.Duration(s.Cycles):
 		return enough
 	case s.Count >= leastSteps && (s.Cycles > 1 || !s.Overlapped):
 		if interval := s.Time().Interval(); interval.High < (1+stepwiseMargin)*interval.Center || r.plan.EndsIfFed && s.Loading.Interval().High < FedShare*s.Step.Mean && elapsed >= r.plan.Stepwise/2 {

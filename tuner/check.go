@@ -96,6 +96,8 @@ func (t *Tuner) checkStep(config probe.Config, limit time.Duration) *step {
 	switch {
 	case t.options.MaxRequests > 0:
 		reason = "it would make requests that --max-requests cannot count"
+	case t.study.checks != nil && t.study.checks[0].Samples == 0 && t.study.slowBaseline() != nil:
+		reason = t.study.checks[0].Unchecked // it would fail again, with less time
 	case limit < leastCheckTime:
 		reason = "a tenth of the budget was too short"
 	default:

@@ -92,13 +92,30 @@ func (s Space) Configs() []probe.Config {
 func (s Space) String() string {
 	parts := make([]string, len(s))
 	for i, knob := range s {
-		values := make([]string, len(knob.Values))
-		for j, value := range knob.Values {
-			values[j] = probe.FormatValue(knob.Name, value)
+		var values []string
+		for rest := knob.Values; len(rest) > 0; rest = rest[1:] {
+			text := probe.FormatValue(knob.Name, rest[0])
+			if run := consecutive(rest); run >= longRun {
+				rest = rest[run-1:]
+				text += ".." + probe.FormatValue(knob.Name, rest[0])
+			}
+			values = append(values, text)
 		}
 		parts[i] = knob.Name + "=" + strings.Join(values, ",")
 	}
 	return strings.Join(parts, " ")
+}
+
+// longRun is how many consecutive counts are shown as a range.
+const longRun = 10
+
+// consecutive returns how many of the first values are whole numbers in a row.
+func consecutive(values probe.Values) (run int) {
+	first, isCount := values[0].(int)
+	for isCount && run < len(values) && values[run] == first+run {
+		run++
+	}
+	return run
 }
 
 func (s Space) find(name string) int {

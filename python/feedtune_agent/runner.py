@@ -45,6 +45,9 @@ class StopSignal:
         self._stopped.set()
         self.on_stop()
 
+    def is_held(self) -> bool:
+        return self._held
+
     def is_set(self) -> bool:
         return self._stopped.is_set()
 

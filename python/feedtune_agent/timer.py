@@ -30,14 +30,15 @@ class BatchTimer:
         self._exact_rows = float("inf") if every_row else EXACT_ROWS
         self._origin = self._asked = self._arrived = clock()
         self._next_row_at = self._overslept = self._last_step = 0
-        self._waited = self._samples = 0
+        self._waited = self._samples = self.last_wait = 0
         self._in_step = False
         self.new_epoch = self.wrote = False
         self.paused_at = 0
 
     def arrived(self) -> None:
         self._arrived = now = clock()
-        self._waited += now - self._asked
+        self.last_wait = now - self._asked
+        self._waited += self.last_wait
 
     def hand_over(self, samples: int) -> None:
         """Starts the step, and sleeps through the part of it that is emulated."""

@@ -10,11 +10,13 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, Callable
 
 from . import loaders
 from .channel import Channel
+from .loaders import torch_workers
 from .measure import gpu, payload
 from .measure.counting import Counter
 from .measure.profiler import PROFILER
@@ -22,6 +24,8 @@ from .measure.repeats import Repeats
 from .measure.sharding import ShardingWatch
 from .protocol import Built, Run
 from .timer import BatchTimer, clock
+
+SLOW_WAIT_NS = 1_000_000_000
 
 
 class Trial:
@@ -53,6 +57,7 @@ class Trial:
         self.repeats = Repeats(self._loader, command, sharding if is_watched else None)
         self._batches: Iterator[Any] | None = None
         self.epochs = self.first_samples = self.samples = 0
+        self._is_slow = False
         self._new_processes: set[Any] = set()
         PROFILER.start(command["profile"])
         self.timer = BatchTimer(
@@ -78,7 +83,7 @@ class Trial:
             self._new_processes |= set(multiprocessing.active_children()) - self._earlier
         if self.epochs == 1:
             if is_first:
-                self.first_samples = samples
+                self.first_samples, self._is_slow = samples, self.timer.last_wait > SLOW_WAIT_NS
                 payload.report(self._channel, batch)
             if self.repeats.wanted:
                 self.repeats.add(batch, samples, self.counter)
@@ -115,14 +120,29 @@ class Trial:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
+    def linger(self, is_stopping: Callable[[], bool]) -> None:
+        """Gives feedtune a moment to end the trial, before a long wait in which it could not."""
+        workers = self._command["workers"]
+        if self.timer.last_wait < SLOW_WAIT_NS or workers is None or workers > 1:
+            return
+        if workers == 0:  # a worker loads on meanwhile, so that this is part of the wait for it
+            self.timer.pause()
+        self._channel.flush()
+        end = clock() + SLOW_WAIT_NS // 4
+        while clock() < end and not is_stopping():
+            time.sleep(0.01)
+        if workers == 0:
+            self.timer.done()
+
     def stop_workers(self) -> None:
         self._adapter.stop_workers(self._loader)
 
     def close(self) -> None:
         """Dropping the last references ends a loader's workers."""
         PROFILER.stop()
-        self._adapter.close(self._batches)
         self._new_processes, self._earlier = set(), set()
-        self._batches = self._loader = self.repeats.loader = None
+        with torch_workers.hurrying() if self._is_slow else contextlib.nullcontext():
+            self._adapter.close(self._batches)
+            self._batches = self._loader = self.repeats.loader = None
         if set(multiprocessing.active_children()) - self._other_processes:
             gc.collect()  # slow with torch imported, so only when a cycle holds workers

@@ -6,7 +6,7 @@ import contextlib
 import sys
 from collections import Counter as Tally
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any, Callable
 
 WORKER_ITERATORS = {
@@ -47,3 +47,15 @@ def counting_batches() -> Iterator[Tally[int]]:
                 undo.callback(setattr, owner, "_process_data", owner._process_data)
                 owner._process_data = counting(owner._process_data)
         yield by_worker
+
+
+@contextlib.contextmanager
+def hurrying() -> Iterator[None]:
+    """PyTorch ends a worker that is still loading, but only after 5 s for each."""
+    settings: Any = sys.modules.get("torch.utils.data._utils") or SimpleNamespace()
+    usual = getattr(settings, "MP_STATUS_CHECK_INTERVAL", None)
+    settings.MP_STATUS_CHECK_INTERVAL = 0.02
+    try:
+        yield
+    finally:
+        settings.MP_STATUS_CHECK_INTERVAL = usual

@@ -68,7 +68,8 @@ def _experiment(
         elif workers > 1:  # the comparison with several covers one and none
             reader = Reader(loader, iterate, command)
             faults, result["samples"] = indexed.compare(reader, workers, command["seed"], deadline)
-            result["caches"] = workers == 2 and indexed.caches_in_process(reader, deadline)
+            is_first = workers == 2 and result["samples"] > 0
+            result["caches"] = is_first and indexed.caches_in_process(reader, deadline)
             result["unchecked"] = "" if result["samples"] else OUT_OF_TIME
         result["faults"] = sorted(faults)
     except Inconclusive as reason:

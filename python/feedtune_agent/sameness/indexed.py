@@ -17,10 +17,10 @@ from .reading import Fetch, Hashes, Reader, next_draws
 SETS, MOST_SAMPLES = 3, 64
 # A set is read this many times in a row: without workers, and then by each worker.
 READS_IN_PROCESS, READS_IN_WORKER = 3, 7
-# Loading gets this share of the time. The rest is for the forks, and for the next check.
-LOADING_SHARE = 0.3
+# Loading gets a share of the time, or more if it must. The rest is for forks and the next check.
+LOADING_SHARE, MOST_LOADING_SHARE = 0.3, 0.8
 GUESSED_SECONDS = 0.01
-CACHED_SAMPLES, CACHE_SPEEDUP = 8, 4
+CACHED_SAMPLES, CACHE_SPEEDUP = 4, 4
 # Errors that a shortage causes say nothing about the samples.
 SHORTAGE = re.compile(r"(?i)memory|space left|too many|killed|timed out|pickle|CUDA")
 
@@ -37,7 +37,8 @@ def compare(reader: Reader, workers: int, seed: int, deadline: float) -> tuple[s
     reads = READS_IN_PROCESS + READS_IN_WORKER * crowding
     affordable = LOADING_SHARE * (deadline - time.monotonic()) / (reads * seconds)
     least = verdicts.LEAST_DIFFERENCES
-    size = min(MOST_SAMPLES, max(least, int(affordable))) if affordable > least / 2 else 2
+    fits_least = affordable / LOADING_SHARE * MOST_LOADING_SHARE > least
+    size = min(MOST_SAMPLES, max(least, int(affordable))) if fits_least else 2
     sets = reader.choose(size // 2 * 2, SETS)  # mixup wants batches of even size
     faults = Experiment(reader, workers, sets, seed, deadline).judge()
     return faults, sum(reader.size_of(batch) for s in sets for batch in s) if size >= least else 0

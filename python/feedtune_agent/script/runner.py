@@ -61,6 +61,7 @@ class ScriptRunner(Runner):
             self.on_batch(self.trial.samples, self._paused_ns / 1e9)
             self.trial.samples = self._paused_ns = 0
             self.trial.end_step()
+            self.trial.linger(self.stop_signal.is_held)
         self._last_loader = weakref.ref(loader)
         try:
             if self.stop_signal.allows_fetch() and self.trial is not None:
