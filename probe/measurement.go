@@ -29,8 +29,10 @@ type Measurement struct {
 	// LongestStallSeconds is the longest wait for a batch after the first.
 	LongestStallSeconds float64 `json:"longest_stall_seconds,omitempty"`
 	// WaitShare is the part of the window in which the consumer was blocked.
-	WaitShare    float64 `json:"wait_share"`
-	EpochSamples int     `json:"epoch_samples,omitempty"`
+	WaitShare float64 `json:"wait_share"`
+	// HandoverShare is the part of WaitShare that even a batch which lies ready takes to come from its worker.
+	HandoverShare float64 `json:"handover_share,omitempty"`
+	EpochSamples  int     `json:"epoch_samples,omitempty"`
 	// StepSamples is the size of an optimizer step, where it takes several batches.
 	StepSamples int `json:"step_samples,omitempty"`
 	// BatchTensors is how many tensors of a batch came from a worker, each in shared memory of its own.
@@ -135,6 +137,7 @@ func (r *Recorder) measureBatches() Measurement {
 	if r.loader.StepBatches > 1 {
 		m.StepSamples = r.loader.StepBatches * r.batches[0].Samples
 	}
+	m.HandoverShare = min(m.WaitShare, r.handover(w).Seconds()/max(w.duration, time.Microsecond).Seconds())
 	m.LongestStallSeconds = r.lastSilence.Seconds()
 	for _, batch := range r.batches[1:] {
 		m.LongestStallSeconds = max(m.LongestStallSeconds, batch.Wait.Seconds())
@@ -155,6 +158,17 @@ func (r *Recorder) measureBatches() Measurement {
 			"asked for %s, the library used %s; the figures are for what it used", r.config, m.Effective)})
 	}
 	return m
+}
+
+// handover sums the short waits. Three workers or more deliver in bursts, so if they are too few, some waits are long.
+func (r *Recorder) handover(w window) (sum time.Duration) {
+	const longest = 2500 * time.Microsecond
+	for _, batch := range r.batches[w.first+1 : w.last+1] {
+		if r.effective(Workers, 0) >= 3 {
+			sum += min(longest, batch.Wait)
+		}
+	}
+	return sum
 }
 
 // addRestart charges the start-up once for each epoch, as the real job pays it.

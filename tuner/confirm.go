@@ -107,7 +107,9 @@ func (t *Tuner) wantedRepeats() int {
 	}
 	ratio := t.sampler.Noise() / wantedError
 	most := mostRepeats
-	if t.study.isAtBound() {
+	if t.study.isAtCeiling() {
+		most = usualRepeats
+	} else if t.study.isAtBound() {
 		most = settledRepeats
 	}
 	return min(most, max(usualRepeats, int(math.Ceil(ratio*ratio))))

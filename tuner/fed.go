@@ -38,10 +38,13 @@ func (t *Tuner) seemsFed() bool {
 		return false
 	}
 	lost := s.lostShare()
+	if !s.hidesStep(own[0]) {
+		lost = s.starvedShare(s.Defaults)
+	}
 	if persistent := s.Space.find(probe.PersistentWorkers); own[0].Steps != nil && (persistent < 0 || s.Defaults[probe.PersistentWorkers] == true) {
 		lost = min(lost, own[0].Steps.SteadyWaitShare()) // nothing would shorten the wait at each epoch's start
 	}
-	return lost < probe.FedShare && s.stepSeconds(own[0])*own[0].Rate > 1-crowdedShare-lost
+	return lost < probe.FedShare && s.stepSeconds(own[0])*own[0].Rate > 1-crowdedShare-own[0].WaitShare
 }
 
 // watchIfFed makes sure of a baseline that seems fed, and then asks what its loader could supply.

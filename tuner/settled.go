@@ -13,6 +13,8 @@ const (
 	openPatience                  = 3
 	// A leader whose footprint is lower by smallerBy has beaten the last too.
 	smallerBy = 0.25
+	// From mostHandover on, other settings may save some of it.
+	mostHandover = 0.12
 	// boundShare is the share of the cores from which more workers cannot help.
 	boundShare = 0.85
 	// Such a leader is confirmed with at most settledRepeats.
@@ -28,6 +30,18 @@ func (s *Study) latestLeader() *probe.Summary {
 	return nil
 }
 
+// starvedShare is the part of the time in which a configuration's step waits for a batch that is not ready.
+func (s *Study) starvedShare(config probe.Config) (share float64) {
+	probes := probesOf(s.Trials, config, "")
+	for _, m := range probes {
+		if m.HandoverShare < mostHandover {
+			m.WaitShare -= m.HandoverShare
+		}
+		share += m.WaitShare / float64(len(probes))
+	}
+	return share
+}
+
 func (s *Study) mayChangeStep() bool {
 	return slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 && !probe.TraitsOf(k.Name).IsTransport() })
 }
@@ -35,13 +49,13 @@ func (s *Study) mayChangeStep() bool {
 // isAtCeiling reports whether the leader keeps the step fed, and no knob could make the step faster.
 func (s *Study) isAtCeiling() bool {
 	leader := s.latestLeader()
-	return leader != nil && s.Goal == GoalFastest && leader.WaitShare < probe.FedShare && !s.mayChangeStep()
+	return leader != nil && s.Goal == GoalFastest && s.starvedShare(leader.Config) < probe.FedShare && !s.mayChangeStep()
 }
 
 // isAtBound reports whether the step or the cores hold the leader back.
 func (s *Study) isAtBound() bool {
 	leader := s.latestLeader()
-	return leader != nil && s.Goal == GoalFastest && (leader.WaitShare < 2*probe.FedShare || leader.Cores > boundShare*s.Host.Cores)
+	return leader != nil && s.Goal == GoalFastest && (s.starvedShare(leader.Config) < 2*probe.FedShare || leader.Cores > boundShare*s.Host.Cores)
 }
 
 func (t *Tuner) isSettled() bool {
@@ -56,7 +70,7 @@ func (t *Tuner) isSettled() bool {
 	})
 	last := len(s.Trials) - 1
 	patience := 1.0
-	if leader.WaitShare >= 2*probe.FedShare && s.mayChangeStep() { // another batch size may take less of the cores
+	if s.starvedShare(leader.Config) >= 2*probe.FedShare && s.mayChangeStep() { // another batch size may take less of the cores
 		patience = openPatience
 	}
 	return float64(last-since) >= patience*settledTrials && s.Trials[last].EndSeconds-s.Trials[since].EndSeconds >= patience*settledSeconds

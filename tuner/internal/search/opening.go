@@ -12,7 +12,7 @@ const longestFirstRound = 1.5
 const firstThreads = 32
 
 // feedingMargin allows for the step's own work on a batch, which the baseline counts as waiting.
-const feedingMargin = 1.4
+const feedingMargin = 1.25
 
 // firstGuess is the rule of thumb: enough workers to fill the cores or to feed the step, PyTorch's
 // prefetch, workers that last, a large buffer if the loader waits for its storage, and the largest
