@@ -118,7 +118,7 @@ func (r *Recorder) steps() (found *Steps, first, last int) {
 
 func withSpread(e stats.Estimate, share float64) stats.Estimate {
 	const freedom = 20
-	return stats.Sum(e, stats.Estimate{Variance: math.Pow(share*e.Mean, 2), Freedom: freedom})
+	return stats.Sum(e, stats.Estimate{Variance: share * e.Mean * share * e.Mean, Freedom: freedom})
 }
 
 // judgeSteps decides on a stepwise probe.

@@ -48,7 +48,7 @@ func (t *Tuner) seemsFed() bool {
 }
 
 // watchIfFed makes sure of a baseline that seems fed, and then asks what its loader could supply.
-func (t *Tuner) watchIfFed(last *step) (*step, error) {
+func (t *Tuner) watchIfFed(*step) (*step, error) {
 	if !t.seemsFed() || len(t.study.stages.Supplies) > 0 {
 		return nil, nil
 	}

@@ -11,6 +11,9 @@ import (
 // wantedWidth is the interval's high end over its low one, at which a stepwise confirmation ends.
 const wantedWidth = 1.12
 
+// unseenError is what a probe of whole epochs is taken to miss, since it may be the only one.
+const unseenError = 0.03
+
 // spareShare of the budget is not spent on that, since each further probe narrows it less.
 const spareShare = 0.3
 
@@ -34,7 +37,7 @@ func armOf(probes []probe.Measurement) arm {
 	for _, m := range probes {
 		s := m.Steps
 		if s == nil { // short epochs were measured whole
-			s = &probe.Steps{Overlapped: true, Loading: stats.Estimate{Mean: 1 / m.Rate, Variance: math.Pow(m.RelativeError/m.Rate, 2), Freedom: float64(m.Blocks + 3)}}
+			s = &probe.Steps{Overlapped: true, Loading: stats.WithError(1/m.Rate, math.Hypot(m.RelativeError, unseenError), float64(m.Blocks+3))}
 			s.Step = s.Loading.Times(1 - m.WaitShare)
 		}
 		own := stats.Sum(s.Loading, stats.Estimate{Mean: s.Restart})

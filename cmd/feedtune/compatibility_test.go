@@ -86,7 +86,7 @@ func (j trainingJob) reset() {
 
 // start returns what the job printed, the samples that it saw, and its time.
 func (j trainingJob) start(epochs int, before ...string) (output string, seen []string, took time.Duration) {
-	words := append(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs)))...)
+	words := slices.Concat(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs))))
 	log := filepath.Join(j.TempDir(), "seen")
 	cmd := exec.CommandContext(j.Context(), "env", words...)
 	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"), "HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",

@@ -31,8 +31,15 @@ func MeanOfSeries(xs []float64) Estimate {
 	correlation := min(mostCorrelation, max(0, seen+(1+3*seen)/n)+priorCorrelation) // Kendall's correction of its bias
 	independent := max(1, n*(1-correlation)/(1+correlation))
 	shown := n * variance / max(1, n-1) * independent / max(1, independent-1) // correlated values spread less about their own mean
-	spread := ((n-1)*shown + priorFreedom*math.Pow(priorSpread*mean, 2)) / (n - 1 + priorFreedom)
+	spread := ((n-1)*shown + priorFreedom*square(priorSpread*mean)) / (n - 1 + priorFreedom)
 	return Estimate{mean, spread / independent, independent - 1 + priorFreedom}
+}
+
+func square(x float64) float64 { return x * x }
+
+// WithError returns an estimate whose standard error is a share of its mean.
+func WithError(mean, share, freedom float64) Estimate {
+	return Estimate{mean, square(share * mean), freedom}
 }
 
 // Times returns the estimate of a multiple.
@@ -65,7 +72,7 @@ func Pool(estimates []Estimate, weights []float64) Estimate {
 	}
 	pooled, between := Sum(terms...), 0.0
 	for i, e := range estimates {
-		between += weights[i] / total * math.Pow(e.Mean-pooled.Mean, 2) / float64(max(1, len(estimates)-1))
+		between += weights[i] / total * square(e.Mean-pooled.Mean) / float64(max(1, len(estimates)-1))
 	}
 	pooled.Variance = max(pooled.Variance, between)
 	return pooled

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
@@ -48,14 +49,12 @@ type follower struct {
 
 // Lead listens on a free port.
 func Lead(options LeaderOptions) (*Leader, error) {
-	var listener net.Listener
-	var err error
+	bind := ""
 	// A host's own name may resolve to loopback there and to its real address elsewhere.
 	if net.ParseIP(options.Host) != nil || options.Host == "localhost" {
-		listener, err = net.Listen("tcp", net.JoinHostPort(options.Host, "0"))
-	} else {
-		listener, err = net.Listen("tcp", ":0")
+		bind = options.Host
 	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(bind, "0"))
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for the job's other nodes: %w; give the launcher an address of its first node", err)
 	}
