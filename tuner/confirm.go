@@ -146,6 +146,7 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 		plan.MaxRequests = max(1, t.requestsLeft()/int64(toGo))
 	}
 	plan.Thorough = share > leastWindow
-	plan.Limit = min(left, max(3*overhead+plan.MaxWindow, 2*left/time.Duration(toGo+1)))
+	// A probe that is cut short confirms nothing, so each may take all that the others can spare.
+	plan.Limit = min(left, max(3*overhead+plan.MaxWindow, 2*left/time.Duration(toGo+1), left-overhead*time.Duration(toGo-1)))
 	return plan, left > leastWindow
 }

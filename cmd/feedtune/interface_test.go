@@ -137,7 +137,7 @@ func TestCommandsStillPrintTheirReleasedJSON(t *testing.T) {
 	}
 	var lines []string
 	for _, command := range []string{
-		"tune --replay photos.json --seed 1 --budget 20s", "show", "list", "probe --replay photos.json --seed 1",
+		"tune --replay photos.json --seed 1 --budget 40s", "show", "list", "probe --replay photos.json --seed 1",
 		"export", "export --format torch", "export --format transformers", "export --into job.yaml", "report",
 		"record --replay photos.json --workers 0 --prefetch 1 --batch-size 64 --out mine.json", "merge --db all.db studies.db",
 		"bench photos --seeds 1 --sampler grid", "sweep --dry-run", "sweep --kubernetes --nodelist n1",
