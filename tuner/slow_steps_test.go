@@ -145,3 +145,22 @@ func TestNoGainIsConfirmedWhereThereIsNone(t *testing.T) {
 		}
 	}
 }
+
+func TestRareStallsAreNamedOrMeasured(t *testing.T) {
+	for seed := range uint64(40) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
+			if rng.IntN(150) == 0 {
+				return 1500 * ms
+			}
+			return 15 * ms
+		}}
+		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
+			Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
+		}})
+		isTooFast := study.Baseline.Low > 1/(0.015+1.485/150)
+		if isTooFast && study.BudgetNeeded == 0 && !warned(study, tuner.RareStalls) {
+			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low, study.Baseline.High)
+		}
+	}
+}

@@ -51,7 +51,7 @@ func ComparisonRows(rows []compare.Row) [][]string {
 		if s == nil {
 			return "-"
 		}
-		return fmt.Sprintf("%s (%s)", roughly(s.Rate, s.Low, s.High), interval(s.Low, s.High))
+		return fmt.Sprintf("%s (%s)", Rate(s.Rate), interval(s.Low, s.High))
 	}
 	for _, r := range rows {
 		if r.Best == nil {

@@ -20,14 +20,6 @@ func interval(low, high float64) string {
 	return Rate(low) + " to " + Rate(high)
 }
 
-// roughly marks a rate whose interval is too wide to be shown.
-func roughly(rate, low, high float64) string {
-	if tuner.IsTooWide(low, high) {
-		return "about " + Rate(rate)
-	}
-	return Rate(rate)
-}
-
 // gainInterval gives only the lower end of one that is too wide.
 func gainInterval(gain tuner.Gain) string {
 	if tuner.IsTooWide(gain.Low, gain.High) {

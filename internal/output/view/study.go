@@ -82,7 +82,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 			return probe.FormatValue(knob, s.Config[knob])
 		})
 	}
-	add("samples/s", func(s *probe.Summary) string { return roughly(s.Rate, s.Low, s.High) })
+	add("samples/s", func(s *probe.Summary) string { return Rate(s.Rate) })
 	add("95% interval", func(s *probe.Summary) string { return interval(s.Low, s.High) })
 	add("while filling", func(s *probe.Summary) string { return when(s.FillingRate > 0, Rate(s.FillingRate)) })
 	add("step busy", func(s *probe.Summary) string {

@@ -44,7 +44,7 @@ func KindRows(kind sweep.Kind) [][]string {
 		if c.Accelerators > 0 {
 			accelerators = Rate(c.Accelerators)
 		}
-		rows = append(rows, []string{c.Cell, strconv.Itoa(c.Nodes), roughly(c.Rate, c.Low, c.High), interval(c.Low, c.High), accelerators, c.Cache, c.Bottleneck, c.Config.String()})
+		rows = append(rows, []string{c.Cell, strconv.Itoa(c.Nodes), Rate(c.Rate), interval(c.Low, c.High), accelerators, c.Cache, c.Bottleneck, c.Config.String()})
 	}
 	return withoutEmptyColumns(rows)
 }
