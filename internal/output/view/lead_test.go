@@ -12,7 +12,7 @@ func studyWith(gain tuner.Gain, best probe.Summary) *tuner.Study {
 	own := probe.Config{probe.Workers: 0}
 	best.Config, best.Probes = probe.Config{probe.Workers: 8}, 3
 	return &tuner.Study{
-		Definition: tuner.Definition{Defaults: own}, Trials: []tuner.Trial{{}}, Finished: true, Gain: &gain, GainConfirmed: gain.Low > 1,
+		Definition: tuner.Definition{Defaults: own}, Trials: []tuner.Trial{{}}, Finished: true, Diagnosis: &tuner.Diagnosis{}, Gain: &gain, GainConfirmed: gain.Low > 1,
 		Best: &best, Baseline: &probe.Summary{Config: own, Probes: 3, Rate: 100, Low: 99, High: 101, EpochSeconds: 900},
 	}
 }
