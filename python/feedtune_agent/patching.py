@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, Callable
@@ -61,8 +61,11 @@ def after_import(name: str, patch: Patch) -> None:
     _install_finder()
 
 
-def before_first_import(names: Iterable[str], prepare: Callable[[], None]) -> None:
+def before_first_import(names: Collection[str], prepare: Callable[[], None]) -> None:
     """Calls `prepare` once, early enough for its own `after_import` to miss nothing."""
+    if any(name in sys.modules for name in names):
+        prepare()
+        return
     _finder.preparations.update(dict.fromkeys(names, functools.cache(prepare)))
     _install_finder()
 

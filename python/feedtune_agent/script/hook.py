@@ -44,9 +44,10 @@ def _install_tuning(config: TuneHook) -> None:
         trackers.silence(config["dir"])
 
     def observe() -> None:
-        from . import observe
+        from .observe import Observer
+        from .passes import PassObserver
 
-        observe.install(config, sharding)
+        (PassObserver if config["side"] else Observer)(config, sharding).install()
 
     before_first_import(FRAMEWORKS, observe)
 

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
-import itertools
 import multiprocessing
 import os
 import threading
-import time
 from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from .. import loaders
 from ..channel import Channel
-from ..errors import UsageError
 from ..loaders import dispatched
 from ..loaders.data import identity_of, length_of
 from ..loaders.hooks import Iterate
@@ -25,6 +21,7 @@ from ..sameness.check import SamenessCheck
 from ..sameness.loop_changes import LoopChanges
 from . import describing, nodes, steps
 from .account import Accountant
+from .epoch_iterator import EpochIterator
 from .finder import HOPELESS_STEPS, Finder
 from .registry import LoaderRegistry, LoaderSite
 from .runner import ScriptRunner
@@ -174,133 +171,8 @@ class Observer:
                 if (self.data[site], site.data_kind) == (self.data[training], training.data_kind):
                     reading.length = 0  # a look at the training data need not recur in each epoch
 
-
-class PassObserver(Observer):
-    """Stops the script once it has a validation loader, and serves trials of its passes."""
-
-    def built(self, loader: Any) -> None:
-        super().built(loader)
-        site, side = self.registry.of(loader), self.config["side"]
-        if site is not None and side is not None and site.key == side["training_key"]:
-            with contextlib.suppress(UsageError):  # that only gets the script here sooner
-                loaders.adapter_for(loader).change(loader, side["training_config"])
-
-    def iterated(self, iterate: Iterate, loader: Any) -> Any:
-        site = None if self._is_elsewhere() else self.registry.of(loader)
-        if site is None:
-            return iterate(loader)
-        if self.finder.is_wanted(site):
-            self._serve(site, loader, iterate)
-        for wanted in filter(self.finder.is_wanted, self.registry.sites):
-            for built in list(wanted.loaders)[:1]:
-                self._serve(wanted, built, iter)
-        return iterate(loader)
-
-    def _is_elsewhere(self) -> bool:
-        return self.runner is not None or super()._is_elsewhere()
-
-    def stepped(self) -> None:
-        """The loader may be built many steps from now."""
-
-    def _serve(self, site: LoaderSite, loader: Any, iterate: Iterate) -> NoReturn:
-        assert self.config["side"] is not None
-        most = self.config["side"]["batches"]
-
-        def one_pass(twin: Any) -> Any:
-            return itertools.islice(iterate(twin), most) if most else iterate(twin)
-
-        self.accountant = Accountant(None)
-        self._keep_snapshot(site, loader, iterate)
-        runner = self.runner_for(site, loader, one_pass)
-        while True:
-            try:
-                runner.fetch(loader, ends_with_data=False)
-            except Exception as error:
-                runner.fail(error, "the loader")
-
-
-class EpochIterator:
-    """What the script iterates. It ends where the loader's own would, as schedulers expect."""
-
-    def __init__(self, observer: Observer, site: LoaderSite, loader: Any, iterate: Iterate) -> None:
-        self._observer, self._site, self._loader, self._iterate = observer, site, loader, iterate
-        self._adapter = loaders.adapter_for(loader)
-        self._length = length_of(loader)
-        self._delivered, self._is_retired = 0, False
-        if site is observer.finder.chosen:
-            self._retire()
-        else:
-            began = time.perf_counter()
-            self._inner: Any = iterate(loader)
-            observer.accountant.reading(site, loader).waited(time.perf_counter() - began)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_inner"), name)
-
-    def __iter__(self) -> EpochIterator:
-        return self
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __next__(self) -> Any:
-        if self._site is not self._observer.finder.chosen:
-            batch = self._own_batch()
-        elif self._delivered == self._length and self._ends_here():
-            raise StopIteration
-        else:
-            batch = self._trials_batch()
-        self._delivered += 1
-        if not self._observer.fetching:  # or else it is a part of another loader's dataset
-            self._observer.finder.delivered(self._site, self._loader)
-        return batch
-
-    def _own_batch(self) -> Any:
-        observer = self._observer
-        observer.uses(self._site)
-        if not observer.is_in_loop():
-            return next(self._inner)
-        reading = observer.accountant.reading(self._site, self._loader)
-        reading.asked()
-        began, observer.fetching = time.perf_counter(), self._site.is_known
-        try:
-            batch = next(self._inner)
-        finally:
-            observer.fetching = False
-            reading.waited(time.perf_counter() - began)
-        reading.delivered(self._loader, batch)
-        observer.finder.first_waits.setdefault(self._site, time.perf_counter() - began)
-        return batch
-
-    def _trials_batch(self) -> Any:
-        observer = self._observer
-        if not self._is_retired:
-            self._retire()
-        runner = observer.runner_for(self._site, self._loader, self._iterate)
-        observer.fetching = threading.get_ident() == observer.loop_thread
-        try:
-            return runner.fetch(self._loader, ends_with_data=self._length is None)
-        finally:
-            observer.fetching = False
-
-    def _retire(self) -> None:
-        """Its own workers would take cores."""
-        self._adapter.close(vars(self).pop("_inner", None))
-        self._inner, self._is_retired = self._adapter.retire(self._loader, self._iterate), True
-
-    def _ends_here(self) -> bool:
-        self._observer.pause()
-        if self._site.ends_at_length is None:  # asking takes a pass over the sampler
-            self._site.ends_at_length = self._adapter.ends_at_length(self._loader)
-        if self._site.ends_at_length and self._observer.runner is not None:
-            self._observer.accountant.epochs += 1
-            self._observer.runner.epoch_edge(self._loader, is_start=False)
-        return self._site.ends_at_length
-
-
-def install(config: TuneHook, sharding: ShardingWatch) -> None:
-    observer = (PassObserver if config["side"] else Observer)(config, sharding)
-    loaders.intercept(observer, unknown_classes=True)
-    steps.intercept(observer.stepped, observer.has_optimizer, observer.saving)
-    nodes.on_joining(lambda store: nodes.introduce(store, config["dir"]))
-    atexit.register(observer.exiting)
+    def install(self) -> None:
+        loaders.intercept(self, unknown_classes=True)
+        steps.intercept(self.stepped, self.has_optimizer, self.saving)
+        nodes.on_joining(lambda store: nodes.introduce(store, self.config["dir"]))
+        atexit.register(self.exiting)
