@@ -75,7 +75,7 @@ func TestAGeneratedPointPlaysAtItsRate(t *testing.T) {
 }
 
 func TestTheSearchFindsTheTopOfEveryKindOfLandscape(t *testing.T) {
-	for _, name := range []string{"remote-shards", "interior-1", "cliff-1", "plateau-1", "interacting-3", "inverse-1", "large-3"} {
+	for _, name := range []string{"remote-shards", "interior-1", "cliff-1", "plateau-1", "interacting-3", "inverse-1", "large-3", "stragglers-1", "latency-1"} {
 		result, err := Run(t.Context(), one(t, name), ours(3))
 		if err != nil || result.FinalShare < 0.9 || result.To90 == nil {
 			t.Errorf("%s ends at %.3f, error %v", name, result.FinalShare, err)

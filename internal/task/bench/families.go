@@ -12,7 +12,7 @@ type setting struct{ workers, prefetch, batch, buffer float64 }
 type shape func(setting) float64
 
 // A family draws shapes of one kind. Where the optimum lies is drawn too, and
-// has nothing to do with the cores.
+// does not follow from the cores.
 type family struct {
 	name, about string
 	draw        func(d dice) shape
@@ -27,6 +27,8 @@ var families = []family{
 	{"large", "over 10,000 points, with an optimum inside", func(d dice) shape { return blend(interior(d), interacting(d)) }},
 	{"noisy", "an optimum inside, under noise of 20%", interior},
 	{"flat", "no knob has any effect", func(dice) shape { return func(setting) float64 { return 0 } }},
+	{"stragglers", "heavy-tailed batch times, which deep queues hide", stragglers},
+	{"latency", "workers mostly wait, so the best count is far above the cores", latency},
 }
 
 type dice struct{ *rand.Rand }
@@ -96,6 +98,22 @@ func inverse(d dice) shape {
 	prefetch, batch, buffer := d.hill(d.between(-0.5, 1)), d.hill(d.between(3, 4.5)), d.hill(d.between(15.5, 18))
 	return func(s setting) float64 {
 		return scaling(s.workers, knee, fall) + prefetch(s.prefetch) + batch(s.batch) + buffer(s.buffer)
+	}
+}
+
+func stragglers(d dice) shape {
+	knee, fall, depth := d.between(2.5, 4.5), d.between(0.05, 0.3), d.between(-1, 1)
+	batch, buffer := d.hill(d.between(4, 7)), d.hill(d.between(17, 21))
+	return func(s setting) float64 {
+		return scaling(s.workers, knee, fall) + levelling(s.prefetch, depth) + batch(s.batch) + buffer(s.buffer)
+	}
+}
+
+func latency(d dice) shape {
+	knee, fall := d.between(4.8, 6.5), d.between(0.1, 0.4)
+	prefetch, batch, buffer := d.between(-4, -2), d.hill(d.between(3, 6)), d.between(15, 19)
+	return func(s setting) float64 {
+		return scaling(s.workers, knee, fall) + levelling(s.prefetch, prefetch) + batch(s.batch) + levelling(s.buffer, buffer)
 	}
 }
 

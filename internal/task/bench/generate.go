@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/probe"
@@ -58,8 +60,14 @@ func Generate(name string, instance int) (*replay.Landscape, error) {
 		busyEach:  d.between(0.3, 1),
 	}
 	m.stepRate = m.topRate * d.between(1.02, 3)
-	if name == "plateau" {
+	switch name {
+	case "plateau":
 		m.stepRate = m.topRate
+	case "stragglers":
+		m.tailIndex = d.between(1.3, 2)
+	case "latency":
+		landscape.Host.Cores = math.Exp2(float64(1 + d.IntN(3)))
+		m.cores, m.busyEach = landscape.Host.Cores, d.between(0.4, 1)*(landscape.Host.Cores-1)/float64(configs[top].Int(probe.Workers))
 	}
 	for i, config := range configs {
 		landscape.Points = append(landscape.Points, m.run(config, m.topRate*math.Exp(values[i]-values[top])))
@@ -73,6 +81,9 @@ func spaceFor(name string) map[string]probe.Values {
 		probe.Prefetch:   {1, 2, 4, 8},
 		probe.BatchSize:  {8, 16, 32, 64, 128, 256},
 		probe.BufferSize: {1 << 16, 1 << 18, 1 << 20, 1 << 22},
+	}
+	if name == "latency" {
+		space[probe.Workers] = probe.Values{0, 1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128}
 	}
 	if name == "large" {
 		space[probe.Workers] = nil
@@ -103,29 +114,47 @@ type machine struct {
 	topRate, stepRate float64
 	// perWorker is the milliseconds that each worker adds to the start.
 	perWorker float64
+	// tailIndex, if set, is that of the Pareto distribution of the waits. Up to 2, their variance has no bound.
+	tailIndex float64
 }
 
 // run gives bursts of one batch for each worker, whose mean is exactly rate.
 func (m machine) run(config probe.Config, rate float64) replay.Point {
-	const rounds, jitter = 4, 0.05
 	workers := config.Int(probe.Workers)
 	burst := max(1, workers)
 	step := 1000 * float64(config.Int(probe.BatchSize)) / m.stepRate
 	round := 1000 * roundOf(config) / rate
 	idle := max(0, round-step*float64(burst))
+	waits := m.relativeWaits(round)
 	point := replay.Point{
 		Config:     config,
 		Rate:       rate,
 		SteadyFrom: burst,
 		StopMS:     float64(min(1, workers)) * (10 + m.perWorker*float64(workers)/4 + round/2),
 		Cores:      min(m.cores, m.busyEach*float64(burst)+rate/m.stepRate),
-		WaitMS:     make([]float64, burst*(1+rounds)),
-		StepMS:     slices.Repeat([]float64{step}, burst*(1+rounds)),
+		WaitMS:     make([]float64, burst*(1+len(waits))),
+		StepMS:     slices.Repeat([]float64{step}, burst*(1+len(waits))),
 	}
 	point.WaitMS[0] = 20 + m.perWorker*float64(workers) + round
-	for r := 1; r < rounds; r += 2 {
-		swing := max(-0.5, min(0.5, jitter*m.NormFloat64()))
-		point.WaitMS[r*burst], point.WaitMS[(r+1)*burst] = idle*(1+swing), idle*(1-swing)
+	for r, wait := range waits {
+		point.WaitMS[(1+r)*burst] = idle * wait
 	}
 	return point
+}
+
+// relativeWaits returns the wait in each round of a trace, with a mean of exactly 1.
+func (m machine) relativeWaits(roundMS float64) (waits []float64) {
+	const leastRounds, mostRounds, traceMS, jitter = 4, 64, 5000, 0.05
+	if m.tailIndex == 0 {
+		for range leastRounds / 2 {
+			swing := max(-0.5, min(0.5, jitter*m.NormFloat64()))
+			waits = append(waits, 1+swing, 1-swing)
+		}
+		return waits
+	}
+	for range min(mostRounds, max(leastRounds, int(traceMS/roundMS))) {
+		waits = append(waits, math.Exp(m.ExpFloat64()/m.tailIndex))
+	}
+	floats.Scale(float64(len(waits))/floats.Sum(waits), waits)
+	return waits
 }
