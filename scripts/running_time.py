@@ -1,6 +1,6 @@
-"""Times whole epochs of each library in `feedtune compare --json`, against what its probes predict.
+"""Times two epochs of each library in `feedtune compare --json`, against what its probes predict.
 
-Usage: running_time.py COMPARISON.json [EPOCHS]
+Usage: running_time.py COMPARISON.json
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 
-def run_epochs(factory: str, config: dict[str, Any], epochs: int) -> None:
+def run_epochs(factory: str, config: dict[str, Any]) -> None:
     """A bare loop, in the library's own Python."""
     path = Path(factory.rpartition(":")[0])
     sys.path.insert(0, str(path.parent))
@@ -26,29 +26,33 @@ def run_epochs(factory: str, config: dict[str, Any], epochs: int) -> None:
         config["prefetch_factor"] = depth if config["workers"] else None
     if "num_workers" in names:
         config["num_workers"] = config.pop("workers")
-    began, samples, loader = time.perf_counter(), 0, make(**config)
-    for _ in range(epochs):
-        samples += sum(len(labels) for _, labels in loader)
-        if hasattr(loader, "__next__"):  # it can be read only once
+    began, loader = time.perf_counter(), make(**config)
+    for epoch in range(2):
+        if epoch and hasattr(loader, "__next__"):  # it can be read only once
             loader = make(**config)
-    print("\n" + json.dumps([samples, time.perf_counter() - began]))
+        for _ in loader:
+            pass
+    print(f"\n{time.perf_counter() - began}")
 
 
-def main(comparison: str, epochs: str = "2") -> None:
-    predicted, measured = [], []
+def main(comparison: str) -> None:
+    errors: dict[bool, list[float]] = {False: [], True: []}
     for row in json.loads(Path(comparison).read_text()):
         if best := row["best"]:
             python = json.loads(row["settings"]["request"])["python"]
-            job = json.dumps([row["target"], best["config"], int(epochs)])
+            job = json.dumps([row["target"], best["config"]])
             output = subprocess.check_output([python, __file__, "--job", job], text=True)
-            samples, seconds = json.loads(output.splitlines()[-1])
-            start = best.get("factory_seconds", 0) + best["first_batch_seconds"]
-            predicted.append(start + samples / best["samples_per_second"])
-            measured.append(seconds)
-            print(f"{row['library']:12} predicted {predicted[-1]:6.1f} s, took {seconds:6.1f} s")
-    errors = [abs(a / b - 1) for a, b in zip(predicted, measured)]
-    print(f"error: median {statistics.median(errors):.1%}, worst {max(errors):.1%}")
-    print(f"correlation: {statistics.correlation(predicted, measured):.3f}")
+            predicted, took = row["two_epochs_seconds"], float(output.splitlines()[-1])
+            warned = any(warning["code"] == "rough_prediction" for warning in row["warnings"])
+            errors[warned].append(abs(predicted / took - 1))
+            mark = ", with a warning" if warned else ""
+            print(f"{row['library']:12} took {took:6.1f} s, predicted {predicted:6.1f} s{mark}")
+    for warned, group in errors.items():
+        if group:
+            print(
+                f"{len(group)} {'with' if warned else 'without'} a warning: "
+                f"median error {statistics.median(group):.1%}, worst {max(group):.1%}"
+            )
 
 
 if __name__ == "__main__":

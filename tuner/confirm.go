@@ -12,10 +12,15 @@ import (
 const (
 	// Two repeats are the least that give an interval.
 	leastRepeats, usualRepeats, mostRepeats = 2, 3, 8
+	// From thoroughRepeats on, a further one narrows the interval little more than longer ones do.
+	thoroughRepeats = 6
 	// wantedError is the standard error at which the repeats aim.
 	wantedError = 0.025
 
 	leastWindow = 100 * time.Millisecond
+
+	// thoroughShare is the part of the budget that a thorough confirmation may keep from the search.
+	thoroughShare = 0.65
 )
 
 // confirm probes the winner and the baseline afresh, in the order ABBA ABBA, so
@@ -105,6 +110,9 @@ func (t *Tuner) wantedRepeats() int {
 	if t.options.MaxRequests > 0 {
 		return usualRepeats
 	}
+	if t.study.Thorough {
+		return mostRepeats
+	}
 	ratio := t.sampler.Noise() / wantedError
 	most := mostRepeats
 	if t.study.isAtCeiling() {
@@ -115,18 +123,26 @@ func (t *Tuner) wantedRepeats() int {
 	return min(most, max(usualRepeats, int(math.Ceil(ratio*ratio))))
 }
 
-// confirmationReserve is a third of the budget at most, unless the least that
-// gives an interval needs more.
+// confirmationReserve is a third of the budget at most, unless the study is thorough
+// or the least that gives an interval needs more.
 func (t *Tuner) confirmationReserve(winner probe.Config) time.Duration {
 	budget := t.options.Budget
 	wanted := time.Duration(t.wantedRepeats()) * t.pairCost(winner, probe.UsualWindow)
 	least := usualRepeats * t.pairCost(winner, 2*leastWindow)
-	return budget/50 + max(min(wanted, budget/3), min(least, budget/2))
+	most := budget / 3
+	if t.study.Thorough {
+		most = seconds(thoroughShare * budget.Seconds())
+	}
+	return budget/50 + max(min(wanted, most), min(least, budget/2))
 }
 
 func (t *Tuner) repeatsFor(winner probe.Config) int {
 	affordable := func(window time.Duration) int { return int(t.left() / t.pairCost(winner, window)) }
-	return max(leastRepeats, min(usualRepeats, affordable(leastWindow)), min(t.wantedRepeats(), affordable(probe.UsualWindow/2)))
+	repeats := min(t.wantedRepeats(), affordable(probe.UsualWindow/2))
+	if t.study.Thorough { // longer probes see past what a library reads ahead
+		repeats = max(min(repeats, thoroughRepeats), min(repeats, affordable(2*probe.UsualWindow)))
+	}
+	return max(leastRepeats, min(usualRepeats, affordable(leastWindow)), repeats)
 }
 
 // confirmPlan shares the time that is left among the probes to go.
@@ -138,10 +154,13 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 	// The end of the last probe, with the stop of its workers, must be inside the budget too.
 	left := t.left() - seconds(t.costs.Overhead(c.winner)/2) - t.options.Budget/100
 	share := left/time.Duration(toGo) - overhead
-	if t.study.isAtBound() {
+	if t.study.isAtBound() && !t.study.Thorough {
 		share = min(share, probe.UsualWindow)
 	}
 	plan = probe.ReportPlan(max(leastWindow, share))
+	if t.study.Thorough {
+		plan.MinWindow = plan.MaxWindow
+	}
 	if t.options.MaxRequests > 0 {
 		plan.MaxRequests = max(1, t.requestsLeft()/int64(toGo))
 	}

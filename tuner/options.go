@@ -67,6 +67,8 @@ type Definition struct {
 	Limits Limits `json:"limits,omitzero"`
 	// MaxRequests bounds the requests of all trials together, over all resumes. A resume may change it.
 	MaxRequests int64 `json:"max_requests,omitempty"`
+	// Thorough spends most of the budget on the confirmation, for rates that are compared with other studies'.
+	Thorough bool `json:"thorough,omitempty"`
 	// ReadBuffer says that the knob buffer_size is known not to be a shuffle buffer.
 	ReadBuffer bool `json:"read_buffer,omitempty"`
 	// StateFixesWorkers says that the loader's checkpoints load only with the worker count that saved them.

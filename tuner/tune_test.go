@@ -335,3 +335,22 @@ func TestSlowBatchesStillGetASearchOrAWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestAThoroughStudySpendsItsBudgetOnNarrowIntervals(t *testing.T) {
+	width := func(thorough bool) (sum float64) {
+		for seed := range uint64(10) {
+			o, loader := options(4, seed), onCores(4)
+			o.Thorough, o.Budget, loader.Noise = thorough, time.Minute, 0.08
+			loader.Usage = func(c probe.Config) host.Usage { return host.Usage{Cores: min(4, float64(max(1, c.Int(probe.Workers))))} }
+			study := tune(t, loader, o)
+			if !study.Finished || study.Seconds > 61 {
+				t.Errorf("it took %.0f s; finished: %v", study.Seconds, study.Finished)
+			}
+			sum += study.Best.High/study.Best.Rate - 1
+		}
+		return sum / 10
+	}
+	if usual, thorough := width(false), width(true); thorough > 0.1 || thorough > 0.8*usual {
+		t.Errorf("the intervals are ±%.1f%%, and ±%.1f%% otherwise", 100*thorough, 100*usual)
+	}
+}

@@ -57,7 +57,7 @@ func newCompare(g *globals) *cobra.Command {
 	flags.String("workers", "", "worker `COUNTS` for every library: 8 pins, 2,4,8 lists, 1..32 is a range")
 	flags.String("prefetch", "", "prefetch `COUNTS` for every library")
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch (default 64)")
-	flags.Var(budgetOf(&c.Tune.Budget), "budget", "the most that each library may take from its first batch (default 30s)")
+	flags.Var(budgetOf(&c.Tune.Budget), "budget", "the most that each library may take from its first batch (default 1m)")
 	flags.Var((*span)(&c.Tune.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
 	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the searches (default: a new one)")
 	flags.StringVar(&c.Name, "name", "", "the comparison's `NAME`; the same name resumes it")

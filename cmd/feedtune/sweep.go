@@ -45,7 +45,7 @@ func newSweep(g *globals) *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&f.defaults.DataDir, "data-dir", "", "generate the workloads' data under `DIR` (default $TMPDIR)")
 	flags.Var((*size)(&f.defaults.DataSize), "data-size", "generate this much for each workload (default 1GiB)")
-	flags.Var(budgetOf(&f.defaults.Budget), "budget", "the most that each cell may take from its first batch (default 30s)")
+	flags.Var(budgetOf(&f.defaults.Budget), "budget", "the most that each cell may take from its first batch (default 1m)")
 	flags.Uint64("seed", 0, "seed `N` for every cell (default: a new one for each)")
 	flags.String("python", "", "the `PATH` of the interpreter (default: the active environment's)")
 	flags.StringVar(&f.sweep.Name, "name", "", "the sweep's `NAME`; the same name resumes it")

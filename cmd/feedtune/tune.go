@@ -42,6 +42,7 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	flags := addTargetFlags(cmd)
 	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
+	cmd.Flags().BoolVar(&flags.options.Thorough, "thorough", false, "spend most of the budget on narrow intervals")
 	cmd.Flags().Var((*span)(&flags.options.Soak), "soak", "then run the answer for this long, to see whether it slows down or grows")
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))

@@ -22,7 +22,7 @@ import (
 
 // The defaults of a comparison. The budget is each library's.
 const (
-	CompareBudget    = 30 * time.Second
+	CompareBudget    = time.Minute
 	CompareBatchSize = 64
 )
 
@@ -96,7 +96,7 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 	}
 	var studies []iter.Seq[error]
 	for _, l := range libraries {
-		record := compare.Record{Library: l.Name, Comparison: c.Name, Conditions: workspace.String(), Error: c.obstacle(l)}
+		record := compare.Record{Library: l.Name, Comparison: c.Name, Conditions: workspace.String(), EpochSamples: workspace.EpochSamples(), Error: c.obstacle(l)}
 		if record.Error == "" {
 			if factory, err := prepare(ctx, workspace, l, &record); err != nil {
 				record.Error = redact.Text(err.Error())
@@ -125,6 +125,7 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 		return nil, fmt.Errorf("--ranks takes 1 to %d", target.MaxRanks)
 	}
 	c.Tune.SkipCheck = true // it ranks libraries, whose adapters have tests of their own
+	c.Tune.Thorough = true
 	knobs := c.Tune.Request.Knobs
 	knobs[probe.BatchSize] = cmp.Or(knobs[probe.BatchSize], fmt.Sprint(CompareBatchSize))
 	sizes, _ := tuner.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it

@@ -47,6 +47,7 @@ type Options struct {
 	// NoHistory keeps earlier studies from giving the starting point.
 	NoHistory bool
 	SkipCheck bool
+	Thorough  bool
 
 	// Starting is called before the target is opened, and Began once the study is known.
 	Starting func(target string)
@@ -189,6 +190,7 @@ func (o *Options) definition() (tuner.Definition, error) {
 		Step:        o.Step,
 		MaxRequests: o.MaxRequests,
 		Limits:      o.Limits,
+		Thorough:    o.Thorough,
 	}, err
 }
 

@@ -3,6 +3,8 @@ package report
 import (
 	"strings"
 	"testing"
+
+	"github.com/feedtune/feedtune/probe"
 )
 
 func TestAnAxisHasAFewRoundTicks(t *testing.T) {
@@ -16,5 +18,12 @@ func TestAnAxisHasAFewRoundTicks(t *testing.T) {
 		if got := strings.Join(labels, " "); got != want {
 			t.Errorf("up to %g: %s, want %s", most, got, want)
 		}
+	}
+}
+
+func TestAnIntervalThatSaysNothingIsNotDrawn(t *testing.T) {
+	c := intervals("", []bar{{Summary: &probe.Summary{Rate: 100, Low: 90, High: 110}}, {Summary: &probe.Summary{Rate: 100, Low: 20, High: 500}}})
+	if len(c.Boxes) != 2 || len(c.Lines) != 1 {
+		t.Errorf("%d bars with %d intervals, want 2 with 1", len(c.Boxes), len(c.Lines))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
 )
 
 // Comparison returns the report of a comparison of libraries.
@@ -33,7 +34,7 @@ func byLibrary(rows []compare.Row, most float64) chart {
 	for i, r := range rows {
 		names[i] = clipped(r.Library, 11)
 	}
-	c := chart{Title: "Tuned against default", Caption: "Blue is tuned, and orange the default. The lines are 95% intervals.",
+	c := chart{Title: "Tuned against default", Caption: "Blue is tuned, and orange the default. " + intervalCaption,
 		X: linear(rateLabel, most, direction{margin, right}), Y: named("", names, direction{top, bottom}), Indent: margin - left}
 	for i, r := range rows {
 		for j, s := range []*probe.Summary{r.Best, r.Baseline} {
@@ -41,7 +42,9 @@ func byLibrary(rows []compare.Row, most float64) chart {
 				y, class := float64(i)+0.36*float64(j)-0.18, []string{"answer", "baseline"}[j]
 				height := 0.34 * c.Y.step()
 				c.Boxes = append(c.Boxes, box{margin, c.Y.at(y) - height/2, c.X.at(s.Rate) - margin, height, 1, class, r.Library + ": " + view.Rate(s.Rate)})
-				c.addLine("ink", [2]float64{s.Low, y}, [2]float64{s.High, y})
+				if !tuner.IsTooWide(s.Low, s.High) {
+					c.addLine("ink", [2]float64{s.Low, y}, [2]float64{s.High, y})
+				}
 			}
 		}
 	}

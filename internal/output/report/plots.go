@@ -10,7 +10,10 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-const rateLabel = "samples/s"
+const (
+	rateLabel       = "samples/s"
+	intervalCaption = "The lines are 95% intervals, and a bar without one is a rough figure."
+)
 
 type bar struct {
 	name, class string
@@ -23,11 +26,13 @@ func intervals(title string, bars []bar) chart {
 	for _, b := range bars {
 		names, most = append(names, b.name), max(most, min(b.High, 2*b.Rate))
 	}
-	c := chart{Title: title, Caption: "The lines are 95% intervals.", X: named("", names, across), Y: linear(rateLabel, most, up)}
+	c := chart{Title: title, Caption: intervalCaption, X: named("", names, across), Y: linear(rateLabel, most, up)}
 	for i, b := range bars {
 		x, width := float64(i), 0.6*c.X.step()
 		c.Boxes = append(c.Boxes, box{c.X.at(x) - width/2, c.Y.at(b.Rate), width, bottom - c.Y.at(b.Rate), 1, b.class, b.name + ": " + view.Rate(b.Rate)})
-		c.addLine("ink", [2]float64{x - 0.1, b.Low}, [2]float64{x + 0.1, b.Low}, [2]float64{x, b.Low}, [2]float64{x, b.High}, [2]float64{x - 0.1, b.High}, [2]float64{x + 0.1, b.High})
+		if !tuner.IsTooWide(b.Low, b.High) {
+			c.addLine("ink", [2]float64{x - 0.1, b.Low}, [2]float64{x + 0.1, b.Low}, [2]float64{x, b.Low}, [2]float64{x, b.High}, [2]float64{x - 0.1, b.High}, [2]float64{x + 0.1, b.High})
+		}
 	}
 	return c
 }

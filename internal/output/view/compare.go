@@ -46,7 +46,7 @@ func Comparison(rows []compare.Row) string {
 
 // ComparisonRows has a row for each library, below the titles.
 func ComparisonRows(rows []compare.Row) [][]string {
-	table := [][]string{{"rank", "library", "default/s (95%)", "tuned/s (95%)", "first batch", "cores", "memory", "conversion", "best settings"}}
+	table := [][]string{{"rank", "library", "default/s (95%)", "tuned/s (95%)", "2 epochs", "first batch", "cores", "memory", "conversion", "best settings"}}
 	withInterval := func(s *probe.Summary) string {
 		if s == nil {
 			return "-"
@@ -55,14 +55,17 @@ func ComparisonRows(rows []compare.Row) [][]string {
 	}
 	for _, r := range rows {
 		if r.Best == nil {
-			table = append(table, []string{"-", r.Library, "-", "-", "-", "-", "-", "-", "-"})
+			table = append(table, []string{"-", r.Library, "-", "-", "-", "-", "-", "-", "-", "-"})
 			continue
 		}
-		conversion := "none"
+		epochs, conversion := "-", "none"
+		if r.TwoEpochsSeconds > 0 {
+			epochs = duration(r.TwoEpochsSeconds)
+		}
 		if r.Conversion.Bytes > 0 {
 			conversion = duration(r.Conversion.Seconds) + ", " + humanize.IBytes(uint64(r.Conversion.Bytes))
 		}
-		table = append(table, []string{strconv.Itoa(r.Rank), r.Library, withInterval(r.Baseline), withInterval(r.Best), duration(r.Best.FirstBatchSeconds),
+		table = append(table, []string{strconv.Itoa(r.Rank), r.Library, withInterval(r.Baseline), withInterval(r.Best), epochs, duration(r.Best.FirstBatchSeconds),
 			fmt.Sprintf("%.1f", r.Best.Cores), humanize.IBytes(uint64(r.Best.Resources.Memory.Used)), conversion, r.Best.Config.String()})
 	}
 	return table
@@ -74,7 +77,11 @@ func ComparisonFindings(rows []compare.Row) (lines []string) {
 	for _, r := range rows {
 		var codes []string
 		for _, warning := range r.Warnings {
-			codes = append(codes, warning.Code)
+			if warning.Code == compare.RoughPrediction { // it is the comparison's, and show does not know it
+				lines = append(lines, r.Library+": "+warning.Message+".")
+			} else {
+				codes = append(codes, warning.Code)
+			}
 		}
 		if r.Best == nil {
 			lines = append(lines, r.Library+": "+cmp.Or(headline(r.Error), "it was interrupted"))

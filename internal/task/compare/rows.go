@@ -22,6 +22,8 @@ type Record struct {
 	// Conditions names the data and the modes.
 	Conditions string     `json:"conditions"`
 	Conversion Conversion `json:"conversion"`
+	// EpochSamples is what one pass delivers, after the filter.
+	EpochSamples int `json:"epoch_samples,omitempty"`
 	// Error says why it has no answer.
 	Error string `json:"error,omitempty"`
 }
@@ -52,6 +54,8 @@ type Row struct {
 	Record
 	// Rank is 0 without an answer.
 	Rank int `json:"rank"`
+	// TwoEpochsSeconds is the predicted time of a job of two epochs, from the factory's call on.
+	TwoEpochsSeconds float64 `json:"two_epochs_seconds,omitempty"`
 	*tuner.Study
 }
 
@@ -67,6 +71,7 @@ func Load(db *storage.DB, comparison string) ([]Row, error) {
 			return nil, err
 		}
 		rows = append(rows, Row{Record: RecordOf(db, name), Study: study})
+		rows[len(rows)-1].predict()
 	}
 	rank(rows)
 	return rows, err

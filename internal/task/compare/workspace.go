@@ -111,6 +111,9 @@ func (w *Workspace) shardSamples() int {
 	return int(max(1, min(int64(w.Dataset.Len()+63)/64, 64<<20/w.sampleBytes)))
 }
 
+// EpochSamples returns how many samples pass the filter.
+func (w *Workspace) EpochSamples() int { return w.Dataset.Count(w.labels) }
+
 func (w *Workspace) side() int { return cmp.Or(w.Conditions.Side, w.Dataset.Side) }
 
 func (w *Workspace) String() string {

@@ -21,7 +21,7 @@ import (
 const MaxCells = 1000
 
 // DefaultBudget is each cell's.
-const DefaultBudget = 30 * time.Second
+const DefaultBudget = time.Minute
 
 // A Plan is the cells that each machine runs.
 type Plan struct {

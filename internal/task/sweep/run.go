@@ -155,7 +155,7 @@ func (r Runner) tune(ctx context.Context, cell Cell, study string) string {
 		return err.Error()
 	}
 	// Without history every node searches alike.
-	words := []string{"tune", "--db=" + r.DB.Path(), "--study=" + study, "--budget=" + cell.Budget.String(), "--no-history"}
+	words := []string{"tune", "--db=" + r.DB.Path(), "--study=" + study, "--budget=" + cell.Budget.String(), "--no-history", "--thorough"}
 	if r.Output != nil {
 		words = append(words, "--verbose")
 	}

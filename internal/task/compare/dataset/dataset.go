@@ -138,3 +138,13 @@ func versionOf(path string) (string, error) {
 	}
 	return fmt.Sprint(path, info.Size(), info.ModTime().UnixNano()), nil
 }
+
+// Count returns how many samples have one of the labels. With none, that is all.
+func (d *Dataset) Count(labels []int) (count int) {
+	for _, s := range d.samples {
+		if labels == nil || slices.Contains(labels, s.label) {
+			count++
+		}
+	}
+	return count
+}
