@@ -3,6 +3,7 @@ package python
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -171,6 +172,12 @@ type Answer struct {
 // shared, each node of the job must have such an environment, and those without answers get them from another.
 func AnswersEnvironment(answers []Answer, shared bool) ([]string, error) {
 	return agent.HookEnvironment(agent.RunHook{Answers: append([]Answer{}, answers...), Shared: shared})
+}
+
+// LiveEnvironment returns the variables under which a script begins with the answers, and has its loaders, or
+// only the named one, tuned while it runs. The first to deliver a batch on each node starts the command tuner.
+func LiveEnvironment(answers []Answer, loader string, tuner []string) ([]string, error) {
+	return agent.HookEnvironment(agent.LiveHook{Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner})
 }
 
 // Changed reports whether the script's file is no longer the one that was tuned.

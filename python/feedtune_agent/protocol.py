@@ -1,7 +1,7 @@
 """The messages between feedtune and its agent: JSON objects, one on each line.
 
-Each has a Go struct in objectives/python/internal/agent, which explains its fields.
-Both sides are tested on the example lines in that package's testdata.
+Each has a Go struct in objectives/python/internal/agent or, for a live job, in internal/task/live,
+which explains its fields. Both sides are tested on the example lines in those packages' testdata.
 """
 
 from __future__ import annotations
@@ -228,6 +228,97 @@ class RunHook(TypedDict):
     mode: Literal["run"]
     answers: list[Answer]
     shared: bool
+
+
+class LiveHook(TypedDict):
+    """`answers` are an earlier study's. `tuner` is the command that starts one for the `job`."""
+
+    mode: Literal["live"]
+    answers: list[Answer]
+    loader: str
+    job: str
+    tuner: list[str]
+
+
+class Settings(TypedDict):
+    workers: int
+    prefetch: int
+
+
+class Hello(TypedDict):
+    """Each loader of each rank has its own link to the node's tuner, which begins with this."""
+
+    event: Literal["hello"]
+    pid: int
+    rank: int
+    found: Found
+    settings: Settings
+    stream: bool
+    epoch_batches: int
+    batch_bytes: int
+    tensor_bytes: int
+    tensors: int
+
+
+class Report(TypedDict):
+    event: Literal["report"]
+    settings: Settings
+    steady: bool
+    batches: int
+    samples: int
+    seconds: float
+    wait: float
+    long_wait: float
+    load: float
+    typical_load: float
+    cpu: float
+
+
+class Lost(TypedDict):
+    """Without a `cause`, the error came again under the job's own settings."""
+
+    event: Literal["lost"]
+    settings: Settings
+    fallback: Settings
+    cause: str
+
+
+class Kept(TypedDict):
+    """The loader can take no further change."""
+
+    event: Literal["kept"]
+    settings: Settings
+    reason: str
+
+
+class Ended(TypedDict):
+    event: Literal["ended"]
+
+
+LiveEvent = Union[Hello, Report, Lost, Kept, Compared, Ended]
+
+
+class Change(TypedDict):
+    """With `in_turn`, the old workers end before the new ones start."""
+
+    op: Literal["change"]
+    settings: Settings
+    fallback: Settings
+    in_turn: bool
+
+
+class Check(TypedDict):
+    op: Literal["check"]
+    settings: Settings
+    seconds: float
+
+
+class Say(TypedDict):
+    op: Literal["say"]
+    text: str
+
+
+LiveCommand = Union[Change, Check, Say]
 
 
 class Invitation(TypedDict):

@@ -6,13 +6,19 @@ from pathlib import Path
 
 from feedtune_agent import protocol
 
-EXAMPLES = Path(__file__).parents[2] / "objectives/python/internal/agent/testdata/messages.jsonl"
-MESSAGES = [
+EXAMPLES = "".join(
+    (Path(__file__).parents[2] / package / "testdata/messages.jsonl").read_text()
+    for package in ("objectives/python/internal/agent", "internal/task/live")
+)
+MESSAGES = {
     *typing.get_args(protocol.Command),
     *typing.get_args(protocol.Event),
     protocol.TuneHook,
     protocol.RunHook,
-]
+    protocol.LiveHook,
+    *typing.get_args(protocol.LiveCommand),
+    *typing.get_args(protocol.LiveEvent),
+}
 
 
 def fits(value, kind):
@@ -36,9 +42,9 @@ def fits(value, kind):
 class ProtocolTest(unittest.TestCase):
     def test_every_message_has_the_fields_of_its_example(self):
         seen = set()
-        for example in map(json.loads, EXAMPLES.read_text().splitlines()):
+        for example in map(json.loads, EXAMPLES.splitlines()):
             matches = [message for message in MESSAGES if fits(example, message)]
             self.assertEqual(len(matches), 1, example)
             self.assertEqual(example.get("version", protocol.VERSION), protocol.VERSION)
             seen.update(matches)
-        self.assertEqual(seen, set(MESSAGES))
+        self.assertEqual(seen, MESSAGES)

@@ -103,14 +103,14 @@ class Passes(SampledEpochs):
     is_kept = True
 
     def begin(self, loader: Any) -> PassOrder:
-        self._generator = None  # each new iterator draws a seed
+        self.generator = None  # each new iterator draws a seed
         lead = self._own["workers"] * self._own["prefetch"]
         return PassOrder(self._draw(loader), len(loader), lead)
 
     def start(self, loader: Any, position: Order) -> Iterator[Any]:
         position.take_back()
         twin = with_indices(plain_copy(loader), position.hand_out)
-        vars(twin).update(generator=self._generator, persistent_workers=loader.num_workers > 0)
+        vars(twin).update(generator=self.generator, persistent_workers=loader.num_workers > 0)
         return EndlessBatches(twin)
 
 

@@ -50,6 +50,7 @@ class Order(Position):
         self._batches = batches
         # Those that the workers were asked for, and that the job has not got.
         self.pending: deque[Any] = deque()
+        self.delivered = 0
 
     def hand_out(self) -> Iterator[Any]:
         for batch in self._batches:
@@ -69,6 +70,7 @@ class Order(Position):
             self.pending.clear()  # a stream's workers are asked for more than they have
             raise
         self.pending.popleft()
+        self.delivered += 1
         return batch
 
 
@@ -77,7 +79,7 @@ class SampledEpochs(Epochs):
 
     def __init__(self, own: Config, iterate: Iterate) -> None:
         super().__init__(own, iterate)
-        self._generator: Any = None
+        self.generator: Any = None
         self._twin: Any = None
 
     def begin(self, loader: Any) -> Order:
@@ -88,10 +90,10 @@ class SampledEpochs(Epochs):
     def _draw(self, loader: Any) -> Iterator[Any]:
         torch = sys.modules["torch"]
         batches: Iterator[Any] = iter(loader._index_sampler)
-        if self._generator is None or not keeps_workers(self._own):
+        if self.generator is None or not keeps_workers(self._own):
             source = loader.generator or torch.default_generator
-            self._generator = torch.Generator(source.device)
-            self._generator.set_state(source.get_state())
+            self.generator = torch.Generator(source.device)
+            self.generator.set_state(source.get_state())
             torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
             if self._own["workers"]:
                 batches = iter(loader._index_sampler)
@@ -101,7 +103,7 @@ class SampledEpochs(Epochs):
         position.take_back()
         if self._twin is None or not loader.persistent_workers:
             self._twin = copy.copy(loader)
-            vars(self._twin).update(generator=self._generator, _iterator=None)
+            vars(self._twin).update(generator=self.generator, _iterator=None)
         return self._iterate(with_indices(self._twin, position.hand_out))
 
     def can_restart(self, loader: Any) -> bool:

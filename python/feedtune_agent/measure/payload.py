@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
+from collections import Counter as Tally
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,11 +16,19 @@ MAX_DEPTH = 6
 MAX_ITEMS = 64
 
 
-def report(channel: Channel, batch: Any) -> None:
-    totals = {"shared_bytes": 0.0, "private_bytes": 0.0, "shared_parts": 0.0}
+def weigh(batch: Any) -> Tally[str]:
+    """It is empty for a batch of a kind that we do not know."""
+    totals: Any = Tally()
     try:
         _add(batch, 1, 0, totals, set())
-    except Exception:  # a batch of a kind that we do not know is measured by waiting instead
+    except Exception:
+        return Tally()
+    return Tally(totals)
+
+
+def report(channel: Channel, batch: Any) -> None:
+    totals = weigh(batch)
+    if not totals:  # it is measured by waiting instead
         return
     channel.send(
         Payload(
@@ -40,6 +49,8 @@ def _add(value: Any, weight: float, depth: int, totals: dict[str, float], seen: 
                 weight * storage.nbytes()
             )
             totals["shared_parts"] += weight * value.is_shared()
+            totals["tensors"] += weight
+            totals["tensor_bytes"] += weight * storage.nbytes()
         return
     size = getattr(value, "nbytes", None)
     if hasattr(value, "getbands"):  # a PIL image

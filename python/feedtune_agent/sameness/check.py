@@ -22,7 +22,7 @@ class SamenessCheck:
     """Create it before the dataset is read in this process."""
 
     def __init__(self, build: Callable[[Config], Any], iterate: Iterate) -> None:
-        self._snapshot = Snapshot(functools.partial(_experiment, build, iterate))
+        self._snapshot = Snapshot(functools.partial(experiment, build, iterate))
 
     def run(self, command: Compare, deadline: float) -> Compared:
         try:
@@ -47,7 +47,7 @@ def unchecked(reason: str) -> Compared:
     )
 
 
-def _experiment(
+def experiment(
     build: Callable[[Config], Any], iterate: Iterate, command: Compare, deadline: float
 ) -> Compared:
     deadline -= MARGIN * (deadline - time.monotonic())

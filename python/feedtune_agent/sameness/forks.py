@@ -73,7 +73,7 @@ def is_copy() -> bool:
     return _is_copy
 
 
-def _become_copy() -> None:
+def become_copy() -> None:
     global _is_copy
     _is_copy = True
     gc.freeze()  # collecting the parent's garbage would end its workers and remove its files
@@ -119,7 +119,7 @@ def in_fork(function: Callable[[], Result], deadline: float, own_group: bool = F
             try:
                 if own_group:
                     os.setpgid(0, 0)
-                _become_copy()
+                become_copy()
                 _answer(function, answering)
             finally:
                 os._exit(0)
@@ -167,7 +167,7 @@ class Snapshot:
             return in_fork(lambda: experiment(request, deadline), deadline, own_group=True)
 
         try:
-            _become_copy()
+            become_copy()
             with open(requests, "rb") as file:
                 while True:
                     arguments = pickle.load(file)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import json
 import os
-import sys
 import weakref
 from typing import Any
 
@@ -18,6 +16,7 @@ from ..loaders.hooks import Iterate
 from ..protocol import Answer, Config, RunHook
 from . import nodes
 from .registry import LoaderRegistry, LoaderSite
+from .saying import say
 from .watching import WatchedEpoch, WatchedLoader
 
 
@@ -135,12 +134,6 @@ class Applier:
         for first in self._tuned[:1]:
             if first.site is None and self._registry.sites and os.getpid() == self._pid:
                 say(f"warning: the script no longer builds {first.found['where']}; tune again")
-
-
-def say(text: str) -> None:
-    if os.environ.get("LOCAL_RANK", "0") == "0":
-        with contextlib.suppress(OSError):
-            sys.stderr.write(f"feedtune: {text}\n")
 
 
 def install(hook: RunHook) -> None:

@@ -10,10 +10,12 @@ from ..patching import before_first_import
 from . import descendants
 
 if TYPE_CHECKING:
-    from ..protocol import RunHook, TuneHook
+    from ..protocol import LiveHook, RunHook, TuneHook
 
 # A Python that imports none of these, such as a launcher or a build tool, is left alone.
-FRAMEWORKS = ("torch", "jax", "grain", "keras", "tensorflow")
+FRAMEWORKS: tuple[str, ...] = ("torch", "jax", "grain", "keras", "tensorflow")
+# These are patched too, and would be half imported by the time that they import a framework.
+FRAMEWORKS += ("torchdata", "litdata", "monai", "accelerate", "safetensors")
 
 
 def install() -> None:
@@ -24,7 +26,7 @@ def install() -> None:
         protection.install(json.loads(os.environ["_FEEDTUNE_PROTECTION"]))
     if "_FEEDTUNE_HOOK" not in os.environ:  # a factory, or a program with placeholders
         return
-    config: TuneHook | RunHook = json.loads(os.environ["_FEEDTUNE_HOOK"])
+    config: TuneHook | RunHook | LiveHook = json.loads(os.environ["_FEEDTUNE_HOOK"])
     if config["mode"] == "tune":
         _install_tuning(config)
     else:
@@ -52,10 +54,15 @@ def _install_tuning(config: TuneHook) -> None:
     before_first_import(FRAMEWORKS, observe)
 
 
-def _install_applying(config: RunHook) -> None:
+def _install_applying(config: RunHook | LiveHook) -> None:
     def apply() -> None:
-        from . import apply
+        if config["mode"] == "live":
+            from ..live import listener
 
-        apply.install(config)
+            listener.install(config)
+        else:
+            from . import apply
+
+            apply.install(config)
 
     before_first_import(FRAMEWORKS, apply)

@@ -226,8 +226,19 @@ type RunHook struct {
 	Shared bool `json:"shared"`
 }
 
-// A Hook is a TuneHook or a RunHook. Its mode is added as it is written.
+// A LiveHook tells it to begin with the answers, and then to follow the tuner of its node.
+type LiveHook struct {
+	Answers any `json:"answers"`
+	// Loader, if set, is the only one to tune.
+	Loader string `json:"loader"`
+	// Job tells this job's tuner from another's. Tuner is the command that starts one, with its listening socket as descriptor 3.
+	Job   string   `json:"job"`
+	Tuner []string `json:"tuner"`
+}
+
+// A Hook is one of these three. Its mode is added as it is written.
 type Hook interface{ mode() string }
 
 func (TuneHook) mode() string { return "tune" }
 func (RunHook) mode() string  { return "run" }
+func (LiveHook) mode() string { return "live" }

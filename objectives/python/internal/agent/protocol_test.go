@@ -28,7 +28,7 @@ func TestEveryMessageHasTheFieldsOfItsExample(t *testing.T) {
 	for _, command := range []Command{&Load{}, &run{}, &survey{}, &compare{}, &hold{}, &Stop{}, &Exit{}} {
 		messages["op "+command.op()] = command
 	}
-	for _, hook := range []Hook{&TuneHook{}, &RunHook{}} {
+	for _, hook := range []Hook{&TuneHook{}, &RunHook{}, &LiveHook{}} {
 		messages["mode "+hook.mode()] = hook
 	}
 	for kind, create := range events {

@@ -1,0 +1,1 @@
+"""`feedtune run --live`: changes the workers of a loader while the real job reads it."""

@@ -1,0 +1,101 @@
+"""Talks to the node's tuner, and never waits for it. Without one, the job just goes on."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import select
+import socket
+import struct
+import subprocess
+import weakref
+from collections.abc import Iterator
+
+from ..protocol import LiveCommand, LiveEvent, LiveHook
+
+MOST_BYTES = 1 << 16
+_links: weakref.WeakSet[Link] = weakref.WeakSet()
+
+
+class Link:
+    def __init__(self, hook: LiveHook) -> None:
+        """The first rank of a node to get here starts the tuner, so that any launcher will do."""
+        address = _address_of(hook)
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        _start_tuner(address, hook["tuner"])
+        self.socket.settimeout(1)
+        while self.socket.connect_ex(address) == errno.ECONNREFUSED:  # it is about to listen
+            _start_tuner(address, hook["tuner"])
+        peer = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        if struct.unpack("3i", peer)[1] != os.geteuid():
+            raise OSError("another user holds its address")
+        self.socket.setblocking(False)
+        self.is_open = True
+        _links.add(self)
+
+    def send(self, event: LiveEvent) -> None:
+        with contextlib.suppress(OSError):  # if the tuner does not read, it misses a report
+            self.socket.send(json.dumps(event).encode(), socket.MSG_NOSIGNAL)
+
+    def commands(self, seconds: float = 0) -> Iterator[LiveCommand]:
+        while self.is_open:
+            try:
+                if seconds:
+                    waiting = select.poll()
+                    waiting.register(self.socket, select.POLLIN)
+                    waiting.poll(1000 * seconds)
+                message = self.socket.recv(MOST_BYTES)
+            except BlockingIOError:
+                return
+            except OSError:
+                message = b""
+            if message:
+                yield json.loads(message)
+            else:
+                self.close()
+
+    def close(self) -> None:
+        self.is_open = False
+        self.socket.close()
+
+
+def _address_of(hook: LiveHook) -> str:
+    """Under srun each task has a `feedtune run` of its own, and they are one job all the same."""
+    job = hook["job"]
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        job = " ".join(os.environ.get(f"SLURM{name}", "") for name in _SLURM_PLACE)
+    return "\0feedtune-" + hashlib.sha256(f"{os.geteuid()} {job}".encode()).hexdigest()[:32]
+
+
+_SLURM_PLACE = ("_JOB_ID", "_STEP_ID", "D_NODENAME")
+
+
+def _start_tuner(address: str, command: list[str]) -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        try:
+            listener.bind(address)
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                return
+            raise
+        listener.listen(256)
+        # The shell ends at once, so the tuner is no child of the job and gets none of its signals.
+        subprocess.run(
+            ["/bin/sh", "-c", 'exec 3<&0; "$@" &', "sh", *command],
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            check=False,
+        )
+
+
+def _close_all() -> None:
+    for link in list(_links):
+        link.close()
+
+
+os.register_at_fork(after_in_child=_close_all)

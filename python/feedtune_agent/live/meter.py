@@ -1,0 +1,81 @@
+"""Sums up a loader's batches into the reports that the tuner gets."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from typing import Callable
+
+from ..protocol import Report, Settings
+from .tasks import Loaded
+
+LEAST_SECONDS = 0.1
+# Even a batch that lies ready takes this long to come from its worker.
+HANDOVER_SECONDS = 0.0025
+
+
+class Meter:
+    def __init__(self, send: Callable[[Report], None]) -> None:
+        self._send = send
+        self.longest_load = 0.0
+        self._settings, self._is_steady = Settings(workers=0, prefetch=0), False
+        self._unsteady = 0
+        self._asked = self._returned = time.perf_counter()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._loads: list[float] = []
+        self._samples = 0
+        self._seconds = self._wait = self._long_wait = 0.0
+        self._cpu = -time.process_time()
+
+    def begin_epoch(self) -> None:
+        """What the job did since the last one is not the loader's."""
+        self.flush()
+        self._asked = self._returned = time.perf_counter()
+
+    def begin_workers(self, unsteady_batches: int) -> None:
+        """Their first batches are late, or have piled up."""
+        self._unsteady = unsteady_batches
+
+    def asked(self) -> None:
+        self._asked = time.perf_counter()
+
+    def delivered(self, settings: Settings, loaded: Loaded, samples: int) -> None:
+        is_steady, self._unsteady = self._unsteady <= 0, self._unsteady - 1
+        if (settings, is_steady) != (self._settings, self._is_steady):
+            self.flush()
+            self._settings, self._is_steady = settings, is_steady
+        now = time.perf_counter()
+        self._seconds += now - self._returned
+        self._wait += now - self._asked
+        self._long_wait += max(0, now - self._asked - HANDOVER_SECONDS)
+        self._cpu += loaded.cpu_seconds
+        self._samples += samples
+        self._loads.append(loaded.seconds)
+        self._returned, self.longest_load = now, max(self.longest_load, loaded.seconds)
+        # Workers deliver in bursts, so only whole rounds have a true rate.
+        if self._seconds >= LEAST_SECONDS and len(self._loads) % max(1, settings["workers"]) == 0:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._loads:
+            self._send(
+                Report(
+                    event="report",
+                    settings=self._settings,
+                    steady=self._is_steady and not len(self._loads) % self._round(),
+                    batches=len(self._loads),
+                    samples=self._samples,
+                    seconds=self._seconds,
+                    wait=self._wait,
+                    long_wait=self._long_wait,
+                    load=sum(self._loads),
+                    typical_load=statistics.median_low(self._loads),
+                    cpu=self._cpu + time.process_time(),
+                )
+            )
+        self._clear()
+
+    def _round(self) -> int:
+        return max(1, self._settings["workers"])

@@ -1,0 +1,73 @@
+"""Seeds and times each batch where it is loaded, so that no draw depends on who loads it."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+import struct
+import sys
+import time
+from typing import Any, Callable, NamedTuple
+
+Seeds = tuple[int, int, int]
+_began = 0.0
+
+
+def seeds_of(*parts: object) -> Seeds:
+    """One for each global generator. NumPy and PyTorch would make the same numbers of one."""
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=20).digest()
+    return struct.unpack("<QIQ", digest)
+
+
+def begin(indices: Any, seeds: Seeds | None) -> Any:
+    global _began
+    if seeds is not None:
+        random.seed(seeds[0])
+        if "numpy" in sys.modules:
+            sys.modules["numpy"].random.seed(seeds[1])
+        sys.modules["torch"].default_generator.manual_seed(seeds[2])
+    _began = time.perf_counter()
+    return indices
+
+
+class Task:
+    """A worker unpickles this right before it loads the batch, and gets the bare indices."""
+
+    def __init__(self, indices: Any, seeds: Seeds | None) -> None:
+        self._arguments = indices, seeds
+
+    def __reduce__(self) -> Any:
+        return begin, self._arguments
+
+
+class GlobalGenerators:
+    """Their states, to be put back after a batch was loaded without workers."""
+
+    def __init__(self) -> None:
+        self._numpy, self._torch = sys.modules.get("numpy"), sys.modules["torch"]
+        numpy_state = self._numpy.random.get_state() if self._numpy else None
+        self._states = random.getstate(), numpy_state, self._torch.default_generator.get_state()
+
+    def restore(self) -> None:
+        random.setstate(self._states[0])
+        if self._numpy:
+            self._numpy.random.set_state(self._states[1])
+        self._torch.default_generator.set_state(self._states[2])
+
+
+class Loaded(NamedTuple):
+    batch: Any
+    seconds: float
+    # A worker's since its last batch. Without workers it is 0, and part of the main process's.
+    cpu_seconds: float
+
+
+class TimedCollate:
+    def __init__(self, collate: Callable[[Any], Any]) -> None:
+        self._collate = collate
+        self._cpu: float | None = None
+
+    def __call__(self, samples: Any) -> Loaded:
+        batch = self._collate(samples)
+        last, self._cpu = self._cpu, time.process_time()
+        return Loaded(batch, time.perf_counter() - _began, self._cpu - (last or self._cpu))
