@@ -78,6 +78,9 @@ func read(storage goptuna.Storage, id int) (*Study, []goptuna.FrozenTrial, error
 		return nil, nil, ErrNotStarted
 	}
 	study := &Study{Finished: attributes[finishedKey] != "", Trials: []Trial{}}
+	if record := attributes[liveKey]; record != "" {
+		return study, nil, json.Unmarshal([]byte(record), study)
+	}
 	frozen, err := storage.GetAllTrials(id)
 	err = errors.Join(err,
 		json.Unmarshal([]byte(attributes[definitionKey]), &study.Definition),

@@ -26,6 +26,7 @@ const (
 	checksKey     = "feedtune.checks"
 	stagesKey     = "feedtune.stages"
 	wholeJobKey   = "feedtune.whole_job"
+	liveKey       = "feedtune.live"
 	trialKey      = "feedtune.trial"
 )
 

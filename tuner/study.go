@@ -33,6 +33,8 @@ type Study struct {
 	BudgetNeeded float64 `json:"budget_needed_seconds,omitempty"`
 	// WholeJob is nil unless the target is a script that spends a noticeable time outside its training steps.
 	WholeJob *WholeJob `json:"whole_job,omitempty"`
+	// Live is nil unless the job was tuned while it ran.
+	Live *Live `json:"live,omitempty"`
 	// SlowestNode is nil unless the job has several.
 	SlowestNode *SlowestNode `json:"slowest_node,omitempty"`
 	// Diagnosis is nil while there is no answer.
@@ -68,15 +70,20 @@ type Overview struct {
 	GainConfirmed bool           `json:"gain_confirmed"`
 	Gain          *Gain          `json:"gain"`
 	Best          *probe.Summary `json:"best"`
+	// IsLive says that the job was tuned while it ran.
+	IsLive bool `json:"live,omitempty"`
 }
 
 // Overview returns the study without its trials.
 func (s *Study) Overview() Overview {
-	return Overview{s.Name, s.Target, s.Created, s.Finished, len(s.Trials), s.Seconds, s.GainConfirmed, s.Gain, s.Best}
+	return Overview{s.Name, s.Target, s.Created, s.Finished, len(s.Trials), s.Seconds, s.GainConfirmed, s.Gain, s.Best, s.Live != nil}
 }
 
 // conclude derives the figures from the trials.
 func (s *Study) conclude() {
+	if s.Live != nil { // it is stored with its figures
+		return
+	}
 	s.markWrong()
 	s.Traffic = trafficOf(s.Trials)
 	var answer probe.Config

@@ -341,7 +341,9 @@ func TestAThoroughStudySpendsItsBudgetOnNarrowIntervals(t *testing.T) {
 		for seed := range uint64(10) {
 			o, loader := options(4, seed), onCores(4)
 			o.Thorough, o.Budget, loader.Noise = thorough, time.Minute, 0.08
-			loader.Usage = func(c probe.Config) host.Usage { return host.Usage{Cores: min(4, float64(max(1, c.Int(probe.Workers))))} }
+			loader.Usage = func(c probe.Config) host.Usage {
+				return host.Usage{Cores: min(4, float64(max(1, c.Int(probe.Workers))))}
+			}
 			study := tune(t, loader, o)
 			if !study.Finished || study.Seconds > 61 {
 				t.Errorf("it took %.0f s; finished: %v", study.Seconds, study.Finished)

@@ -73,7 +73,7 @@ func (r Request) IsNamed() bool {
 
 // Resolve checks all that can be checked without starting anything, and makes paths absolute.
 func (r *Request) Resolve() error {
-	specs, err := r.specs()
+	specs, err := r.Specs()
 	if err != nil {
 		return err
 	}
@@ -175,7 +175,8 @@ func (r Request) ShortName() string {
 	return strings.TrimSuffix(source, filepath.Ext(source))
 }
 
-func (r Request) specs() (map[string]tuner.Spec, error) {
+// Specs returns what the user wrote for each knob.
+func (r Request) Specs() (map[string]tuner.Spec, error) {
 	specs := map[string]tuner.Spec{}
 	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
 		text := r.Knobs[knob]

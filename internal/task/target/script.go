@@ -89,7 +89,7 @@ func (t *Target) setScript(found python.Found, specs map[string]tuner.Spec, hasS
 
 // TurnTo makes a script's target that of another of its loaders. The ranges for the workers still hold.
 func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passes, training python.Answer) error {
-	specs, err := request.specs()
+	specs, err := request.Specs()
 	if err == nil {
 		err = t.Running.TurnTo(ctx, other, training)
 	}

@@ -44,7 +44,7 @@ type Target struct {
 
 // Open starts the target of a resolved request, within timeout.
 func Open(outer context.Context, request Request, timeout time.Duration) (*Target, error) {
-	specs, err := request.specs()
+	specs, err := request.Specs()
 	if err != nil {
 		return nil, err
 	}

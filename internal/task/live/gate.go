@@ -1,0 +1,83 @@
+package live
+
+import (
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// checkSeconds are the times that the check gets, one after the other, until it can tell.
+var checkSeconds = []float64{4, 20, 120}
+
+// A gate lets no settings through that have not passed the check of the same training. The ranks of a node share one for each loader.
+type gate struct {
+	passed  []int
+	samples int
+	// The check with that many workers is running until then.
+	running  int
+	deadline time.Time
+	attempts int
+	// reason, once set, says why the loader keeps its own settings.
+	reason   string
+	warnings []probe.Warning
+}
+
+// countFor returns the workers with which to check some settings, or 0 if they need no further check.
+func (g *gate) countFor(l *loader, wanted Settings) int {
+	own, start := l.control.Own, l.Settings
+	switch {
+	case wanted == own || wanted == start || wanted.Workers == 0:
+		return 0
+	case l.Stream && (wanted.Workers == own.Workers || slices.Contains(g.passed, wanted.Workers)):
+		return 0
+	case l.Stream:
+		return wanted.Workers
+	}
+	// One more than its own shows what was written for that count.
+	count := max(2, min(wanted.Workers, own.Workers+1))
+	if slices.ContainsFunc(g.passed, func(passed int) bool { return passed >= count }) {
+		return 0
+	}
+	return count
+}
+
+// begin returns the command for a check, or nil while one is running.
+func (g *gate) begin(l *loader, count int) *check {
+	const grace = 30 * time.Second
+	if g.running > 0 && time.Now().After(g.deadline) {
+		g.conclude(l, probe.Comparison{Unchecked: "the copy of the process that read the loader ended"})
+	}
+	if g.running > 0 || g.reason != "" {
+		return nil
+	}
+	seconds := checkSeconds[g.attempts]
+	g.running, g.deadline = count, time.Now().Add(time.Duration(seconds)*time.Second+grace)
+	return &check{"check", Settings{count, usualPrefetch}, seconds}
+}
+
+func (g *gate) conclude(l *loader, found probe.Comparison) {
+	count := g.running
+	if g.running = 0; count == 0 {
+		return
+	}
+	own, tried := l.control.Own.config(), Settings{count, usualPrefetch}.config()
+	persists := l.Found.Settings[probe.PersistentWorkers] == true
+	own[probe.PersistentWorkers], tried[probe.PersistentWorkers] = persists, persists
+	warnings, fails := tuner.Judge(own, tried, found)
+	switch {
+	case fails:
+		g.reason, g.warnings = warnings[0].Message, warnings
+	case slices.Contains(found.Faults, "sampler_draws"):
+		g.reason = "its sampler draws from a global generator as it goes, so reading further ahead would change the order. Give the sampler a generator of its own"
+	case found.Caches && (own.InProcess() || persists):
+		g.reason = "the dataset keeps what it has read, and new workers would lose that cache"
+	case found.Unchecked == "":
+		g.passed, g.samples, g.attempts = append(g.passed, count), max(g.samples, found.Samples), 0
+	case len(found.Faults) > 0 || g.attempts == len(checkSeconds)-1:
+		g.reason = "the same training could not be checked, since " + found.Unchecked
+	default:
+		g.attempts++
+	}
+}

@@ -1,0 +1,239 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// Options are what a node's tuner is given.
+type Options struct {
+	// Definition lacks what only the loaders can tell.
+	Definition tuner.Definition
+	Specs      map[string]tuner.Spec
+	// OwnRates holds, by a loader's key, the rate of one rank with the job's own settings in an earlier study.
+	OwnRates map[string]float64
+	// Store gets the study now and then, and must not wait.
+	Store func(*tuner.Study)
+	// Finish gets it at the end, and returns the job's last line.
+	Finish func(*tuner.Study) string
+}
+
+// A loader is one of one rank.
+type loader struct {
+	hello
+	link    net.Conn
+	control *Controller
+	ledger  ledger
+	gate    *gate
+	sent    change
+	// reason says why it is no longer tuned, and tight what it has been said to lack.
+	reason, tight string
+	hasEnded      bool
+}
+
+type node struct {
+	Options
+	began   time.Time
+	loaders []*loader
+	gates   map[string]*gate
+	gauge   gauge
+	// links holds the open ones, with their loaders once those have said hello.
+	links     map[net.Conn]*loader
+	nextStore time.Time
+}
+
+// A packet without an event says that its link has opened, or with isLast that it has closed.
+type packet struct {
+	link   net.Conn
+	event  any
+	isLast bool
+}
+
+// Serve tunes the loaders that connect, until all have ended or ctx has.
+func Serve(ctx context.Context, listener net.Listener, options Options) {
+	n := &node{Options: options, began: time.Now(), gates: map[string]*gate{}, links: map[net.Conn]*loader{}}
+	n.gauge.maxMemory = options.Definition.Limits.MaxMemory(options.Definition.Host)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	packets := accept(ctx, listener)
+	var last net.Conn
+	for lonely := time.After(time.Minute); last == nil && ctx.Err() == nil; {
+		select {
+		case p := <-packets:
+			lonely, last = nil, n.handle(ctx, p)
+		case <-lonely:
+			cancel()
+		case <-ctx.Done():
+		}
+	}
+	_ = listener.Close() // a later process of the job starts a tuner of its own
+	if study := n.study(); study != nil {
+		study.Finished = true
+		if line := n.Finish(study); last != nil {
+			send(last, say{"say", line})
+		}
+	}
+	for link := range n.links {
+		_ = link.Close()
+	}
+}
+
+// handle returns the link of the last loader, once that has ended.
+func (n *node) handle(ctx context.Context, p packet) (last net.Conn) {
+	l, isOpen := n.links[p.link]
+	if _, hasEnded := p.event.(*ended); isOpen && (hasEnded || p.isLast) {
+		if l != nil {
+			l.hasEnded = true
+		}
+		if len(n.links) == 1 {
+			return p.link
+		}
+		delete(n.links, p.link)
+		_ = p.link.Close()
+		return nil
+	}
+	switch event := p.event.(type) {
+	case nil:
+		if !p.isLast {
+			n.links[p.link] = nil
+		}
+	case *hello:
+		n.links[p.link] = n.welcome(p.link, *event)
+	default:
+		if l != nil {
+			n.hear(ctx, l, event)
+		}
+	}
+	return nil
+}
+
+func (n *node) welcome(link net.Conn, h hello) *loader {
+	own := settingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
+	if n.gates[h.Found.Key] == nil {
+		n.gates[h.Found.Key] = &gate{}
+	}
+	l := &loader{hello: h, link: link, gate: n.gates[h.Found.Key], control: NewController(own, h.Settings, Bounds{n.Specs, h.EpochBatches})}
+	l.sent, l.ledger.earlierRate = change{"change", h.Settings, own, false}, n.OwnRates[h.Found.Key]
+	n.loaders = append(n.loaders, l)
+	return l
+}
+
+func (n *node) hear(ctx context.Context, l *loader, event any) {
+	room := func() Room { return n.roomOf(ctx, l) }
+	switch event := event.(type) {
+	case *Report:
+		made := l.control.Observe(*event, room)
+		l.ledger.record(*event, time.Since(n.began).Seconds(), l.control)
+		if made != nil {
+			n.announce(l, *made)
+		}
+	case *lost:
+		l.control.Lost(event.Settings, event.Fallback, event.Cause != "")
+		if l.sent.Settings = event.Fallback; event.Cause != "" {
+			n.announce(l, Change{From: event.Settings, To: event.Fallback, Cause: "the workers " + redact.Text(event.Cause) + ", and their batches were fetched again"})
+		}
+	case *kept:
+		n.freeze(l, event.Settings, event.Reason)
+	case *probe.Comparison:
+		l.gate.conclude(l, *event)
+	}
+	n.steer(l, room)
+	if tight := l.control.Tight; tight != l.tight && l.control.trial == nil {
+		l.tight = tight
+		n.say(l, fmt.Sprintf("the step waits for data, but more than %s would leave too little %s", l.control.Good, tight))
+	}
+	if now := time.Now(); now.After(n.nextStore) {
+		n.nextStore = now.Add(min(time.Minute, time.Second+now.Sub(n.began)/30))
+		if study := n.study(); study != nil {
+			n.Store(study)
+		}
+	}
+}
+
+// steer passes on what the controller wants, once the gate lets it.
+func (n *node) steer(l *loader, room func() Room) {
+	c := l.control
+	if count := l.gate.countFor(l, c.Wanted); l.gate.reason != "" {
+		n.freeze(l, c.Own, l.gate.reason)
+	} else if count > 0 && !c.InTurn {
+		if l.gate.running == 0 && !c.fits(Settings{count, usualPrefetch}, room()) {
+			c.Lost(c.Wanted, c.Good, false)
+		} else if command := l.gate.begin(l, count); command != nil {
+			send(l.link, command)
+		}
+		return
+	}
+	command := change{"change", c.Wanted, c.Good, c.InTurn}
+	if c.Wanted == c.Good {
+		command.Fallback = l.sent.Fallback
+	}
+	if command.Settings != l.sent.Settings {
+		l.sent = command
+		send(l.link, command)
+	}
+}
+
+func (n *node) freeze(l *loader, at Settings, reason string) {
+	if l.control.Freeze(at); l.reason != "" {
+		return
+	}
+	isNews := !slices.ContainsFunc(n.loaders, func(other *loader) bool { return other.gate == l.gate && other.reason == reason })
+	l.reason, n.nextStore = reason, time.Time{}
+	if isNews {
+		send(l.link, say{"say", fmt.Sprintf("%s, keeps %s: %s", l.Found.Where, at, redact.Text(reason))})
+	}
+}
+
+func (n *node) announce(l *loader, made Change) {
+	ranks := float64(n.ranksOf(l))
+	noted := tuner.LiveChange{
+		Seconds: time.Since(n.began).Seconds(), From: made.From.config(), To: made.To.config(),
+		RateBefore: ranks * made.Before, RateAfter: ranks * made.After, Cause: made.Cause,
+	}
+	l.ledger.note(noted)
+	n.say(l, noted.String())
+	n.nextStore = time.Time{}
+}
+
+// say names the loader and the rank where there are several.
+func (n *node) say(l *loader, text string) {
+	if len(n.gates) > 1 {
+		text = l.Found.Where + ": " + text
+	}
+	if l.Found.Ranks > 1 {
+		text = fmt.Sprintf("rank %d: %s", l.Rank, text)
+	}
+	send(l.link, say{"say", text})
+}
+
+func (n *node) ranksOf(l *loader) (ranks int) {
+	for _, other := range n.loaders {
+		if other.gate == l.gate {
+			ranks++
+		}
+	}
+	return ranks
+}
+
+func (n *node) roomOf(ctx context.Context, l *loader) Room {
+	pids := map[int]bool{l.PID: true}
+	for _, other := range n.loaders {
+		if !other.hasEnded {
+			pids[other.PID] = true
+		}
+	}
+	n.gauge.refresh(ctx, slices.Collect(maps.Keys(pids)))
+	cores := n.Definition.Host.Cores
+	if most := n.Definition.Limits.Cores; most > 0 {
+		cores = min(cores, most)
+	}
+	return n.gauge.roomOf(l, cores)
+}

@@ -1,0 +1,91 @@
+package live
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes first.
+func (n *node) subjects() (subjects []*loader) {
+	for _, l := range n.loaders {
+		i := slices.IndexFunc(subjects, func(other *loader) bool { return other.gate == l.gate })
+		switch {
+		case l.ledger.all.Samples == 0:
+		case i < 0:
+			subjects = append(subjects, l)
+		case l.control.Good.Workers > subjects[i].control.Good.Workers:
+			subjects[i] = l
+		}
+	}
+	slices.SortStableFunc(subjects, func(a, b *loader) int {
+		return cmp.Compare(b.ledger.all.Seconds-b.ledger.all.Wait, a.ledger.all.Seconds-a.ledger.all.Wait)
+	})
+	return subjects
+}
+
+// study returns nil until a loader has reported. It shares nothing that changes later.
+func (n *node) study() *tuner.Study {
+	subjects := n.subjects()
+	if len(subjects) == 0 {
+		return nil
+	}
+	l := subjects[0]
+	c, ranks := l.control, n.ranksOf(l)
+	study := &tuner.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: l.Found.Versions, Trials: []tuner.Trial{}, Warnings: []probe.Warning{}}
+	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.config(), ranks
+	for _, knob := range study.Defaults.Names() {
+		study.Space = append(study.Space, tuner.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.config()[knob]})})
+	}
+	latest := l.ledger.ofGood
+	if len(latest) == 0 || latest[0].Settings != c.Good {
+		latest = window{l.ledger.all}
+	}
+	study.Best = summaryOf(c.Good.config(), latest, ranks)
+	if c.Good == c.Own {
+		study.Baseline = study.Best
+	} else if c.OwnWindow != nil {
+		study.Baseline = summaryOf(study.Defaults, c.OwnWindow, ranks)
+	}
+	if len(l.gate.passed) > 0 {
+		study.SameTraining = &tuner.SameTraining{Checked: true, Samples: l.gate.samples, Stream: l.Stream}
+	}
+	study.Warnings = append(study.Warnings, l.gate.warnings...)
+	study.Live = &tuner.Live{
+		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]tuner.LiveChange{}, l.ledger.changes...),
+		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.Wait / max(instant, l.ledger.all.Seconds),
+		OtherLoaders: []tuner.OtherLoader{},
+	}
+	for i, subject := range subjects {
+		study.Live.SavedSeconds += subject.ledger.saved
+		if good := subject.control.Good; i > 0 && good != subject.control.Own {
+			study.Live.OtherLoaders = append(study.Live.OtherLoaders, tuner.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config()})
+		}
+	}
+	return study
+}
+
+func (l *loader) pending() string {
+	switch wanted := l.control.Wanted; {
+	case wanted == l.control.current:
+	case l.gate.countFor(l, wanted) > 0:
+		return wanted.String() + " had to wait for the check of the same training"
+	case l.Stream:
+		return wanted.String() + " had to wait for the stream's next pass"
+	}
+	return ""
+}
+
+func (n *node) settingsOf(l *loader) map[string]string {
+	settings := maps.Clone(n.Definition.Settings)
+	found, _ := json.Marshal(l.Found) // it came from JSON
+	settings[target.ScriptKey] = string(found)
+	return settings
+}
