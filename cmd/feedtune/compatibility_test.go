@@ -32,6 +32,8 @@ type trainer struct {
 	hasOwnOrder bool
 	// budget is for a step that is a real model's.
 	budget string
+	// pythonPath has a sitecustomize that slows a command's own dataset down.
+	pythonPath string
 }
 
 var trainers = []trainer{
@@ -45,7 +47,7 @@ var trainers = []trainer{
 		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`, hasOwnOrder: true},
 	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
-		command: "env PYTHONPATH=boxes yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "90s"},
+		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "90s"},
 	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
 	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
@@ -90,7 +92,7 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	log := filepath.Join(j.TempDir(), "seen")
 	cmd := exec.CommandContext(j.Context(), "env", words...)
 	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"), "HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",
-		"SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
+		"PYTHONPATH="+j.pythonPath, "SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
 		"HF_HUB_OFFLINE=1", "HF_ENDPOINT=http://127.0.0.1:9", "YOLO_OFFLINE=true", "YOLO_CONFIG_DIR="+j.home)
 	began := time.Now()
 	printed, err := cmd.CombinedOutput()
@@ -104,13 +106,14 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	return string(printed), seen, time.Since(began)
 }
 
-var timeInName = regexp.MustCompile(`tfevents.*`)
+// trackerName is the time or the id in the name of a tracker's file.
+var trackerName = regexp.MustCompile(`tfevents.*|[0-9a-f]{32}`)
 
 func (j trainingJob) files() map[string][sha256.Size]byte {
 	files := map[string][sha256.Size]byte{}
 	err := filepath.WalkDir(j.dir, func(path string, _ fs.DirEntry, err error) error {
 		text, _ := os.ReadFile(path) // a folder has none
-		files[timeInName.ReplaceAllString(path, "")] = sha256.Sum256(text)
+		files[trackerName.ReplaceAllString(strings.TrimPrefix(path, j.dir), "")] = sha256.Sum256(text)
 		return err
 	})
 	if err != nil {
@@ -119,27 +122,38 @@ func (j trainingJob) files() map[string][sha256.Size]byte {
 	return files
 }
 
-// compare tunes the job, and returns the time of `run` over that of the plain job.
-func (r trainer) compare(t testing.TB, epochs int) float64 {
+func (r trainer) job(t testing.TB) trainingJob {
 	j := trainingJob{t, r, t.TempDir(), filepath.Join(t.TempDir(), "job")}
 	if err := os.CopyFS(j.home, os.DirFS("testdata/compatibility/home")); err != nil { // Ultralytics would download a font
 		t.Fatal(err)
 	}
 	j.reset()
+	return j
+}
+
+// compare tunes the job, and returns the time of `run` over that of the plain job.
+func (r trainer) compare(t testing.TB, epochs int) float64 {
+	j := r.job(t)
 	untouched := j.files()
 	answer, _, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
 	if !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
 		t.Errorf("the study changed the folder, or lacks %q:\n%s", r.says, answer)
 	}
+	return j.againstPlain(epochs, "applying the settings", "--study", "s")
+}
+
+// againstPlain holds `run` with those flags to the plain job's samples and files, and returns the ratio of their times.
+func (j trainingJob) againstPlain(epochs int, says string, flags ...string) float64 {
 	_, plainSamples, plainTime := j.start(epochs)
 	plainFiles := slices.Sorted(maps.Keys(j.files()))
 	j.reset()
-	output, samples, took := j.start(epochs, "feedtune", "run", "--study", "s", "--")
-	if !strings.Contains(output, "applying the settings") || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
-		t.Errorf("run saw %d samples and the plain job %d, or others, after\n%s\n%s", len(samples), len(plainSamples), answer, output)
+	output, samples, took := j.start(epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
+	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
+	if !strings.Contains(output, says) || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
+		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples), len(plainSamples), says, output)
 	}
 	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plainFiles) {
-		t.Errorf("run left %v, and the plain job %v", files, plainFiles)
+		j.Errorf("run left %v, and the plain job %v", files, plainFiles)
 	}
 	return took.Seconds() / plainTime.Seconds()
 }
@@ -153,6 +167,23 @@ func TestCompatibility(t *testing.T) {
 			if r.compare(t, 1); !strings.Contains(string(page), r.row(t)) {
 				t.Errorf("%s lacks %s; run BenchmarkCompatibility with -table", compatibilityPage, r.row(t))
 			}
+		})
+	}
+}
+
+func TestTrainersAreTunedLive(t *testing.T) {
+	for _, r := range trainers {
+		says, epochs := "went from workers=", 3
+		switch r.library {
+		case "torchdata", "litdata", "grain":
+			says = "is not tuned live"
+		case "datasets":
+			says = "reading the stream changes"
+		case "accelerate": // a stream is read whole for its check, and then changes between passes
+			epochs = 6
+		}
+		t.Run(r.name, func(t *testing.T) {
+			t.Logf("%.2f of the plain job's time", r.job(t).againstPlain(epochs, says, "--live"))
 		})
 	}
 }

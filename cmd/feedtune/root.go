@@ -28,7 +28,8 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "feedtune",
 		Short: "Find the fastest settings of a data loader, on your own hardware",
-		Example: `  feedtune tune                          # a demonstration that needs nothing else
+		Example: `  feedtune run --live -- python train.py # tune a job while it trains
+  feedtune tune                          # a demonstration that needs nothing else
   feedtune tune loader.py:make_loader    # your own Python loader
   feedtune export --out loader.yaml      # the best settings, as a file`,
 		Version:           version(),
@@ -43,7 +44,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g), newExport(g), newCompare(g), newFeed(), newSweep(g), newMerge(g), newHost(g), newRecord(g), newBench(g), newServe(g))
+	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g), newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSweep(g), newMerge(g), newHost(g), newRecord(g), newBench(g), newServe(g))
 	return root
 }
 
@@ -115,7 +116,7 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 	name := shell.Quote(study.Name)
 	request, err := session.RequestOf(study)
 	text := "\n"
-	if !study.Finished && err == nil {
+	if !study.Finished && study.Live == nil && err == nil {
 		text += fmt.Sprintf("To go on: feedtune tune --study %s%s\n", name, database)
 	}
 	if err == nil && !request.IsNamed() {
@@ -125,6 +126,9 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 		name = "-- " + name
 	}
 	if study.Best != nil && request.Shown != nil {
+		if study.Live != nil {
+			database = " --live" + database
+		}
 		text += fmt.Sprintf("Next: feedtune run%s -- %s\n", database, study.Target)
 		if session.IsApplied(study) {
 			text += export.WithoutRun(study)

@@ -27,15 +27,21 @@ func newRun(g *globals) *cobra.Command {
 		Long: `Run a job with the best settings found for that command, from this folder, on this hardware.
 feedtune becomes the command, so its input, output, signals and exit status are the job's own.`,
 		Example: `  feedtune run -- python train.py --lr 0.1
+  feedtune run --live -- python train.py --lr 0.1              # tune while it runs, with no study beforehand
   feedtune run --tune -- python train.py --lr 0.1              # tune first, unless that was done
   feedtune run --study resnet -- python train.py --lr 0.01     # another command, the same loader`,
 	}
 	flags := addTuneFlags(cmd, g)
 	var tuneFirst bool
 	cmd.Flags().BoolVar(&tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
+	var isLive bool
+	cmd.Flags().BoolVar(&isLive, "live", false, "move workers and prefetch while the job runs, within --workers, --prefetch and --max-memory")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")
+		}
+		if isLive {
+			return runLive(cmd, g, flags, arguments)
 		}
 		hasPeers := python.HasPeers(arguments)
 		if tuneFirst && hasPeers {
@@ -69,16 +75,16 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 		if err = errors.Join(err, cmd.Context().Err()); err != nil {
 			return err
 		}
-		for _, note := range job.Notes {
-			cmd.PrintErrln("feedtune:", note)
-		}
-		return become(job)
+		return become(cmd, job)
 	}
 	return cmd
 }
 
 // become replaces this process by the job.
-func become(job session.Job) error {
+func become(cmd *cobra.Command, job session.Job) error {
+	for _, note := range job.Notes {
+		cmd.PrintErrln("feedtune:", note)
+	}
 	program, err := exec.LookPath(job.Arguments[0])
 	if err == nil {
 		if path := pythonhook.Path(program, job.Environment); path != os.Getenv("PATH") {

@@ -25,9 +25,9 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 			python := testenv.Tool(t, age+"/bin/python")
 			runScriptsWith(t, python, []string{
 				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar", "testdata/nodes.txtar", "testdata/validation.txtar",
-				"testdata/slow/same-training.txtar",
+				"testdata/slow/same-training.txtar", "testdata/live.txtar",
 			})
-			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest", "tests.test_run")
+			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest", "tests.test_run", "tests.test_live")
 			unit.Dir = testenv.Path("python")
 			if output, err := unit.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output)

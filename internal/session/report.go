@@ -83,6 +83,9 @@ func commandOf(study *tuner.Study) string {
 	if request.Factory != "" {
 		words = append(words, request.Factory)
 	}
+	if study.Live != nil {
+		words = []string{"feedtune", "run", "--live"}
+	}
 	for _, knob := range slices.SortedFunc(maps.Keys(request.Knobs), probe.CompareKnobs) {
 		flag := strings.Replace(target.FlagOf(knob), " ", "=", 1)
 		if slices.Contains(request.Set, knob) {
@@ -121,7 +124,9 @@ func commandOf(study *tuner.Study) string {
 	add("max-cpus", study.Limits.Cores, 0.0)
 	add("max-first-batch", study.Limits.FirstBatch, time.Duration(0))
 	add("max-requests", study.MaxRequests, int64(0))
-	add("seed", study.Seed, nil)
+	if study.Live == nil {
+		add("seed", study.Seed, nil)
+	}
 	if request.Shown != nil {
 		words = slices.Concat(words, []string{"--"}, request.Shown)
 	}

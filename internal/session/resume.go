@@ -15,10 +15,17 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
+func checkName(name string) error {
+	if len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("--study takes one line of up to %d bytes; choose a shorter or plainer name", maxNameLength)
+	}
+	return nil
+}
+
 // named returns the stored study of that name, or nil if there is none to resume.
 func named(db *storage.DB, name string) (*tuner.Study, error) {
-	if len(name) > maxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
-		return nil, fmt.Errorf("--study takes one line of up to %d bytes; choose a shorter or plainer name", maxNameLength)
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
 	study, err := tuner.Load(db, name)
 	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, tuner.ErrNotStarted) {

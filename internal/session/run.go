@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -63,10 +62,12 @@ var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedI
 func whyNotApplied(study *tuner.Study) string {
 	same := study.SameTraining
 	switch {
-	case same == nil || study.GainConfirmed:
+	case same == nil && study.Live == nil || study.GainConfirmed:
 		return ""
 	case study.Best.Config.Same(study.Defaults):
 		return "its own settings were the answer"
+	case study.Live != nil: // they have proved themselves in the job
+		return ""
 	case !same.Checked:
 		return "no gain was confirmed, and the same training was not checked: " + same.Reason
 	case study.IsAsFastAndSmaller() || study.Baseline == nil: // without a baseline, the job's own settings fail
@@ -107,7 +108,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
 	} else {
 		answers, job.Notes = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config}), notesOnAnswer(study, machine)
-		if same := study.SameTraining; same == nil || !same.Checked {
+		if same := study.SameTraining; study.Live == nil && (same == nil || !same.Checked) {
 			job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
 		}
 	}
@@ -121,7 +122,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 }
 
 func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) {
-	for _, other := range cmp.Or(study.WholeJob, &tuner.WholeJob{}).OtherLoaders {
+	for _, other := range study.OtherLoaders() {
 		if found := target.ScriptOf(other.Settings); found != nil && other.Config != nil {
 			answers = append(answers, python.Answer{Found: *found, Config: other.Config})
 			notes = append(notes, fmt.Sprintf("running %s, with %s", other.Where, other.Config))

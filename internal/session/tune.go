@@ -62,6 +62,9 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 	if err != nil {
 		return nil, err
 	}
+	if earlier != nil && earlier.Live != nil {
+		return nil, fmt.Errorf("the study %q is the record of a live run, and cannot be resumed; choose another name", earlier.Name)
+	}
 	if earlier != nil {
 		if err := options.inherit(earlier); err != nil {
 			return nil, err
@@ -240,7 +243,11 @@ func reserveName(db *storage.DB, stem string) (string, error) {
 		}
 		return '-'
 	}, stem)
-	stem = fmt.Sprintf("%.40s-%s", cmp.Or(strings.Trim(stem, "-"), "study"), time.Now().Format("20060102-150405"))
+	return firstFreeName(db, fmt.Sprintf("%.40s-%s", cmp.Or(strings.Trim(stem, "-"), "study"), time.Now().Format("20060102-150405")))
+}
+
+// firstFreeName creates the study stem, or stem-2, or the next.
+func firstFreeName(db *storage.DB, stem string) (string, error) {
 	for name, n := stem, 2; ; name, n = fmt.Sprintf("%s-%d", stem, n), n+1 {
 		if _, err := db.CreateNewStudy(name); !errors.Is(err, storage.ErrNameTaken) {
 			return name, err

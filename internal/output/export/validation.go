@@ -49,13 +49,16 @@ var carriers = map[string]carrier{
 // withOtherLoaders adds the settings of a script's validation loaders, or a note on how to get them.
 func withOtherLoaders(result Result, study *tuner.Study, format string) (Result, error) {
 	name := "validation"
-	for _, other := range cmp.Or(study.WholeJob, &tuner.WholeJob{}).OtherLoaders {
+	for _, other := range study.OtherLoaders() {
 		if other.Config == nil {
 			continue
 		}
 		if carriers[format] == nil {
-			result.Notes = append(result.Notes, fmt.Sprintf("this is for the training loader. %s, has the settings %s; to export those, name the study %s",
-				other.Where, other.Config, shell.Quote(other.Study)))
+			note := fmt.Sprintf("this is for the training loader. %s, has the settings %s", other.Where, other.Config)
+			if other.Study != "" {
+				note += "; to export those, name the study " + shell.Quote(other.Study)
+			}
+			result.Notes = append(result.Notes, note)
 			continue
 		}
 		alone, err := formats[format](&tuner.Study{Best: &probe.Summary{Config: other.Config}}, "")

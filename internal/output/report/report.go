@@ -67,7 +67,11 @@ func HTML(subjects []Subject) ([]byte, error) {
 func sectionOf(subject Subject) section {
 	study := subject.Study
 	s := section{Subject: subject, Verdict: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)), Facts: factsOf(study)}
-	if study.Best != nil {
+	if study.Live != nil {
+		s.Verdict, s.Table = view.Verdict(study), view.SummaryRows([]string{"now", "its own"}, study.Best, study.Baseline)
+		s.Charts, s.Bottleneck = liveCharts(study), view.Table(view.LiveRows(study.Live))+view.SameTraining(study)
+		s.Facts = slices.DeleteFunc(s.Facts, func(fact []string) bool { return slices.Contains([]string{"trials", "space", "seed"}, fact[0]) })
+	} else if study.Best != nil {
 		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+" "+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+view.WholeJob(study.WholeJob)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
 		bars := []bar{{"best", "answer", study.Best}}
 		if study.Baseline != nil {

@@ -17,9 +17,12 @@ func List(entries []tuner.Overview) string {
 		if e.Best != nil {
 			rate = Rate(e.Best.Rate)
 		}
-		if !e.Finished {
+		switch {
+		case e.IsLive:
+			gain = "live"
+		case !e.Finished:
 			gain = "unfinished"
-		} else if e.GainConfirmed {
+		case e.GainConfirmed:
 			gain = times(e.Gain.Ratio)
 		}
 		rows = append(rows, []string{e.Study, e.Created.Local().Format("2006-01-02 15:04"), strconv.Itoa(e.TrialCount), rate, gain, e.Target})

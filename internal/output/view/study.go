@@ -15,6 +15,9 @@ import (
 
 // Study returns a short table, one line that says how much faster, and the warnings.
 func Study(study *tuner.Study) string {
+	if study.Live != nil {
+		return liveStudy(study)
+	}
 	if study.Fed != nil {
 		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 	}
@@ -89,7 +92,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 		return when(s.WaitShare < 0.995, fmt.Sprintf("%.0f%%", 100*(1-s.WaitShare)))
 	})
 	add("factory", func(s *probe.Summary) string { return when(s.FactorySeconds >= 0.1, duration(s.FactorySeconds)) })
-	add("first batch", func(s *probe.Summary) string { return duration(s.FirstBatchSeconds) })
+	add("first batch", func(s *probe.Summary) string { return when(s.FirstBatchSeconds > 0, duration(s.FirstBatchSeconds)) })
 	add("longest stall", func(s *probe.Summary) string {
 		return when(s.Traffic.Requests > 0 || s.LongestStallSeconds > 1, duration(s.LongestStallSeconds))
 	})
@@ -116,6 +119,8 @@ func Verdict(study *tuner.Study) string {
 	gain := study.Gain
 	keepsBaseline := study.Best.Config.Same(study.Defaults)
 	switch {
+	case study.Live != nil:
+		return LiveVerdict(study)
 	case study.Fed != nil:
 		return fedVerdict(study)
 	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/testing/testenv"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+type liveResult struct {
+	seconds     float64
+	LongestWait float64 `json:"longest_wait"`
+	// TunerKiB is its peak memory.
+	TunerKiB float64 `json:"tuner_kib"`
+}
+
+// timeJob counts the start of Python too.
+func timeJob(b *testing.B, job string, before ...string) (result liveResult) {
+	words := slices.Concat(before, []string{testenv.Python(b), "testdata/scripts/live.py"}, strings.Fields(job))
+	began := time.Now()
+	output, err := exec.CommandContext(b.Context(), "env", words...).Output()
+	if err != nil || json.Unmarshal(output, &result) != nil {
+		b.Fatalf("%v: %v: %s", words, err, output)
+	}
+	result.seconds = time.Since(began).Seconds()
+	return result
+}
+
+func timeLive(b *testing.B, job, database string) (liveResult, tuner.Study) {
+	result := timeJob(b, job, "feedtune", "run", "--live", "--db", database, "--")
+	var study tuner.Study
+	output, err := exec.CommandContext(b.Context(), "feedtune", "show", "--json", "--db", database).Output()
+	if err != nil || json.Unmarshal(output, &study) != nil {
+		b.Fatalf("%v: %s", err, output)
+	}
+	return result, study
+}
+
+func BenchmarkLive(b *testing.B) {
+	for _, c := range []struct {
+		name, job string
+		own       int
+		grid      []int
+	}{
+		{"starved", "--step 0.1 --load 0.4 --batches 880", 0, []int{4, 6, 12}},
+		{"slowing", "--step 0.1 --load 0.2 --slower 8 --batches 880", 3, []int{16, 24, 32}},
+		{"fed", "--step 0.1 --load 0.1 --batches 880", 2, []int{2, 4}},
+		{"cpu", "--step 0.002 --load 0.04 --computes --batches 4000", 0, []int{2, 3, 4}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				// Jobs that only sleep may overlap, once each has started.
+				times, best := make(chan float64), math.Inf(1)
+				for i, workers := range c.grid {
+					job := fmt.Sprint(c.job, " --workers ", workers)
+					if strings.Contains(job, "--computes") {
+						best = min(best, timeJob(b, job).seconds)
+						continue
+					}
+					timer := time.AfterFunc(time.Duration(i+1)*8*time.Second, func() { times <- timeJob(b, job).seconds })
+					defer timer.Stop()
+				}
+				result, study := timeLive(b, fmt.Sprint(c.job, " --workers ", c.own), filepath.Join(b.TempDir(), "db"))
+				for range c.grid {
+					if !strings.Contains(c.job, "--computes") {
+						best = min(best, <-times)
+					}
+				}
+				b.Logf("%.1f s against %.1f s: %v", result.seconds, best, study.Live.Changes)
+				b.ReportMetric(result.seconds/best, "live/best")
+				settings := slices.CompactFunc(study.Live.Timeline, func(a, b tuner.Moment) bool { return a.Config.Same(b.Config) })
+				b.ReportMetric(float64(len(settings)-1), "changes-tried")
+			}
+		})
+	}
+}
+
+// Without workers every batch takes the same time, so any longer wait comes from a change.
+func BenchmarkLiveChange(b *testing.B) {
+	const job = "--step 0.01 --load 0.3 --batches "
+	for b.Loop() {
+		plain := timeJob(b, job+"20")
+		result, study := timeLive(b, job+"2500", filepath.Join(b.TempDir(), "db"))
+		b.Log(study.Live.Changes)
+		b.ReportMetric(result.LongestWait-plain.LongestWait, "more-wait-s")
+	}
+}
+
+func BenchmarkLiveGrowth(b *testing.B) {
+	measure := func(batches int) (memory, rows float64) {
+		database := filepath.Join(b.TempDir(), "db")
+		result, _ := timeLive(b, fmt.Sprint("--step 0.005 --load 0.02 --batches ", batches), database)
+		db, err := sql.Open("sqlite3", database)
+		if err == nil {
+			err = errors.Join(db.QueryRowContext(b.Context(), "SELECT (SELECT count(*) FROM trials) + (SELECT count(*) FROM study_attrs)").Scan(&rows), db.Close())
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+		return result.TunerKiB, rows
+	}
+	for b.Loop() {
+		memory, rows := measure(4000)
+		longMemory, longRows := measure(40_000)
+		b.Logf("%.0f KiB, %.0f rows", longMemory, longRows)
+		b.ReportMetric(longMemory/memory, "memory-long/short")
+		b.ReportMetric(longRows/rows, "rows-long/short")
+	}
+}

@@ -1,0 +1,60 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// LiveVerdict says in one line what tuning a job while it ran has saved, and how that is known.
+func LiveVerdict(study *tuner.Study) string {
+	live, best := study.Live, study.Best
+	saved := fmt.Sprintf("Saved about %s", duration(live.SavedSeconds))
+	if live.SavedSeconds < 0.5 {
+		saved = "Saved no time"
+	}
+	switch {
+	case !best.Config.Same(study.Defaults) && live.OwnRate > 0:
+		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved, Rate(best.Rate), best.Config, Rate(live.OwnRate), study.Defaults)
+	case !best.Config.Same(study.Defaults):
+		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time saved is not known.", Rate(best.Rate), best.Config)
+	case len(live.OtherLoaders) > 0:
+		return fmt.Sprintf("%s, against the rates that its other loaders were measured at with their own settings.", saved)
+	case len(live.Changes) > 0:
+		return fmt.Sprintf("%s, against the %s samples/s that its own %s were measured at. It has those again.", saved, Rate(live.OwnRate), study.Defaults)
+	}
+	unchanged := fmt.Sprintf("Nothing was changed: with its own %s the job waited for data %.1f%% of the time.", study.Defaults, 100*live.WaitShare)
+	if live.Pending != "" && study.Finished {
+		unchanged += fmt.Sprintf(" It ended while %s; `feedtune tune` finds the settings beforehand.", live.Pending)
+	}
+	return unchanged
+}
+
+// LiveRows has a row for each change that was kept.
+func LiveRows(live *tuner.Live) (rows [][]string) {
+	for _, change := range live.Changes {
+		rows = append(rows, []string{"at " + duration(change.Seconds), change.String()})
+	}
+	for _, other := range live.OtherLoaders {
+		rows = append(rows, []string{"besides", fmt.Sprintf("%s, has %s", other.Where, other.Config)})
+	}
+	return rows
+}
+
+func liveStudy(study *tuner.Study) string {
+	state := "for " + duration(study.Seconds)
+	if !study.Finished {
+		state += " so far"
+	}
+	text := fmt.Sprintf("Study %s: %s, tuned live %s\n%s\n\n", oneLine(study.Name), oneLine(study.Target), state, oneLine(study.Live.Where))
+	text += summaries([]string{"now", "its own"}, study.Best, study.Baseline) + "\n"
+	if rows := LiveRows(study.Live); rows != nil {
+		text += Table(rows) + "\n"
+	}
+	text += strings.TrimSpace(LiveVerdict(study)+"\n"+SameTraining(study)) + "\n"
+	if study.Live.Kept != "" && len(study.Warnings) == 0 {
+		text += "It is no longer tuned, since " + oneLine(study.Live.Kept) + ".\n"
+	}
+	return text + warningLines(study.Warnings)
+}

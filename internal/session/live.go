@@ -1,0 +1,148 @@
+package session
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/feedtune/feedtune/internal/task/live"
+	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/objectives/command"
+	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// LiveTunerCommand is the hidden command that a live job starts, with a livePlan as its argument.
+const LiveTunerCommand = "live-tuner"
+
+// A livePlan is what `run --live` leaves for the job's tuners. Its command has no secrets.
+type livePlan struct {
+	Database, Study, Stem string
+	Definition            tuner.Definition
+	Knobs                 map[string]string
+	OwnRates              map[string]float64
+}
+
+// LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting.
+func LiveJob(database string, options Options, machine host.Info) (Job, error) {
+	arguments := options.Request.Command
+	if err := options.checkForLive(); err != nil {
+		return Job{}, err
+	}
+	definition, err := options.definition()
+	if err != nil {
+		return Job{}, err
+	}
+	specs, _ := options.Request.Specs() // the definition has checked them
+	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}}
+	plan.Database, _ = filepath.Abs(database) // the job may change its folder
+	job := Job{Arguments: arguments}
+	var answers []python.Answer
+	earlier, err := startOfLive(database, options, arguments, machine)
+	if err != nil {
+		job.Notes = append(job.Notes, "warning: starting with the job's own settings, since "+err.Error())
+	} else if earlier != nil {
+		answers = liveAnswers(earlier, specs, definition.Limits)
+	}
+	for _, answer := range answers {
+		job.Notes = append(job.Notes, fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
+		if found := target.ScriptOf(earlier.Settings); found.Key == answer.Found.Key {
+			plan.OwnRates[found.Key] = ownRateOf(earlier)
+		}
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return Job{}, err
+	}
+	text, _ := json.Marshal(plan) // of plain values
+	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, []string{self, LiveTunerCommand, string(text)})
+	return job, err
+}
+
+func (o *Options) checkForLive() error {
+	for _, knob := range slices.Sorted(maps.Keys(o.Request.Knobs)) {
+		if knob != probe.Workers && knob != probe.Prefetch {
+			return fmt.Errorf("--live moves only workers and prefetch; leave out %s, or search it with `feedtune tune`", target.FlagOf(knob))
+		}
+	}
+	switch {
+	case !live.Available:
+		return errors.New("--live needs Linux; use `feedtune run --tune`")
+	case len(command.Placeholders(o.Request.Command, probe.StandardKnobs())) > 0:
+		return errors.New("a program with placeholders cannot be changed while it runs; use `feedtune run --tune`")
+	}
+	return checkName(o.Study)
+}
+
+// startOfLive returns the latest study of the command, or of the name, or nil.
+func startOfLive(database string, options Options, arguments []string, machine host.Info) (study *tuner.Study, err error) {
+	if options.NoHistory {
+		return nil, nil
+	}
+	db, err := storage.OpenExisting(database)
+	if errors.Is(err, storage.ErrNoDatabase) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	if options.Study == "" {
+		if study, err = StudyOf(db, arguments, machine); errors.Is(err, ErrNotTuned) {
+			return nil, nil
+		}
+		return study, err
+	}
+	for name, n := options.Study, 2; ; name, n = fmt.Sprint(options.Study, "-", n), n+1 {
+		next, err := named(db, name)
+		if next == nil || err != nil {
+			return study, err
+		}
+		study = next
+	}
+}
+
+// liveAnswers returns those of a study's that keep the bounds, and of each only what leaves the training as it is.
+func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.Limits) []python.Answer {
+	found := target.ScriptOf(study.Settings)
+	if found == nil || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
+		return nil
+	}
+	answers, _ := otherAnswers(study)
+	// The dataset in an edited script has not been checked.
+	if found.Changed() {
+		return nil
+	}
+	if IsApplied(study) && (study.Live != nil || cmp.Or(study.SameTraining, &tuner.SameTraining{}).Checked) {
+		answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config})
+	}
+	for i := range answers {
+		answers[i].Config = maps.Clone(answers[i].Config)
+		maps.DeleteFunc(answers[i].Config, func(knob string, _ any) bool {
+			traits := probe.TraitsOf(knob)
+			return !traits.IsTransport() || traits.Switch
+		})
+	}
+	return slices.DeleteFunc(answers, func(answer python.Answer) bool {
+		return slices.ContainsFunc(answer.Config.Names(), func(knob string) bool {
+			spec, given := specs[knob]
+			return given && !spec.Allows(answer.Config[knob])
+		})
+	})
+}
+
+// ownRateOf returns that of one rank with the job's own settings, or 0.
+func ownRateOf(study *tuner.Study) float64 {
+	rate := cmp.Or(study.Baseline, &probe.Summary{}).Rate
+	if study.Live != nil {
+		rate = study.Live.OwnRate
+	}
+	return rate / float64(max(1, study.Ranks)*max(1, study.Nodes))
+}
