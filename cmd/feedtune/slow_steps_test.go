@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,9 +27,10 @@ type slowJob struct {
 	longRun float64
 }
 
-func (j *slowJob) measure(b *testing.B) error {
+func (j *slowJob) measure(b *testing.B, turns <-chan time.Time) error {
 	database := filepath.Join(b.TempDir(), "db")
 	run := func(into any, command string, steps int, flags ...string) error {
+		<-turns
 		job := strings.Fields(fmt.Sprint("testdata/scripts/slow_step.py ", j.step, j.step*j.load, j.workers, steps))
 		words := slices.Concat([]string{command, "--study", "s", "--db", database}, flags, []string{"--", testenv.Python(b)}, job)
 		output, err := exec.CommandContext(b.Context(), "feedtune", words...).Output()
@@ -43,7 +45,7 @@ func (j *slowJob) measure(b *testing.B) error {
 	return run(&j.longRun, "run", 4*max(8, j.study.Best.Config.Int(probe.Workers)))
 }
 
-// The jobs only sleep, so five of them run at once.
+// The jobs only sleep, so five of them run at once. They start in turn, since importing PyTorch takes a core.
 func BenchmarkSlowSteps(b *testing.B) {
 	for b.Loop() {
 		var jobs []*slowJob
@@ -55,8 +57,9 @@ func BenchmarkSlowSteps(b *testing.B) {
 		}
 		var group errgroup.Group
 		group.SetLimit(5)
+		turns := time.Tick(10 * time.Second)
 		for _, j := range jobs {
-			group.Go(func() error { return j.measure(b) })
+			group.Go(func() error { return j.measure(b, turns) })
 		}
 		if err := group.Wait(); err != nil {
 			b.Fatal(err)
@@ -64,7 +67,8 @@ func BenchmarkSlowSteps(b *testing.B) {
 		var confirmed, quick, longest, widest, worst, extra float64
 		for _, j := range jobs {
 			s := j.study
-			b.Logf("step %g, load %g, own %d: %s in %.0f s, %.3g samples/s and %.3g in a long run", j.step, j.load, j.workers, s.Best.Config, s.Seconds, s.Best.Rate, j.longRun)
+			b.Logf("step %g, load %g, own %d: %s in %.0f s (%.0f s from the first probe), %.3g samples/s (%.3g to %.3g) and %.3g in a long run",
+				j.step, j.load, j.workers, s.Best.Config, s.Seconds, fromFirstProbe(s), s.Best.Rate, s.Best.Low, s.Best.High, j.longRun)
 			if s.GainConfirmed {
 				confirmed, widest = confirmed+1, max(widest, s.Best.High/s.Best.Low, s.Gain.High/s.Gain.Low)
 			}
@@ -82,6 +86,10 @@ func BenchmarkSlowSteps(b *testing.B) {
 	}
 }
 
+func fromFirstProbe(s tuner.Study) float64 {
+	return s.Seconds - s.Trials[0].EndSeconds + s.Trials[0].Seconds
+}
+
 func BenchmarkAStudyEndsWhenItIsSure(b *testing.B) {
 	for name, job := range map[string]string{
 		"fed": "1 0.5 8 0", "fed-on-a-fast-step": "0.02 0.02 4 0", "fast-step": "0.02 0.32 0 0", "bound-by-the-cpu": "0.005 -0.03 0 0",
@@ -95,7 +103,7 @@ func BenchmarkAStudyEndsWhenItIsSure(b *testing.B) {
 					b.Fatalf("%v: %s", err, output)
 				}
 				b.ReportMetric(study.Seconds, "s/study")
-				b.ReportMetric(study.Seconds-study.Trials[0].EndSeconds+study.Trials[0].Seconds, "s/from-first-probe")
+				b.ReportMetric(fromFirstProbe(study), "s/from-first-probe")
 				b.ReportMetric(float64(study.Best.Config.Int(probe.Workers)), "workers")
 			}
 		})

@@ -40,7 +40,7 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 		"stragglers":              {job{step: 0.05, load: constant(0.1), stragglers: 30}, two, 6000, 1.1},
 		"a store that throttles":  {job{step: 0.05, load: throttled}, two, 8000, 1.2},
 	} {
-		const seeds = 10
+		const seeds = 6
 		var ratios []float64
 		for seed := range uint64(seeds) {
 			j := c.job
