@@ -10,11 +10,17 @@ import (
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
-// They share one process, and with it one import of PyTorch.
+// Those of a pattern share one process, and with it one import of PyTorch.
 func TestTheAgentsOwnTests(t *testing.T) {
-	output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s", "tests", "-t", ".").CombinedOutput()
-	if err != nil || !regexp.MustCompile(`Ran [1-9]\d* tests.*\n\nOK\n`).Match(output) {
-		t.Errorf("%v: %s", err, output)
+	patterns := []string{"test_*.py"}
+	if testenv.All {
+		patterns = append(patterns, "slow_*.py")
+	}
+	for _, pattern := range patterns {
+		output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s", "tests", "-t", ".", "-p", pattern).CombinedOutput()
+		if err != nil || !regexp.MustCompile(`Ran [1-9]\d* tests.*\n\nOK\n`).Match(output) {
+			t.Errorf("%v: %s", err, output)
+		}
 	}
 }
 

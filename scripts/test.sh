@@ -42,7 +42,7 @@ fi
 source scripts/tools.sh
 # These time real loaders, so they run one at a time and have the first claim on the cores.
 timing=(./objectives/python ./cmd/feedtune)
-concurrent=(./stream ./probe)
+concurrent=(./probe)
 flags=()
 # The macOS build leaves out the packages whose dependencies take minutes to compile.
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)

@@ -106,8 +106,8 @@ install_ffcv_headers() {
 }
 
 # with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
-with_turbojpeg() {
-  CGO_CFLAGS="-O2 -I$tools/conda/include" CGO_LDFLAGS="-L$tools/conda/lib -Wl,-rpath,$tools/conda/lib" "$@"
+with_turbojpeg() { # with CGO_CFLAGS, Go would compile nearly every dependency again
+  CPATH="$tools/conda/include" LIBRARY_PATH="$tools/conda/lib" LD_RUN_PATH="$tools/conda/lib" "$@"
 }
 
 install_tools venv conda debian

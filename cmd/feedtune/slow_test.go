@@ -24,7 +24,7 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 		t.Run(age, func(t *testing.T) {
 			python := testenv.Tool(t, age+"/bin/python")
 			runScriptsWith(t, python, []string{
-				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar", "testdata/nodes.txtar", "testdata/validation.txtar",
+				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar", "testdata/nodes.txtar", "testdata/slow/validation.txtar",
 				"testdata/slow/same-training.txtar", "testdata/live.txtar",
 			})
 			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest", "tests.test_run", "tests.test_live")

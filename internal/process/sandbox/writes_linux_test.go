@@ -173,11 +173,14 @@ func runWrites(t *testing.T, box *Sandbox, python, script string, places []strin
 }
 
 func TestNoKindOfWriteGetsThroughAnyKindOfProtection(t *testing.T) {
-	python, writes := testenv.Python(t), slices.Concat(plainWrites, libraryWrites)
+	python := testenv.Python(t)
 	script := testenv.Path("internal/process/sandbox/testdata/writes.py")
 	for _, kind := range Kinds() {
 		t.Run(kind, func(t *testing.T) {
-			home := newHome(t)
+			home, writes := newHome(t), plainWrites
+			if kind == Overlay || testenv.All { // the libraries take long to import
+				writes = slices.Concat(plainWrites, libraryWrites)
+			}
 			places := []string{home + "/job", home + "/store", tempDirIn(t, sharedMemoryDir)}
 			if kind == None {
 				places = places[:1]

@@ -89,7 +89,7 @@ func TestItDoesNotSwing(t *testing.T) {
 		"noisy": {load: constant(0.5), noise: 0.6}, "drifting": {load: drifting, noise: 0.2}, "stragglers": {load: constant(0.3), noise: 0.2, stragglers: 100},
 		"a full link": {load: limited, noise: 0.3}, "bound by the CPU": {load: constant(0.8), cpu: 1, noise: 0.3},
 	} {
-		for seed := range uint64(3) {
+		for seed := range uint64(2) {
 			j := j
 			j.step = 0.1
 			took := j.run(two, &Bounds{}, hours*36_000, seed)

@@ -1,0 +1,6 @@
+//go:build slow
+
+package testenv
+
+// All says that the slow tests run too.
+const All = true
