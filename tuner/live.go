@@ -20,7 +20,7 @@ type Live struct {
 	WaitShare float64      `json:"wait_share"`
 	// Kept says why the loader is no longer tuned, if so.
 	Kept string `json:"kept,omitempty"`
-	// Pending says which settings are still to come, and what they wait for.
+	// Pending says which settings have yet to prove themselves, and how far they have got.
 	Pending string `json:"pending,omitempty"`
 	// SavedSeconds is an estimate from OwnRate, which the job's own settings had when they were last measured.
 	SavedSeconds float64       `json:"saved_seconds"`

@@ -15,8 +15,9 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from feedtune_agent.live import crew, listener, loader, side_check, steering
+from feedtune_agent.live import crew, listener, loader, meter, side_check, steering
 from feedtune_agent.live.descriptors import open_files
+from feedtune_agent.live.tasks import Loaded
 
 from .applying import applier
 
@@ -199,9 +200,21 @@ class LiveTest(unittest.TestCase):
             now[0] += 1 if step % (LENGTH // 4) else 1000
 
         clock = mock.Mock(perf_counter=lambda: now[0], process_time=lambda: 0)
-        with live(lambda _: None) as tuner, mock.patch("feedtune_agent.live.meter.time", clock):
+        with live(lambda _: None) as tuner, mock.patch.object(meter, "time", clock):
             train(Numbers(), pause_after_each_pass, kind=Endless)
         self.assertEqual(max(tuner.said("report", "seconds")), 1)
+
+    def test_only_the_wait_until_a_batch_is_ready_counts_as_starving(self):
+        reports, clock = [], mock.Mock(process_time=lambda: 0)
+        with mock.patch.object(meter, "time", clock):
+            clock.perf_counter.return_value = 0
+            batches = meter.Meter(reports.append)
+            for asked, ready, delivered in ((10, 5, 12), (20, 23, 25)):
+                clock.perf_counter.return_value = asked
+                batches.asked()
+                clock.perf_counter.return_value = delivered
+                batches.delivered({"workers": 1, "prefetch": 2}, Loaded(None, 1, 0, ready), 1)
+        self.assertEqual([(r["wait"], r["long_wait"]) for r in reports], [(2, 0), (5, 3)])
 
     def test_the_jobs_own_error_reaches_it_and_one_of_our_workers_does_not(self):
         class Faulty(Numbers):

@@ -93,6 +93,9 @@ func (c *Controller) Observe(r Report, room func() Room) *Change {
 	case isInPlace && c.current.Workers > c.Own.Workers && room().Short != "":
 		return c.retreat(room().Short)
 	case c.isFrozen:
+	case c.trial != nil && c.trial.move == deeperQueues && c.hasSlowedSince(c.trial.before):
+		c.trial, c.Wanted = nil, c.Good
+		c.plan(room)
 	case c.trial != nil && isInPlace:
 		return c.judge()
 	case c.trial != nil:
@@ -113,8 +116,8 @@ func (c *Controller) plan(room func() Room) {
 	evidence := long
 	if isSudden {
 		evidence = quick
-	} else if !isLong {
-		return
+	} else if !isLong || !areAlike(long[len(long)-1:].typicalNeed(), long.typicalNeed()) {
+		return // the next report tells a straggler from data that has slowed
 	}
 	if isLong {
 		c.watchNeed(long)
@@ -128,8 +131,12 @@ func (c *Controller) plan(room func() Room) {
 		c.calm = Report{}
 		promising := movesWhenStarved(evidence.sum(), isLong)
 		slices.SortStableFunc(promising, func(a, b move) int { return cmp.Compare(c.rests[a].misses, c.rests[b].misses) })
+		seen := evidence.sum()
+		if isSudden && c.current.Workers > 1 && len(quick) == quickReports { // the first may be partly from before the data slowed
+			seen = quick[1]
+		}
 		for _, m := range promising {
-			c.try(m, before, evidence.sum(), room)
+			c.try(m, before, seen, room)
 		}
 	case c.calm.Seconds > calmSeconds:
 		c.try(giveBack, long, c.calm, room)
@@ -140,6 +147,11 @@ func (c *Controller) plan(room func() Room) {
 }
 
 func areAlike(need, other float64) bool { return math.Abs(math.Log(need/other)) < math.Log(otherWorld) }
+
+func (c *Controller) hasSlowedSince(before window) bool {
+	quick, isQuick := c.recent.latest(quickSeconds, quickReports)
+	return isQuick && quick.typicalNeed() > max(otherWorld*before.typicalNeed(), float64(c.current.Workers))
+}
 
 // watchNeed ends all rests if the job has become another one.
 func (c *Controller) watchNeed(long window) {

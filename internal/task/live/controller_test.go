@@ -55,6 +55,15 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 	}
 }
 
+func TestDataThatSlowsIsNotTakenForStragglers(t *testing.T) {
+	for moment := 20.0; moment < 22; moment += 0.25 {
+		j := job{step: 0.1, load: after(moment, 0.2, 1.6)}
+		if j.run(Settings{3, 2}, &Bounds{}, 600, 1); len(j.tried) != 2 || j.tried[1].Workers < 18 || j.at[1] > moment+10 {
+			t.Errorf("slow from %g s, it tried %v at %.0f s", moment, j.tried, j.at)
+		}
+	}
+}
+
 func TestAFedJobIsLeftAlone(t *testing.T) {
 	for _, own := range []Settings{none, {16, 2}} {
 		j := job{step: 0.1, load: constant(0.001 + 0.02*float64(own.Workers)), noise: 0.3}

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"runtime"
 	"slices"
 	"time"
 
@@ -8,8 +9,11 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-// checkSeconds are the times that the check gets, one after the other, until it can tell.
+// checkSeconds are the least times that the check gets, one after the other, until it can tell.
 var checkSeconds = []float64{4, 20, 120}
+
+// The check needs as long as checkSamples take to load, or more where its workers share cores.
+const checkSamples = 120
 
 // A gate lets no settings through that have not passed the check of the same training. The ranks of a node share one for each loader.
 type gate struct {
@@ -52,7 +56,10 @@ func (g *gate) begin(l *loader, count int) *check {
 	if g.running > 0 || g.reason != "" {
 		return nil
 	}
-	seconds := checkSeconds[g.attempts]
+	latest := l.ledger.moments[len(l.ledger.moments)-1]
+	crowding := max(1, float64(count)/float64(runtime.NumCPU()))
+	needed := checkSamples * crowding * latest.Load / float64(max(1, latest.Samples))
+	seconds := max(checkSeconds[g.attempts], float64(1+g.attempts)*needed)
 	g.running, g.deadline = count, time.Now().Add(time.Duration(seconds)*time.Second+grace)
 	return &check{"check", Settings{count, usualPrefetch}, seconds}
 }

@@ -74,11 +74,15 @@ func (n *node) study() *tuner.Study {
 
 func (l *loader) pending() string {
 	switch wanted := l.control.Wanted; {
+	case l.control.trial == nil:
 	case wanted == l.control.current:
+		return wanted.String() + " were being tried"
 	case l.gate.countFor(l, wanted) > 0:
 		return wanted.String() + " had to wait for the check of the same training"
 	case l.Stream:
 		return wanted.String() + " had to wait for the stream's next pass"
+	default:
+		return wanted.String() + " were starting"
 	}
 	return ""
 }

@@ -10,8 +10,6 @@ from ..protocol import Report, Settings
 from .tasks import Loaded
 
 LEAST_SECONDS = 0.1
-# Even a batch that lies ready takes this long to come from its worker.
-HANDOVER_SECONDS = 0.0025
 
 
 class Meter:
@@ -49,7 +47,8 @@ class Meter:
         now = time.perf_counter()
         self._seconds += now - self._returned
         self._wait += now - self._asked
-        self._long_wait += max(0, now - self._asked - HANDOVER_SECONDS)
+        # Even a batch that lies ready takes a while to come from its worker.
+        self._long_wait += max(0, min(now, loaded.ready_at) - self._asked)
         self._cpu += loaded.cpu_seconds
         self._samples += samples
         self._loads.append(loaded.seconds)

@@ -60,6 +60,8 @@ class Loaded(NamedTuple):
     seconds: float
     # A worker's since its last batch. Without workers it is 0, and part of the main process's.
     cpu_seconds: float
+    # All of a machine's processes share this clock.
+    ready_at: float
 
 
 class TimedCollate:
@@ -70,4 +72,5 @@ class TimedCollate:
     def __call__(self, samples: Any) -> Loaded:
         batch = self._collate(samples)
         last, self._cpu = self._cpu, time.process_time()
-        return Loaded(batch, time.perf_counter() - _began, self._cpu - (last or self._cpu))
+        now = time.perf_counter()
+        return Loaded(batch, now - _began, self._cpu - (last or self._cpu), now)
