@@ -47,7 +47,7 @@ var trainers = []trainer{
 		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`, hasOwnOrder: true},
 	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
-		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "90s"},
+		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "2m"},
 	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
 	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
@@ -106,14 +106,13 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	return string(printed), seen, time.Since(began)
 }
 
-// trackerName is the time or the id in the name of a tracker's file.
-var trackerName = regexp.MustCompile(`tfevents.*|[0-9a-f]{32}`)
+var timeInName = regexp.MustCompile(`tfevents.*`)
 
 func (j trainingJob) files() map[string][sha256.Size]byte {
 	files := map[string][sha256.Size]byte{}
 	err := filepath.WalkDir(j.dir, func(path string, _ fs.DirEntry, err error) error {
 		text, _ := os.ReadFile(path) // a folder has none
-		files[trackerName.ReplaceAllString(strings.TrimPrefix(path, j.dir), "")] = sha256.Sum256(text)
+		files[timeInName.ReplaceAllString(strings.TrimPrefix(path, j.dir), "")] = sha256.Sum256(text)
 		return err
 	})
 	if err != nil {

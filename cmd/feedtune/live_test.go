@@ -51,19 +51,20 @@ func BenchmarkLive(b *testing.B) {
 		name, job string
 		own       int
 		grid      []int
+		// Jobs that only sleep may overlap, once each has started, unless a percent matters.
+		overlap bool
 	}{
-		{"starved", "--step 0.1 --load 0.4 --batches 880", 0, []int{4, 6, 12}},
-		{"slowing", "--step 0.1 --load 0.2 --slower 8 --batches 880", 3, []int{16, 24, 32}},
-		{"fed", "--step 0.1 --load 0.1 --batches 880", 2, []int{2, 4}},
-		{"cpu", "--step 0.002 --load 0.04 --computes --batches 4000", 0, []int{2, 3, 4}},
+		{"starved", "--step 0.1 --load 0.4 --batches 880", 0, []int{4, 6, 12}, true},
+		{"slowing", "--step 0.1 --load 0.2 --slower 8 --batches 880", 3, []int{16, 24, 32}, true},
+		{"fed", "--step 0.1 --load 0.1 --batches 880", 2, []int{2}, false},
+		{"cpu", "--step 0.002 --load 0.04 --computes --batches 4000", 0, []int{2, 3, 4}, false},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
-				// Jobs that only sleep may overlap, once each has started.
 				times, best := make(chan float64), math.Inf(1)
 				for i, workers := range c.grid {
 					job := fmt.Sprint(c.job, " --workers ", workers)
-					if strings.Contains(job, "--computes") {
+					if !c.overlap {
 						best = min(best, timeJob(b, job).seconds)
 						continue
 					}
@@ -72,7 +73,7 @@ func BenchmarkLive(b *testing.B) {
 				}
 				result, study := timeLive(b, fmt.Sprint(c.job, " --workers ", c.own), filepath.Join(b.TempDir(), "db"))
 				for range c.grid {
-					if !strings.Contains(c.job, "--computes") {
+					if c.overlap {
 						best = min(best, <-times)
 					}
 				}

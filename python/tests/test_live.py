@@ -247,7 +247,8 @@ class LiveTest(unittest.TestCase):
                 return os._exit(3) if index == 10 else index
 
         with live(lambda _: None), self.assertRaisesRegex(RuntimeError, "exited unexpectedly"):
-            list(DataLoader(Deadly(), num_workers=1))
+            # A tensor of a worker that has just died would raise another error first.
+            list(DataLoader(Deadly(), num_workers=1, collate_fn=list))
 
     def test_a_stream_changes_between_passes_and_survives_a_death(self):
         class Stream(IterableDataset):

@@ -111,7 +111,8 @@ class Crew:
             signals = sys.modules["torch.utils.data._utils.signal_handling"]
             signals._remove_worker_pids(id(self.iterator))
             signals._set_worker_pids(id(self.iterator), tuple(self._pids()))
-        return self._context.are_ready_by(end)
+        self._context.are_ready_by(end)
+        return False  # one wait must not hold both their start and their first batch
 
     def serve(self, view: View) -> None:
         self.view = view

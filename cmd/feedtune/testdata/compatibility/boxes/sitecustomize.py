@@ -31,4 +31,6 @@ def prepare():
 
 if os.path.basename(sys.orig_argv[1] if sys.orig_argv[1:] else "") == "yolo":
     sys.path.append(os.getcwd())
+    # Ultralytics would start each tracker that is installed, and those look for the network.
+    sys.modules.update(dict.fromkeys(["comet_ml", "mlflow", "wandb", "clearml", "neptune"]))
     prepare()
