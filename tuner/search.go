@@ -28,7 +28,11 @@ func (t *Tuner) search(last *step) (*step, error) {
 		return nil, nil
 	}
 	if before := t.study.Trials[len(t.study.Trials)-1]; before.Disturbed || before.Repeated {
-		return t.propose(Trial{Config: before.Config, Phase: PhaseSearch}, t.searchPlan(before.Config, limit))
+		plan := t.searchPlan(before.Config, limit)
+		if before.Disturbed && before.Rate > plan.Floor { // it was no loser even then, so one pause must not make it one
+			plan.Floor = 0
+		}
+		return t.propose(Trial{Config: before.Config, Phase: PhaseSearch}, plan)
 	}
 	if config := t.study.withoutWorkers(); config != nil && t.study.Sampler == SamplerFeedtune {
 		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.searchPlan(config, limit))

@@ -246,6 +246,26 @@ func TestAProbeThatAnotherJobDisturbedIsRepeated(t *testing.T) {
 	}
 }
 
+func TestWhatWasFastWhileDisturbedIsNotDroppedAtOnce(t *testing.T) {
+	loader := onCores(4)
+	load := loader.Load
+	loader.Load = func(c probe.Config, batch int) time.Duration {
+		if len(loader.Runs) == 3 {
+			return 30 * load(c, batch)
+		}
+		return load(c, batch)
+	}
+	loader.Usage = func(probe.Config) host.Usage {
+		if len(loader.Runs) == 2 {
+			return host.Usage{OtherCores: 3, AllowedCores: 4}
+		}
+		return host.Usage{AllowedCores: 4}
+	}
+	if trials := tune(t, loader, options(4, 1)).Trials; !trials[1].Disturbed || trials[2].State != tuner.Complete {
+		t.Errorf("trials %v", trials[1:3])
+	}
+}
+
 func TestAChangedBatchSizeComesWithTheBestAtTheOldOne(t *testing.T) {
 	loader := onCores(4)
 	load := loader.Load
