@@ -106,6 +106,8 @@ class Experiment:
             later = self.reader.read([[self.seeded]], in_process=True)[0][0]
             found = (verdicts.explain_difference(f, workers, local, alone, later) for f in suspects)
             faults.update(filter(None, found))
+        if "shared_state" in faults:  # samples that a race has mixed up can look like draws
+            return faults
         sets_epoch = hasattr(self.reader.loader.dataset, "set_epoch")
         return faults | verdicts.faults_of_state(workers, sets_epoch)
 
