@@ -22,6 +22,31 @@ func (c Config) Int(name string) int {
 	return n
 }
 
+// Value returns that of a knob, even of a further one that the config leaves out.
+func (c Config) Value(name string) any {
+	if value, has := c[name]; has || TraitsOf(name).Further == nil {
+		return value
+	}
+	return TraitsOf(name).Further.Off
+}
+
+// Without returns a copy that lacks those knobs.
+func (c Config) Without(names ...string) Config {
+	rest := maps.Clone(c)
+	maps.DeleteFunc(rest, func(name string, _ any) bool { return slices.Contains(names, name) })
+	return rest
+}
+
+// Environment returns those knobs as NAME=VALUE. One without a value stays unset.
+func (c Config) Environment(names []string) (variables []string) {
+	for _, name := range names {
+		if c[name] != nil {
+			variables = append(variables, name+"="+Text(c[name]))
+		}
+	}
+	return variables
+}
+
 // InProcess reports whether the config asks for no workers at all.
 func (c Config) InProcess() bool { return c[Workers] == 0 }
 

@@ -21,7 +21,7 @@ const (
 )
 
 // knobs declares every knob whose meaning feedtune knows, in display order.
-var knobs = []Traits{{
+var knobs = append([]Traits{{
 	Name: Workers, Role: RoleParallelism, Max: 4096, Around: workerCounts, Searched: Always,
 	Cost:     func(n int) float64 { return math.Log1p(float64(n)) }, // each is a process, with its own queue and buffer
 	Argument: "num_workers", Default: 0,
@@ -49,10 +49,9 @@ var knobs = []Traits{{
 	},
 	{Name: "multiprocessing_context", NeedsWorkers: true, Argument: "multiprocessing_context"},
 	{Name: "timeout", NeedsWorkers: true, Unset: 0, Argument: "timeout", CommonName: true},
-	{Name: "in_order", Switch: true, Changes: ChangesSamples, Argument: "in_order"},
 	{Name: "drop_last", Switch: true, Changes: ChangesSamples, Argument: "drop_last"},
 	{Name: "shuffle", Changes: ChangesShuffle, Argument: "shuffle"},
-}
+}, furtherKnobs...)
 
 // KnownKnobs returns the traits of every declared knob.
 func KnownKnobs() []Traits { return slices.Clone(knobs) }

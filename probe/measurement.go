@@ -24,6 +24,7 @@ type Measurement struct {
 	FillingRate float64 `json:"filling_samples_per_second,omitempty"`
 
 	FactorySeconds    float64 `json:"factory_seconds,omitempty"`
+	RestartSeconds    float64 `json:"restart_seconds,omitempty"`
 	FirstBatchSeconds float64 `json:"first_batch_seconds"`
 	WindowSeconds     float64 `json:"window_seconds"`
 	// LongestStallSeconds is the longest wait for a batch after the first.
@@ -36,7 +37,8 @@ type Measurement struct {
 	// StepSamples is the size of an optimizer step, where it takes several batches.
 	StepSamples int `json:"step_samples,omitempty"`
 	// BatchTensors is how many tensors of a batch came from a worker, each in shared memory of its own.
-	BatchTensors int `json:"batch_tensors,omitempty"`
+	BatchTensors int   `json:"batch_tensors,omitempty"`
+	Signs        Signs `json:"signs,omitzero"`
 	// Steps is set for a probe of slow steps.
 	Steps *Steps `json:"steps,omitempty"`
 	// NodeWaits holds the share of the time that each node waited for data, in a job on several.
@@ -85,6 +87,11 @@ func (r *Recorder) measurement() Measurement {
 	}
 	if r.payload != nil {
 		m.BatchTensors = int(r.payload.SharedParts)
+	}
+	if m.RestartSeconds = r.restart.Seconds(); len(r.loader.Offers) > 0 && len(r.batches) > 0 {
+		m.Signs = r.signs
+		m.Signs.Offers, m.Signs.BatchSamples = r.loader.Offers, float64(r.samples)/float64(len(r.batches))
+		m.Signs.ReceivingShare *= m.WaitShare
 	}
 	var history []reading
 	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))
@@ -160,9 +167,12 @@ func (r *Recorder) measureBatches() Measurement {
 	return m
 }
 
-// handover sums the short waits. Three workers or more deliver in bursts, so if they are too few, some waits are long.
+// handover sums the short waits, unless it was measured. Three workers or more deliver in bursts, so if they are too few, some waits are long.
 func (r *Recorder) handover(w window) (sum time.Duration) {
 	const longest = 2500 * time.Microsecond
+	if share := r.signs.ReceivingShare; share > 0 {
+		return time.Duration(share * float64(w.wait))
+	}
 	for _, batch := range r.batches[w.first+1 : w.last+1] {
 		if r.effective(Workers, 0) >= 3 {
 			sum += min(longest, batch.Wait)

@@ -77,6 +77,8 @@ type Request struct {
 	// be asked later, so that it can keep the data as it is before this probe reads it.
 	Against     Config
 	WillCompare bool
+	// Knob, if set, is the added knob of Config that a Comparer is to check alone.
+	Knob string
 }
 
 // A Batch is one delivery of a loader.
@@ -114,6 +116,8 @@ type Loader struct {
 	StepBatches int
 	// Shards is how many workers the data has work for.
 	Shards int
+	// Offers names the further knobs that it takes.
+	Offers []string
 }
 
 // Fingerprints say how many of the first samples of a probe differed from each other.

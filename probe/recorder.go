@@ -40,6 +40,8 @@ type Recorder struct {
 	nodeWaits    map[string]float64
 	elsewhere    host.Resources
 	gpuMemory    host.Use
+	signs        Signs
+	restart      time.Duration
 
 	sampler resourceSampler
 	payload *Payload
@@ -82,6 +84,9 @@ func (r *Recorder) Watch(pid int) {
 	r.meter = host.NewMeter(pid)
 	r.sampler.watch(pid)
 }
+
+// Started reports how long a new process took, for an Objective that keeps one where it can.
+func (r *Recorder) Started(took time.Duration) { r.restart += took }
 
 // Usage reports the use of the machine, for an Objective with no process to Watch.
 func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }

@@ -35,6 +35,8 @@ type Traits struct {
 	// CommonName says that other code uses the name for its own ends, so that
 	// NeedsWorkers holds only where the value is known to go to a DataLoader.
 	CommonName bool
+	// Further is nil for most knobs.
+	Further *Further
 }
 
 // A Role is a knob's part in the model of a loader, from which the search starts. One knob has each.
@@ -61,6 +63,8 @@ const (
 	ChangesShuffle
 	// ChangesSamples is for a knob that decides which samples come, or in what order.
 	ChangesSamples
+	// ChangesDraws is for a knob under which random draws differ from run to run.
+	ChangesDraws
 )
 
 // An Occasion is when a knob is worth searching.
@@ -72,6 +76,8 @@ const (
 	Always
 	WithGPU
 	WithShortEpochs
+	// WhenDiagnosed is for a further knob, in a factory's study too.
+	WhenDiagnosed
 )
 
 // IsTransport reports whether the knob is known to change only how the batches get to the loop. Such a

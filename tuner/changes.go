@@ -19,6 +19,10 @@ func (s *Study) warnOfTrainingChanges(list *warningList) {
 			changes = append(changes, s.describeNewBatchSize(was, now))
 		case change == probe.ChangesShuffle && now < was && !isReadBuffer:
 			changes = append(changes, fmt.Sprintf("%s goes from %d down to %d; if it is a shuffle buffer, that changes what the model learns", knob.Name, was, now))
+		case change == probe.ChangesDraws && now > 1:
+			changes = append(changes, fmt.Sprintf("with %s the samples and their order stay, but threads take random draws in any order, so a seed no longer repeats random transforms", knob.Name))
+		case knob.Name == probe.InOrder && s.Best.Config[knob.Name] == false && s.Defaults[knob.Name] != false:
+			changes = append(changes, "with in_order=false each epoch has the same batches, in an order that differs from run to run")
 		case change == probe.ChangesSamples && s.Best.Config[knob.Name] != s.Defaults[knob.Name]:
 			changes = append(changes, fmt.Sprintf("%s goes from %v to %v, which changes the samples or their order", knob.Name, s.Defaults[knob.Name], s.Best.Config[knob.Name]))
 		}

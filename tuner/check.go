@@ -75,12 +75,12 @@ func (t *Tuner) firstCheck(last *step) (*step, error) {
 // checkOf returns the check that a winner still needs, or nil.
 func (t *Tuner) checkOf(winner probe.Config) *step {
 	isDone := func(c check) bool { return c.Final && c.Workers == winner.Int(probe.Workers) }
-	if !t.checks() || winner.Same(t.study.Defaults) || slices.ContainsFunc(t.study.checks, isDone) {
+	if !t.checks() || t.study.differsOnlyInAdded(winner) || slices.ContainsFunc(t.study.checks, isDone) {
 		return nil
 	}
 	config := maps.Clone(t.study.Defaults)
 	for knob, value := range winner {
-		if probe.TraitsOf(knob).IsTransport() {
+		if probe.TraitsOf(knob).IsTransport() && t.study.isCovered(knob) { // an added knob has had a check of its own
 			config[knob] = value
 		}
 	}
@@ -108,6 +108,9 @@ func (t *Tuner) checkStep(config probe.Config, limit time.Duration) *step {
 }
 
 func (t *Tuner) recordCheck(told *step, measurement probe.Measurement) error {
+	if told.Request.Knob != "" {
+		return t.recordKnobCheck(told.Request.Knob, measurement)
+	}
 	took := t.now() - told.began
 	t.checking += took
 	t.study.checks = append(t.study.checks, check{
@@ -133,12 +136,17 @@ func (s *Study) sameTraining() *SameTraining {
 			same.Reason = c.Unchecked
 		}
 	}
+	if s.differsOnlyInAdded(s.Best.Config) {
+		for _, knob := range s.ChangedKnobs() {
+			same.Samples, same.Reason = same.Samples+s.further.Checks[knob].Samples, ""
+		}
+	}
 	same.Checked = same.Samples > 0
 	if !same.Checked {
 		same.Reason = cmp.Or(s.checks[0].Unchecked, same.Reason)
 	}
-	for _, knob := range s.Best.Config.Names() {
-		if !probe.TraitsOf(knob).IsTransport() && s.Best.Config[knob] != s.Defaults[knob] {
+	for _, knob := range s.ChangedKnobs() {
+		if !s.isCovered(knob) {
 			same.Except = append(same.Except, knob)
 		}
 	}

@@ -85,7 +85,7 @@ func (t *Tuner) pairCost(winner probe.Config, window time.Duration) time.Duratio
 		var overheads []float64
 		for _, trial := range t.study.Trials {
 			if trial.Rate > 0 && trial.Config.Same(config) {
-				overheads = append(overheads, trial.Seconds-trial.WindowSeconds)
+				overheads = append(overheads, trial.Seconds-trial.WindowSeconds-trial.RestartSeconds)
 			}
 		}
 		rate := t.study.summarize(config, "").Rate
@@ -95,7 +95,7 @@ func (t *Tuner) pairCost(winner probe.Config, window time.Duration) time.Duratio
 	if !t.study.comparesWith(winner) {
 		return seconds(cost(winner))
 	}
-	return seconds(cost(winner) + cost(t.study.Defaults))
+	return seconds(cost(winner)+cost(t.study.Defaults)) + t.restartBetween(winner, t.study.Defaults) // in the order ABBA, one for each pair
 }
 
 // stepSamples is the least that a window holds, where gradients are accumulated, or else 0.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner/internal/search"
 )
@@ -120,7 +122,7 @@ func (s *Study) explainBottleneck(d *Diagnosis) string {
 	case d.Ceiling == 0:
 		text += " There is no step to compare with; --step says how much is left to gain."
 	case d.CoresNeeded > 0:
-		text += fmt.Sprintf(" The step could take %.1fx as much, for which the job would keep about %.0f cores busy.", d.LeftToGain, d.CoresNeeded)
+		text += fmt.Sprintf(" The step could take %.1fx as much, for which the job would keep about %s busy.", d.LeftToGain, english.Plural(int(d.CoresNeeded), "core", ""))
 	default:
 		text += fmt.Sprintf(" The step could take %.1fx as much.", d.LeftToGain)
 	}

@@ -21,6 +21,8 @@ type fault struct {
 	alters func(own, mode workerMode) bool
 	// doubtful is for a finding that any broken loader gives too. It counts once the user's settings have run without workers.
 	doubtful bool
+	// knob, if set, is an added one that has the fault wherever it is on.
+	knob string
 }
 
 func otherCount(own, mode workerMode) bool { return mode.workers != own.workers }

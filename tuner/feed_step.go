@@ -2,6 +2,7 @@ package tuner
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -35,19 +36,24 @@ func (t *Tuner) feedStep(*step) (*step, error) {
 	if base == nil || s.Finished || s.stages.GivenUp || s.stages.Winner != nil || s.Sampler != SamplerFeedtune || s.Space.find(probe.Workers) < 0 || hasThreads {
 		return nil, nil
 	}
-	finalists := slices.DeleteFunc(slices.Clone(s.Trials), func(trial Trial) bool { return trial.Phase != PhaseSearch })
-	f := feeding{s, *base, s.stepSeconds(*base), cmp.Or(base.Steps, cmp.Or(s.stages.Ceiling, &stage{}).Steps).BatchSamples, finalists}
+	if check := t.checkKnobs(); check != nil {
+		return check, nil
+	}
+	finalists := slices.DeleteFunc(slices.Clone(s.Trials), func(trial Trial) bool { return trial.Phase != PhaseSearch || !s.hasKept(trial.Config) })
+	supplies := slices.DeleteFunc(slices.Clone(s.stages.Supplies), func(supply stage) bool { return !s.hasKept(supply.Config) })
+	f := feeding{s, *base, s.stepSeconds(*base), cmp.Or(base.Steps, cmp.Or(s.stages.Ceiling, &stage{}).Steps).BatchSamples, supplies, finalists}
 	config, isSaturated := f.next()
+	isFed := len(finalists) > 0 && f.isFed(finalists[len(finalists)-1])
+	if next, err := t.tryFurtherOnSupply(f, !isFed && (isSaturated || len(finalists) > 0)); next != nil || err != nil {
+		return next, err
+	}
 	if f.hasTrouble() || s.faultAgainst(config) != nil || config.Same(s.Defaults) && len(finalists) == 0 {
 		return nil, t.giveUpStages()
 	}
 	if len(finalists) == 0 && !isSaturated && f.wantsSupply(config, t.options.Budget) {
-		round := seconds(f.loadSeconds())
-		return t.supplyStep(f.withWorkers(f.gradually(config.Int(probe.Workers))),
-			probe.Plan{MinWindow: 2 * search.Window, MaxWindow: max(time.Second, round), Precision: searchPrecision, Limit: min(t.left()/4, 5*round+5*time.Second)}), nil
+		return t.supplyStep(f.withWorkers(f.gradually(config.Int(probe.Workers))), t.supplyPlan(f)), nil
 	}
 	isNew := !slices.ContainsFunc(finalists, func(trial Trial) bool { return trial.Config.Same(config) && !trial.Disturbed })
-	isFed := len(finalists) > 0 && f.isFed(finalists[len(finalists)-1])
 	fits := t.left() > 0 && (len(finalists) == 0 || t.left().Seconds() > 1.3*finalists[len(finalists)-1].Seconds)
 	if isNew && !isFed && fits && len(finalists) < mostFinalists {
 		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.stepwisePlan(t.left()))
@@ -58,9 +64,16 @@ func (t *Tuner) feedStep(*step) (*step, error) {
 	return nil, t.storeStages()
 }
 
+func (t *Tuner) supplyPlan(f feeding) probe.Plan {
+	round := seconds(f.loadSeconds())
+	return probe.Plan{MinWindow: 2 * search.Window, MaxWindow: max(time.Second, round), Precision: searchPrecision, Limit: min(t.left()/4, 5*round+5*time.Second)}
+}
+
 func (t *Tuner) giveUpStages() error {
 	t.study.stages.GivenUp = true
-	return t.storeStages()
+	t.study.further.Tryouts = slices.DeleteFunc(t.study.further.Tryouts, func(tried tryout) bool { return !t.study.hasTrialWith(tried) })
+	t.observe()
+	return errors.Join(t.storeStages(), t.storeFurther())
 }
 
 func (t *Tuner) stepwisePlan(limit time.Duration) probe.Plan {
@@ -75,11 +88,13 @@ type feeding struct {
 	base probe.Measurement
 	// step is the seconds for a sample, and batch the samples in one.
 	step, batch float64
-	finalists   []Trial
+	// These have the further knobs that were kept.
+	supplies  []stage
+	finalists []Trial
 }
 
 func (f feeding) hasTrouble() bool {
-	return slices.ContainsFunc(f.finalists, Trial.Troubled) || slices.ContainsFunc(f.stages.Supplies, func(s stage) bool { return s.Rate == 0 })
+	return slices.ContainsFunc(f.finalists, Trial.Troubled) || slices.ContainsFunc(f.supplies, func(s stage) bool { return s.Rate == 0 })
 }
 
 func (f feeding) isFed(trial Trial) bool {
@@ -89,19 +104,26 @@ func (f feeding) isFed(trial Trial) bool {
 	return trial.usable() && !trial.CutShort && trial.Steps.SteadyWaitShare() < probe.FedShare
 }
 
-// points returns the supplies that are known, in the order in which they were measured. A step that waits shows one too.
-func (f feeding) points() []supplyPoint {
-	steady := func(m probe.Measurement) float64 {
-		if m.Steps == nil {
-			return m.Rate
-		}
-		return 1 / (m.Steps.Time().Mean - m.Steps.Restart)
+func steady(m probe.Measurement) float64 {
+	if m.Steps == nil {
+		return m.Rate
 	}
-	points := []supplyPoint{{float64(f.Defaults.Int(probe.Workers)), steady(f.base)}}
+	return 1 / (m.Steps.Time().Mean - m.Steps.Restart)
+}
+
+func (f feeding) ownPoint() supplyPoint {
 	if f.Defaults.InProcess() {
-		points[0] = supplyPoint{1, f.base.Rate / f.base.WaitShare}
+		return supplyPoint{1, f.base.Rate / f.base.WaitShare}
 	}
-	for _, supply := range f.stages.Supplies {
+	return supplyPoint{float64(f.Defaults.Int(probe.Workers)), steady(f.base)}
+}
+
+// points returns the supplies that are known, in the order in which they were measured. A step that waits shows one too.
+func (f feeding) points() (points []supplyPoint) {
+	if len(f.supplies) == 0 || f.hasKept(withValue(f.Defaults, probe.Workers, 1)) {
+		points = append(points, f.ownPoint())
+	}
+	for _, supply := range f.supplies {
 		points = append(points, supplyPoint{float64(supply.Config.Int(probe.Workers)), min(supply.Rate, f.mostOnTheCores(supply.Measurement))})
 	}
 	for _, trial := range f.finalists {
@@ -143,7 +165,7 @@ func (f feeding) next() (config probe.Config, isSaturated bool) {
 		}
 	}
 	// A worker that computes gains nothing from more company than there are cores.
-	busy := (f.base.Cores - f.stepCores()*(1-f.base.WaitShare)) / float64(max(1, f.Ranks)) / (f.base.Rate * points[0].workers / points[0].rate)
+	busy := (f.base.Cores - f.stepCores()*(1-f.base.WaitShare)) / float64(max(1, f.Ranks)) / (f.base.Rate * f.ownPoint().workers / f.ownPoint().rate)
 	if busy > 0 && f.stages.Ceiling != nil || f.Step > 0 && busy > 0 {
 		workers = min(workers, math.Ceil(1.5*f.Host.Share(f.Ranks).Cores/busy))
 	}
@@ -155,7 +177,7 @@ func (f feeding) wantsSupply(config probe.Config, budget time.Duration) bool {
 	isKnown := func(s stage) bool {
 		return s.Config.Int(probe.Workers) >= config.Int(probe.Workers)
 	}
-	return 2.5*f.loadSeconds() < supplyShare*budget.Seconds() && len(f.stages.Supplies) < mostSupplies && !slices.ContainsFunc(f.stages.Supplies, isKnown)
+	return 2.5*f.loadSeconds() < supplyShare*budget.Seconds() && len(f.supplies) < mostSupplies && !slices.ContainsFunc(f.supplies, isKnown)
 }
 
 // gradually lets the workers grow by steps, so that no probe swamps the machine unannounced.
@@ -173,8 +195,9 @@ func (f feeding) withWorkers(workers int) probe.Config {
 		}
 	}
 	f.setAtLeast(config, probe.Workers, max(1, workers))
+	config = f.withKept(config)
 	stall := 0.0
-	for _, supply := range f.stages.Supplies {
+	for _, supply := range f.supplies {
 		stall = max(stall, supply.LongestStallSeconds)
 	}
 	for _, trial := range f.finalists {
@@ -193,12 +216,12 @@ func (f feeding) withWorkers(workers int) probe.Config {
 
 // restartsCost reports whether starting workers took a noticeable part of an epoch, beyond what their first batch does.
 func (f feeding) restartsCost() bool {
-	first := f.points()[0]
+	first := f.ownPoint()
 	start := f.base.FirstBatchSeconds - first.workers*f.batch/first.rate
 	if f.Defaults.InProcess() || f.base.WaitShare < 2*probe.FedShare {
 		start = f.base.FirstBatchSeconds * float64(min(1, f.Defaults.Int(probe.Workers)))
 	}
-	for _, supply := range f.stages.Supplies {
+	for _, supply := range f.supplies {
 		start = max(start, supply.FirstBatchSeconds-first.workers*f.batch/first.rate)
 	}
 	return f.base.EpochSamples > 0 && start > search.Indifference/2*f.step*float64(f.base.EpochSamples)

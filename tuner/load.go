@@ -87,6 +87,7 @@ func read(storage goptuna.Storage, id int) (*Study, []goptuna.FrozenTrial, error
 		json.Unmarshal([]byte(cmp.Or(attributes[profileKey], "{}")), &study.profiled),
 		json.Unmarshal([]byte(cmp.Or(attributes[checksKey], "null")), &study.checks),
 		json.Unmarshal([]byte(cmp.Or(attributes[stagesKey], "{}")), &study.stages),
+		json.Unmarshal([]byte(cmp.Or(attributes[furtherKey], "{}")), &study.further),
 		json.Unmarshal([]byte(cmp.Or(attributes[wholeJobKey], "null")), &study.WholeJob),
 		json.Unmarshal([]byte(cmp.Or(attributes[versionsKey], "{}")), &study.Versions))
 	if err != nil {

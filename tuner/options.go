@@ -75,6 +75,8 @@ type Definition struct {
 	StateFixesWorkers bool `json:"state_fixes_workers,omitempty"`
 	// UnknownClass names a loader's class that is changed only if it passes the check of the same training.
 	UnknownClass string `json:"unknown_class,omitempty"`
+	// Variables names the knobs that are environment variables, a change of which takes a new process.
+	Variables []string `json:"variables,omitempty"`
 	// Host is detected if its Cores is 0.
 	Host    host.Info `json:"host"`
 	Created time.Time `json:"created"`

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// The probes of the diagnosis get diagnosisTime of a budget from leastBudgetForDiagnosis on, and a
+	// The probes of the diagnosis get at least diagnosisTime of a budget from leastBudgetForDiagnosis on, and a
 	// profile alone half of each. Of a smaller budget they only get what the study leaves.
 	diagnosisTime, leastBudgetForDiagnosis = 4 * time.Second, time.Minute
 	profileWindow                          = 1500 * time.Millisecond
@@ -34,7 +34,7 @@ func (t *Tuner) abilities() probe.Abilities {
 func (t *Tuner) reserveForDiagnosis() {
 	switch abilities := t.abilities(); {
 	case abilities.Profile && t.options.Budget >= leastBudgetForDiagnosis:
-		t.reserved = diagnosisTime
+		t.reserved = max(diagnosisTime, t.options.Budget/15)
 	case abilities.Profile && !abilities.Cached && t.options.Budget >= leastBudgetForDiagnosis/2:
 		t.reserved = diagnosisTime / 2
 	}
@@ -53,8 +53,9 @@ func (t *Tuner) profile(last *step) (*step, error) {
 	if cached {
 		window /= 2
 	}
-	limit := min(t.left()+t.reserved-cleanUpTime, 4*window+seconds(t.costs.Overhead(config)))
-	if limit < window {
+	restart := t.restartBetween(t.lastProbed, config)
+	limit := min(t.left()+t.reserved-cleanUpTime, restart+4*window+seconds(t.costs.Overhead(config)))
+	if limit < restart+window {
 		return nil, nil
 	}
 	proposal := t.proposalOf(PhaseDiagnosis, config, probe.Plan{MinWindow: window, MaxWindow: window, Limit: limit})

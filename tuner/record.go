@@ -62,9 +62,13 @@ func (t *Tuner) recordTrial(told *step, measurement probe.Measurement, err error
 
 	t.study.Trials = append(t.study.Trials, trial)
 	stored := &t.study.Trials[len(t.study.Trials)-1]
+	t.study.markWrong()
+	t.study.pendingTryout(false) // this trial may end it
 	t.observe()
 	stored.Leader = t.leader()
-	err = t.store.finish(told.id, *stored)
+	if err = t.store.finish(told.id, *stored); err == nil && t.study.further.Tryouts != nil {
+		err = t.storeFurther()
+	}
 	stored.Batches = nil
 	if err != nil {
 		return err

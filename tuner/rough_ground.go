@@ -8,8 +8,6 @@ import (
 )
 
 const (
-	// From manyTensors in a batch, sending them from a worker may cost more than making them.
-	manyTensors = 64
 	// A rare stall lasts leastRareStall seconds, and rareStallFactor times as long as a first batch.
 	leastRareStall, rareStallFactor = 0.3, 8
 	// stallsForARate is how many times its length the probes must last to hold enough of them.
@@ -27,7 +25,7 @@ func (s *Study) mostTensors() (most int) {
 func (s *Study) withoutWorkers() probe.Config {
 	i := s.Space.find(probe.Workers)
 	wasTried := slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Config.InProcess() })
-	if i < 0 || wasTried || s.mostTensors() < manyTensors || !slices.Contains(s.Space[i].Values, any(0)) {
+	if i < 0 || wasTried || s.mostTensors() < probe.ManyTensors || !slices.Contains(s.Space[i].Values, any(0)) {
 		return nil
 	}
 	config := maps.Clone(s.Defaults)
@@ -36,7 +34,7 @@ func (s *Study) withoutWorkers() probe.Config {
 }
 
 func (s *Study) warnOfRoughGround(list *warningList, phase string) {
-	if tensors := s.mostTensors(); tensors >= manyTensors && s.Best.WaitShare > probe.FedShare {
+	if tensors := s.mostTensors(); tensors >= probe.ManyTensors && s.Best.WaitShare > probe.FedShare && s.Best.Config[probe.PackTensors] != true {
 		list.add(ManyTensors, "a batch holds %d tensors, and a worker sends each through shared memory of its own, which costs more than a small one takes to make. "+
 			"Stack them into a few, in the dataset or in collate_fn, and tune again", tensors)
 	}

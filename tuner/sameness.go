@@ -38,6 +38,11 @@ func (s *Study) foundFaults() (found []fault) {
 			}
 		}
 	}
+	for _, knob := range probe.FurtherKnobs() {
+		if s.failsKnobCheck(knob.Name) {
+			found = append(found, knobFault(knob.Name))
+		}
+	}
 	if s.UnknownClass != "" && found == nil && s.checks != nil && s.checks[0].Samples == 0 {
 		found = append(found, fault{
 			code: UnknownClass, cause: "it could not be checked, since " + s.checks[0].Unchecked,
@@ -53,6 +58,9 @@ func (s *Study) ranWithoutWorkers() bool {
 }
 
 func (s *Study) rulesOut(f fault, config probe.Config) bool {
+	if f.knob != "" {
+		return config.Value(f.knob) != s.Defaults.Value(f.knob) && !config.IsIdle(f.knob)
+	}
 	if f.alters == nil {
 		return f.strikes(s.modeOf(config))
 	}

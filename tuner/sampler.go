@@ -12,7 +12,7 @@ var samplers = map[string]func(search.Problem) search.Sampler{
 func newSampler(grid *search.Grid, d Definition) search.Sampler {
 	return samplers[d.Sampler](search.Problem{
 		Grid: grid, Baseline: d.Defaults, Start: d.Start, Cheapest: d.Goal == GoalCheapest,
-		Cores: d.Host.Share(d.Ranks).Cores, Ranks: d.Ranks, StepSleeps: d.Step > 0, MostShare: 1 - Headroom,
+		Cores: d.Host.Share(d.Ranks).Cores, Ranks: d.Ranks, StepSleeps: d.Step > 0, MostShare: 1 - Headroom, Variables: d.Variables,
 	})
 }
 
@@ -21,6 +21,12 @@ func (s *Study) history() search.History {
 	history := search.History{MostWorkers: s.mostWorkers(), Excludes: s.excluder(), AtCeiling: s.isAtCeiling()}
 	mended := mendedAt(s.Trials)
 	for i, trial := range s.Trials {
+		if !s.hasKept(trial.Config) {
+			continue
+		}
+		if trial.Leader != nil && !s.hasKept(trial.Leader) {
+			trial.Leader = nil
+		}
 		history.Trials = append(history.Trials, search.Trial{
 			Measurement: trial.Measurement, Config: trial.Config, Leader: trial.Leader, Seconds: trial.Seconds,
 			Usable: trial.usable(), GivenUp: trial.Rate == 0 && trial.State == Pruned && trial.Phase != PhaseAudit,
@@ -35,10 +41,14 @@ func (s *Study) history() search.History {
 func (t *Tuner) observe() {
 	t.study.markWrong()
 	history := t.study.history()
+	if kept := t.study.withKept(withValue(t.study.Defaults, probe.Workers, 1)); !kept.Equal(t.kept) { // it is another loader now
+		t.sampler, t.kept = newSampler(t.grid, t.study.Definition), kept
+	}
 	if !t.study.isConfirming() {
 		t.sampler.Observe(history)
 	}
 	t.costs = search.NewCosts(history.Trials)
+	t.costs.Restart = t.restartTime().Seconds()
 }
 
 // leader returns the answer so far, or nil.
@@ -49,5 +59,5 @@ func (t *Tuner) leader() probe.Config {
 	if c, begun := confirmationOf(t.study); begun {
 		return c.answer(t.study)
 	}
-	return t.sampler.Leader()
+	return t.study.withKept(t.sampler.Leader())
 }

@@ -17,8 +17,11 @@ const (
 // search probes what the sampler suggests, until nothing is worth its time or that has run out.
 func (t *Tuner) search(last *step) (*step, error) {
 	isOutOfTime := last != nil && last.Phase == PhaseSearch && last.trial.Seconds >= last.Plan.Limit.Seconds()
-	if t.study.Finished || t.study.isConfirming() || isOutOfTime || t.isSettled() {
+	if t.study.Finished || t.study.isConfirming() {
 		return nil, nil
+	}
+	if check := t.checkKnobs(); check != nil || isOutOfTime {
+		return check, nil
 	}
 	if audit, err := t.audit(); audit != nil || err != nil {
 		return audit, err
@@ -26,6 +29,12 @@ func (t *Tuner) search(last *step) (*step, error) {
 	limit := t.searchTimeLeft()
 	if limit <= 0 || t.requestsLeft() <= t.requestShare(confirmRequests) {
 		return nil, nil
+	}
+	if next, err := t.tryFurther(limit); next != nil || err != nil {
+		return next, err
+	}
+	if next, err := t.tryVariable(limit, t.isSettled()); next != nil || err != nil || t.isSettled() {
+		return next, err
 	}
 	if before := t.study.Trials[len(t.study.Trials)-1]; before.Disturbed || before.Repeated {
 		plan := t.searchPlan(before.Config, limit)
@@ -38,7 +47,7 @@ func (t *Tuner) search(last *step) (*step, error) {
 		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.searchPlan(config, limit))
 	}
 	if !t.sampler.Prepare(t.random(streamSampler), t.costs, limit) {
-		return nil, nil
+		return t.tryVariable(limit, true)
 	}
 	stored, err := t.store.begin()
 	if err != nil {
@@ -48,6 +57,7 @@ func (t *Tuner) search(last *step) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
+	config = t.study.withKept(config)
 	plan := t.searchPlan(config, limit)
 	plan.GiveUp = t.giveUpAfter(config)
 	return t.stepOf(stored.ID, Trial{Config: config, Phase: PhaseSearch}, plan), nil

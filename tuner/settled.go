@@ -43,7 +43,10 @@ func (s *Study) starvedShare(config probe.Config) (share float64) {
 }
 
 func (s *Study) mayChangeStep() bool {
-	return slices.ContainsFunc(s.Space, func(k Knob) bool { return len(k.Values) > 1 && !probe.TraitsOf(k.Name).IsTransport() })
+	return slices.ContainsFunc(s.Space, func(k Knob) bool {
+		traits := probe.TraitsOf(k.Name)
+		return len(k.Values) > 1 && !traits.IsTransport() && traits.Further == nil
+	})
 }
 
 // isAtCeiling reports whether the leader keeps the step fed, and no knob could make the step faster.

@@ -123,6 +123,17 @@ func (s Spec) Allows(value any) bool {
 // spelling, such as 3.10, 007 or True, stays the text that was typed. Sizes still become bytes.
 func (s Spec) AsTyped() Spec { return s.keepingText(func(any) bool { return true }) }
 
+// AsText is for an environment variable. Only a number that keeps its spelling stays one.
+func (s Spec) AsText() Spec {
+	s.items = slices.Clone(s.items)
+	for i, item := range s.items {
+		if _, isNumber := search.Number(item.value); !item.isRange && (!isNumber || probe.Text(item.value) != item.typed) {
+			s.items[i].value = item.typed
+		}
+	}
+	return s
+}
+
 // NumbersAsTyped is AsTyped for numbers alone.
 func (s Spec) NumbersAsTyped() Spec {
 	return s.keepingText(func(value any) bool {

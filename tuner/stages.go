@@ -98,12 +98,19 @@ func (t *Tuner) recordStage(told *step, measurement probe.Measurement, err error
 		return err
 	}
 	measurement.Batches = nil
-	if found := (stage{told.Request.Config, measurement}); told.Request.Cached {
+	switch found := (stage{told.Request.Config, measurement}); {
+	case told.isAside:
+		if found.CutShort {
+			found.Rate = 0
+		}
+		t.study.further.Probes = append(t.study.further.Probes, found)
+	case told.Request.Cached:
 		t.study.stages.Ceiling = &found
-	} else {
+	default:
 		t.study.stages.Supplies = append(t.study.stages.Supplies, found)
+		t.study.pendingTryout(true)
 	}
-	return t.storeStages()
+	return errors.Join(t.storeStages(), t.storeFurther())
 }
 
 func (t *Tuner) storeStages() error {

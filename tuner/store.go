@@ -25,6 +25,7 @@ const (
 	profileKey    = "feedtune.evidence"
 	checksKey     = "feedtune.checks"
 	stagesKey     = "feedtune.stages"
+	furtherKey    = "feedtune.further"
 	wholeJobKey   = "feedtune.whole_job"
 	liveKey       = "feedtune.live"
 	trialKey      = "feedtune.trial"

@@ -39,6 +39,9 @@ type Study struct {
 	SlowestNode *SlowestNode `json:"slowest_node,omitempty"`
 	// Diagnosis is nil while there is no answer.
 	Diagnosis *Diagnosis `json:"diagnosis"`
+	// Contributions is set for a confirmed gain from several knobs, the largest first.
+	Contributions []Contribution `json:"contributions,omitempty"`
+	Suggestions   []Suggestion   `json:"suggestions,omitempty"`
 	// Soak is nil unless Best was soaked.
 	Soak *probe.Soak `json:"soak,omitempty"`
 	// Finished is false for a study that is running, or that a resume would go on with.
@@ -50,6 +53,7 @@ type Study struct {
 	profiled profileResult
 	checks   []check
 	stages   stages
+	further  further
 }
 
 // A Gain is the best rate over the baseline's, with its 95% interval.
@@ -124,7 +128,7 @@ func (s *Study) conclude() {
 		s.Soak = soak.Soak
 	}
 	if s.Best != nil {
-		s.Diagnosis = s.diagnose()
+		s.Diagnosis, s.Contributions, s.Suggestions = s.diagnose(), s.contributions(), s.suggestions()
 	}
 	s.SlowestNode = s.slowestNode()
 	s.SameTraining = s.sameTraining()

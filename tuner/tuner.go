@@ -40,6 +40,8 @@ type Tuner struct {
 	grid    *search.Grid
 	sampler search.Sampler
 	costs   search.Costs
+	// kept is the baseline with the further knobs for which the sampler was made. lastProbed says which process is running.
+	kept, lastProbed probe.Config
 	clock
 
 	// phases holds those that have not ended, and last is the latest trial of the first.
@@ -61,6 +63,8 @@ type step struct {
 	trial Trial
 	id    int
 	began time.Duration
+	// isAside says that it is for a contribution or a suggestion.
+	isAside bool
 }
 
 // Open creates the study that options describe, or resumes it.
@@ -90,10 +94,10 @@ func Open(ctx context.Context, subject Subject, options Options) (*Tuner, error)
 func (t *Tuner) begin() {
 	t.startClock()
 	t.grid = t.study.Space.grid(t.study.Defaults)
-	t.sampler = newSampler(t.grid, t.study.Definition)
+	t.lastProbed = t.study.Defaults
 	t.reserveForDiagnosis()
 	t.observe()
-	t.phases = []phase{t.baseline(), t.ceiling, t.watchIfFed, t.firstCheck, t.endIfFed, t.feedStep, t.search, t.confirm, t.profile, t.soak}
+	t.phases = []phase{t.baseline(), t.ceiling, t.watchIfFed, t.firstCheck, t.endIfFed, t.feedStep, t.search, t.confirm, t.apportion, t.profile, t.suggest, t.soak}
 	t.err = t.storeVersions()
 }
 
@@ -123,6 +127,9 @@ func (t *Tuner) Tell(measurement probe.Measurement, err error) error {
 		return errors.New("no probe was asked for; call Ask before each Tell")
 	}
 	t.asked, t.last = nil, told
+	if told.Phase != PhaseCheck {
+		t.lastProbed = told.Request.Config
+	}
 	switch told.Phase {
 	case PhaseDiagnosis:
 		t.err = t.recordProfile(told, measurement)

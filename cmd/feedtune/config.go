@@ -45,7 +45,7 @@ func isFlag(root *cobra.Command, name string) bool {
 
 func setFlag(flags *pflag.FlagSet, name string, node *yaml.Node) error {
 	flag := flags.Lookup(name)
-	if flag == nil || flag.Changed && name != paramFlag {
+	if flag == nil || flag.Changed && name != paramFlag && name != envFlag {
 		return nil
 	}
 	values, err := valuesFor(flag, node)
@@ -71,7 +71,7 @@ func valuesFor(flag *pflag.Flag, node *yaml.Node) ([]string, error) {
 		}
 		return []string{flag.NoOptDefVal}, nil
 	}
-	values, err := yamlfile.Values(node, flag.Name == paramFlag || flag.Name == setFlagName)
+	values, err := yamlfile.Values(node, flag.Name == paramFlag || flag.Name == setFlagName || flag.Name == envFlag)
 	if _, repeats := flag.Value.(pflag.SliceValue); !repeats {
 		values = []string{strings.Join(values, ",")}
 	}

@@ -17,12 +17,13 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-const paramFlag, setFlagName = "param", "set"
+const paramFlag, setFlagName, envFlag = "param", "set", "env"
 
 // targetFlags are the flags of every command that measures something.
 type targetFlags struct {
 	options      session.Options
 	params, sets []string
+	variables    []string
 	seed         uint64
 	verbose      bool
 }
@@ -37,6 +38,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
 	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
 	flags.StringArrayVar(&f.params, paramFlag, nil, "a further knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+	flags.StringArrayVar(&f.variables, envFlag, nil, "an environment variable to search, as `NAME=VALUES`: OMP_NUM_THREADS=1,2,4 (may be repeated)")
 	flags.StringArrayVar(&f.sets, setFlagName, nil, "give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
 	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
 	flags.Var((*span)(&f.options.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
@@ -80,6 +82,9 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 		return options, err
 	}
 	options.Request.Knobs = knobs
+	if options.Request.Variables, err = addVariables(knobs, f.variables); err != nil {
+		return options, err
+	}
 	for _, pair := range f.sets {
 		name, _, _ := strings.Cut(pair, "=")
 		name = strings.TrimSpace(name)
@@ -124,4 +129,20 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 		}
 	}
 	return knobs, nil
+}
+
+// addVariables returns the names of the pairs, sorted.
+func addVariables(knobs map[string]string, pairs []string) (names []string, err error) {
+	for _, pair := range pairs {
+		name, values, paired := strings.Cut(pair, "=")
+		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
+			return nil, fmt.Errorf("--env %.60q is not NAME=VALUES; write it like --env OMP_NUM_THREADS=1,2,4", name)
+		}
+		if _, isTaken := knobs[name]; isTaken && !slices.Contains(names, name) {
+			return nil, fmt.Errorf("%s is given as a knob and in --env; give it once", name)
+		}
+		knobs[name], names = values, append(names, name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }

@@ -35,7 +35,7 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 	var tuneFirst bool
 	cmd.Flags().BoolVar(&tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
 	var isLive bool
-	cmd.Flags().BoolVar(&isLive, "live", false, "move workers and prefetch while the job runs, within --workers, --prefetch and --max-memory")
+	cmd.Flags().BoolVar(&isLive, "live", false, "move workers, prefetch and the further knobs while the job runs, within --workers, --prefetch, --param and --max-memory")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")

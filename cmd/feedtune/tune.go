@@ -24,6 +24,7 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 		Example: `  feedtune tune loader.py:make_loader
   feedtune tune loader.py:make_loader --batch-size 64 --step 30ms --param pin_memory=true,false
   feedtune tune -- python train.py --lr 0.1
+  feedtune tune --param fetch_threads=1..32 --env OMP_NUM_THREADS=1,2,4 -- python train.py
   feedtune tune --samples 10000 -- ./ingest --threads {workers}
   feedtune tune ./photos --workers 1..32 --budget 1m --study photos
   feedtune tune --study photos           # resume it`,

@@ -29,6 +29,7 @@ type livePlan struct {
 	Definition            tuner.Definition
 	Knobs                 map[string]string
 	OwnRates              map[string]float64
+	Variables             probe.Config
 }
 
 // LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting.
@@ -42,7 +43,7 @@ func LiveJob(database string, options Options, machine host.Info) (Job, error) {
 		return Job{}, err
 	}
 	specs, _ := options.Request.Specs() // the definition has checked them
-	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}}
+	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}, Variables: probe.Config{}}
 	plan.Database, _ = filepath.Abs(database) // the job may change its folder
 	job := Job{Arguments: arguments}
 	var answers []python.Answer
@@ -55,7 +56,13 @@ func LiveJob(database string, options Options, machine host.Info) (Job, error) {
 	for _, answer := range answers {
 		job.Notes = append(job.Notes, fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
 		if found := target.ScriptOf(earlier.Settings); found.Key == answer.Found.Key {
-			plan.OwnRates[found.Key] = ownRateOf(earlier)
+			plan.OwnRates[found.Key], plan.Definition.Variables = ownRateOf(earlier), earlier.Variables
+			for _, name := range earlier.Variables {
+				plan.Variables[name] = answer.Config[name]
+			}
+			if slices.ContainsFunc(answer.Config.Names(), func(knob string) bool { return probe.TraitsOf(knob).Changes != probe.ChangesNothing }) {
+				job.Notes = append(job.Notes, warningsOf(earlier, []string{tuner.ChangesTraining})...)
+			}
 		}
 	}
 	self, err := os.Executable()
@@ -64,13 +71,14 @@ func LiveJob(database string, options Options, machine host.Info) (Job, error) {
 	}
 	text, _ := json.Marshal(plan) // of plain values
 	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, []string{self, LiveTunerCommand, string(text)})
+	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)
 	return job, err
 }
 
 func (o *Options) checkForLive() error {
 	for _, knob := range slices.Sorted(maps.Keys(o.Request.Knobs)) {
-		if knob != probe.Workers && knob != probe.Prefetch {
-			return fmt.Errorf("--live moves only workers and prefetch; leave out %s, or search it with `feedtune tune`", target.FlagOf(knob))
+		if knob != probe.Workers && knob != probe.Prefetch && !probe.TraitsOf(knob).IsAdded() {
+			return fmt.Errorf("--live cannot change %s while the job runs; leave out %s, or search it with `feedtune tune` first", knob, o.Request.FlagOf(knob))
 		}
 	}
 	switch {
@@ -109,17 +117,14 @@ func startOfLive(database string, options Options, arguments []string, machine h
 	}
 }
 
-// liveAnswers returns those of a study's that keep the bounds, and of each only what leaves the training as it is.
+// liveAnswers returns those of a study's that keep the bounds, and of each what leaves the batches as they are.
 func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.Limits) []python.Answer {
 	found := target.ScriptOf(study.Settings)
-	if found == nil || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
+	// The dataset in an edited script has not been checked.
+	if found == nil || found.Changed() || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
 		return nil
 	}
 	answers, _ := otherAnswers(study)
-	// The dataset in an edited script has not been checked.
-	if found.Changed() {
-		return nil
-	}
 	if IsApplied(study) && (study.Live != nil || cmp.Or(study.SameTraining, &tuner.SameTraining{}).Checked) {
 		answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config})
 	}
@@ -127,7 +132,7 @@ func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.L
 		answers[i].Config = maps.Clone(answers[i].Config)
 		maps.DeleteFunc(answers[i].Config, func(knob string, _ any) bool {
 			traits := probe.TraitsOf(knob)
-			return !traits.IsTransport() || traits.Switch
+			return (!traits.IsTransport() || traits.Switch) && traits.Further == nil && !slices.Contains(study.Variables, knob)
 		})
 	}
 	return slices.DeleteFunc(answers, func(answer python.Answer) bool {

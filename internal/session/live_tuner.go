@@ -36,7 +36,7 @@ func ServeLive(ctx context.Context, argument string) error {
 	plan.Definition.Host, plan.Definition.Created = host.Detect(ctx), time.Now().UTC().Truncate(time.Second)
 	keeper := &liveKeeper{plan: plan, latest: make(chan *tuner.Study, 1), done: make(chan struct{})}
 	go keeper.keep()
-	live.Serve(ctx, listener, live.Options{Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Store: keeper.offer, Finish: keeper.finish})
+	live.Serve(ctx, listener, live.Options{Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Variables: plan.Variables, Store: keeper.offer, Finish: keeper.finish})
 	if keeper.isFinished {
 		<-keeper.done
 	}

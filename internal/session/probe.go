@@ -59,7 +59,7 @@ func (o *Options) openOne(ctx context.Context, command string) (*target.Target, 
 	}
 	for knob, text := range o.Request.Knobs {
 		if spec, _ := tuner.ParseSpec(knob, text); len(spec.Values()) > 1 { // definition has checked the text
-			return nil, probe.Request{}, fmt.Errorf("%s measures one configuration, and %s gives several values; give one, or use tune", command, target.FlagOf(knob))
+			return nil, probe.Request{}, fmt.Errorf("%s measures one configuration, and %s gives several values; give one, or use tune", command, o.Request.FlagOf(knob))
 		}
 	}
 	opened, err := o.open(ctx)

@@ -11,7 +11,6 @@ import (
 	"github.com/feedtune/feedtune/internal/output/report"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/internal/task/sweep"
-	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -87,7 +86,7 @@ func commandOf(study *tuner.Study) string {
 		words = []string{"feedtune", "run", "--live"}
 	}
 	for _, knob := range slices.SortedFunc(maps.Keys(request.Knobs), probe.CompareKnobs) {
-		flag := strings.Replace(target.FlagOf(knob), " ", "=", 1)
+		flag := strings.Replace(request.FlagOf(knob), " ", "=", 1)
 		if slices.Contains(request.Set, knob) {
 			flag = "--set=" + knob
 		}

@@ -52,7 +52,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 		r.Workload, r.LeastWorkers = stored.Workload, stored.LeastWorkers
 	}
 	if len(r.Knobs) == 0 {
-		r.Knobs, r.Set = stored.Knobs, stored.Set
+		r.Knobs, r.Set, r.Variables = stored.Knobs, stored.Set, stored.Variables
 	}
 	r.DataDir, r.DataSize = cmp.Or(r.DataDir, stored.DataDir), cmp.Or(r.DataSize, stored.DataSize)
 	if r.Cold == nil {

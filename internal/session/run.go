@@ -96,6 +96,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 	if found == nil {
 		job.Notes = notesOnAnswer(study, machine)
 		job.Arguments, job.Environment = command.Fill(arguments, study.Best.Config)
+		job.Environment = append(job.Environment, study.Best.Config.Environment(study.Variables)...)
 		return job, nil
 	}
 	answers, notes := otherAnswers(study)
@@ -108,6 +109,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
 	} else {
 		answers, job.Notes = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config}), notesOnAnswer(study, machine)
+		job.Environment = study.Best.Config.Environment(study.Variables)
 		if same := study.SameTraining; study.Live == nil && (same == nil || !same.Checked) {
 			job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
 		}
@@ -116,9 +118,11 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		job.Notes = append(job.Notes, fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
 	}
 	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
-		job.Environment, err = python.AnswersEnvironment(answers, hasPeers)
+		hook, err := python.AnswersEnvironment(answers, hasPeers)
+		job.Environment = append(job.Environment, hook...)
+		return job, err
 	}
-	return job, err
+	return job, nil
 }
 
 func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) {

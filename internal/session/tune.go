@@ -194,6 +194,7 @@ func (o *Options) definition() (tuner.Definition, error) {
 		MaxRequests: o.MaxRequests,
 		Limits:      o.Limits,
 		Thorough:    o.Thorough,
+		Variables:   o.Request.Variables,
 	}, err
 }
 

@@ -30,6 +30,8 @@ type Options struct {
 	AllowWrite []string
 	// Output, if set, gets what the program prints.
 	Output io.Writer
+	// Variables names the knobs that the program gets in its environment, under their own names.
+	Variables []string
 }
 
 // An Objective starts the program anew for each probe. It must be closed.
@@ -105,7 +107,7 @@ type line struct {
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	arguments, environment := Fill(o.options.Arguments, request.Config)
 	seed := fmt.Sprint("FEEDTUNE_SEED=", request.Seed>>33)
-	cmd, err := o.sandbox.Command(arguments, append([]string{seed}, environment...)) // a knob of that name comes later, and wins
+	cmd, err := o.sandbox.Command(arguments, slices.Concat([]string{seed}, environment, request.Config.Environment(o.options.Variables))) // a knob of that name comes later, and wins
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/process/pythonhook"
 	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/probe"
@@ -33,8 +34,11 @@ type factoryLauncher struct {
 	firstSize int64
 }
 
-func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent.Ready, error) {
-	count, load := max(1, l.options.Ranks), agent.Load{Source: l.source, Name: l.name}
+func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks, variables []string) (*agent.Ready, error) {
+	count, load := max(1, l.options.Ranks), agent.Load{Source: l.source, Name: l.name, AgentFolder: filepath.Join(l.sandbox.Dir, "agent")}
+	if err := pythonhook.Unpack(load.AgentFolder); err != nil {
+		return nil, err
+	}
 	if count > 1 {
 		load.Rendezvous = filepath.Join(l.sandbox.Dir, "ranks-"+rand.Text())
 	}
@@ -43,7 +47,7 @@ func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks) (*agent
 		if rank > 0 {
 			command = l.sandbox.Beside
 		}
-		cmd, err := command(agent.BootCommand(l.options.Interpreter), rankEnvironment(rank, count))
+		cmd, err := command(agent.BootCommand(l.options.Interpreter), append(rankEnvironment(rank, count), variables...))
 		if err != nil {
 			return nil, err
 		}
@@ -82,6 +86,8 @@ func (l *factoryLauncher) Processes() []*child.Process { return l.processes }
 func (l *factoryLauncher) Arguments(config probe.Config) probe.Config {
 	return l.signature.arguments(config)
 }
+
+func (l *factoryLauncher) Owns(knob string) bool { return !l.signature.leavesToAgent(knob) }
 
 func (l *factoryLauncher) Ended(rank int) error {
 	process := l.processes[rank]

@@ -38,6 +38,8 @@ type Options struct {
 	Output io.Writer
 	// Protection, if set, keeps the factory's writes from the user's files.
 	Protection *Protection
+	// Variables names the knobs that are environment variables. A change of one takes a new process.
+	Variables []string
 }
 
 // A Protection says how a factory is kept from changing files.
@@ -82,7 +84,7 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 		protection.Say("Protection: " + l.sandbox.String())
 	}
 	o := &Objective{l, agent.NewClient(l, agent.Options{
-		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch,
+		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch, Variables: options.Variables,
 	})}
 	if err := o.client.Start(ctx); err != nil {
 		o.Close()

@@ -36,6 +36,8 @@ type ScriptOptions struct {
 	Output io.Writer
 	// Abort, if set, is told why no further probe can run: another node of the job is gone.
 	Abort func(error)
+	// Variables names the knobs that are environment variables. A change of one starts the script again.
+	Variables []string
 }
 
 // A Trainer says how a script takes its loader's settings without feedtune.
@@ -125,6 +127,7 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 func (l *scriptLauncher) newClient(counting Counting) *agent.Client {
 	return agent.NewClient(l, agent.Options{
 		Scratch: l.sandbox.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: counting.CountBy, SamplesPerBatch: counting.SamplesPerBatch,
+		Variables: l.options.Variables,
 	})
 }
 

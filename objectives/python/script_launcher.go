@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
@@ -75,7 +76,8 @@ func (l *scriptLauncher) close() {
 	l.sandbox.Close()
 }
 
-func (l *scriptLauncher) Start(outer context.Context, ranks *agent.Ranks) (*agent.Ready, error) {
+func (l *scriptLauncher) Start(outer context.Context, ranks *agent.Ranks, variables []string) (*agent.Ready, error) {
+	l.aim.Variables = append([]string{}, variables...)
 	ctx, done := l.role.interruptible(outer)
 	defer done()
 	if leader, _ := l.role.get(); leader != nil {
@@ -114,7 +116,7 @@ func (l *scriptLauncher) retryWithBusiest(ctx context.Context, ranks *agent.Rank
 	}
 	l.Stop(ranks, 0)
 	l.aim.Key = string(key)
-	return l.Start(ctx, ranks)
+	return l.Start(ctx, ranks, l.aim.Variables)
 }
 
 func (l *scriptLauncher) startJob() error {
@@ -123,7 +125,7 @@ func (l *scriptLauncher) startJob() error {
 	if err != nil {
 		return err
 	}
-	cmd, err := l.sandbox.Command(l.options.Command, append(environment, "PYTHONUNBUFFERED=1"))
+	cmd, err := l.sandbox.Command(l.options.Command, slices.Concat(environment, []string{"PYTHONUNBUFFERED=1"}, l.aim.Variables))
 	if err != nil {
 		return err
 	}
@@ -174,6 +176,8 @@ func (l *scriptLauncher) Processes() []*child.Process {
 }
 
 func (*scriptLauncher) Arguments(config probe.Config) probe.Config { return config }
+
+func (*scriptLauncher) Owns(string) bool { return false }
 
 func (l *scriptLauncher) Ended(rank int) error {
 	if node := l.ranks.NodeOf(rank); node != "" {

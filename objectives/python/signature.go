@@ -31,6 +31,13 @@ func (s Signature) parameter(knob string) (string, bool) {
 	return argument, slices.Contains(s.Parameters, argument)
 }
 
+// leavesToAgent reports whether a knob is set on the loader that the factory returns.
+func (s Signature) leavesToAgent(knob string) bool {
+	_, named := s.parameter(knob)
+	traits := probe.TraitsOf(knob)
+	return traits.Further != nil && !named && (traits.IsAdded() || !s.TakesAny)
+}
+
 // Knobs returns the knobs to search: the standard ones that the factory names,
 // and those asked for. They are in defaults if they have one, and else in unset.
 func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string, err error) {
@@ -42,6 +49,10 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 		wanted := slices.Contains(asked, knob)
 		if isPlace(knob) {
 			return nil, nil, fmt.Errorf("%s is never searched; --ranks sets it", knob)
+		}
+		if s.leavesToAgent(knob) {
+			defaults[knob] = probe.TraitsOf(knob).Further.Off
+			continue
 		}
 		if wanted && !named && !s.TakesAny {
 			return nil, nil, fmt.Errorf("the factory has no parameter %q (it takes %v); add one, or leave that knob out", name, s.Parameters)
@@ -72,6 +83,9 @@ func (s Signature) arguments(config probe.Config) probe.Config {
 	arguments := probe.Config{}
 	for knob, value := range config {
 		name, _ := s.parameter(knob)
+		if s.leavesToAgent(knob) {
+			name = "." + knob // which no parameter can be called
+		}
 		arguments[name] = value
 	}
 	for _, knob := range probe.KnownKnobs() {

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Union
 
-VERSION = 3
+VERSION = 4
 
 Config = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -20,6 +20,7 @@ class Load(TypedDict):
     source: str
     name: str
     rendezvous: str
+    agent_folder: str
 
 
 class Reading(TypedDict):
@@ -60,6 +61,7 @@ class Survey(Reading):
 class Compare(Reading):
     op: Literal["compare"]
     own: Config
+    knob: str
     seconds: float
 
 
@@ -129,6 +131,7 @@ class Facts(TypedDict):
     forks_workers: bool
     opaque: bool
     shards: int
+    offers: list[str]
 
 
 class Built(TypedDict):
@@ -170,8 +173,15 @@ class Use(TypedDict):
     limit: int
 
 
+class Signs(TypedDict):
+    pool_share: float
+    kernel_share: float
+    receiving_share: float
+
+
 class Stopped(TypedDict):
     event: Literal["stopped"]
+    signs: Signs
     doubt: str
     fingerprints: Fingerprints
     gpu_memory: Use
@@ -216,6 +226,7 @@ class TuneHook(TypedDict):
     loader: str
     key: str
     side: Side | None
+    variables: list[str]
     unprotected: bool
 
 
@@ -243,6 +254,7 @@ class LiveHook(TypedDict):
 class Settings(TypedDict):
     workers: int
     prefetch: int
+    added: Config
 
 
 class Hello(TypedDict):
@@ -272,6 +284,8 @@ class Report(TypedDict):
     load: float
     typical_load: float
     cpu: float
+    pool_cpu: float
+    kernel_cpu: float
 
 
 class Lost(TypedDict):
@@ -310,6 +324,7 @@ class Change(TypedDict):
 class Check(TypedDict):
     op: Literal["check"]
     settings: Settings
+    knob: str
     seconds: float
 
 

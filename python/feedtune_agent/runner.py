@@ -95,11 +95,13 @@ class Runner:
         self.surveying = False
 
     def end_trial(self, trial: Trial) -> None:
+        signs = trial.signs()
         trial.close()
         self.stop_signal.clear()
         self.channel.send(
             Stopped(
                 event="stopped",
+                signs=signs,
                 doubt=trial.counter.doubt,
                 fingerprints=trial.repeats.summary(),
                 gpu_memory=gpu.peak(),

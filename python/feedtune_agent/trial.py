@@ -22,7 +22,8 @@ from .measure.counting import Counter
 from .measure.profiler import PROFILER
 from .measure.repeats import Repeats
 from .measure.sharding import ShardingWatch
-from .protocol import Built, Run
+from .measure.workers import WorkerWatch
+from .protocol import Built, Run, Signs
 from .timer import BatchTimer, clock
 
 SLOW_WAIT_NS = 1_000_000_000
@@ -58,6 +59,7 @@ class Trial:
         self._batches: Iterator[Any] | None = None
         self.epochs = self.first_samples = self.samples = 0
         self._is_slow = False
+        self._workers = WorkerWatch()
         self._new_processes: set[Any] = set()
         PROFILER.start(command["profile"])
         self.timer = BatchTimer(
@@ -79,6 +81,11 @@ class Trial:
                     raise
         self.timer.arrived()
         self.samples = samples = self.counter.count(batch)
+        if is_first:
+            pids = self._adapter.worker_pids(self._batches)
+            self._workers.begin(pids, torch_workers.queue_of(self._batches))
+        else:
+            self._workers.waited(self.timer.last_wait)
         if is_first and threading.current_thread() is threading.main_thread():
             self._new_processes |= set(multiprocessing.active_children()) - self._earlier
         if self.epochs == 1:
@@ -133,6 +140,9 @@ class Trial:
             time.sleep(0.01)
         if workers == 0:
             self.timer.done()
+
+    def signs(self) -> Signs:
+        return self._workers.signs()
 
     def stop_workers(self) -> None:
         self._adapter.stop_workers(self._loader)

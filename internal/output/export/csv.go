@@ -11,7 +11,7 @@ import (
 )
 
 func asCSV(study *tuner.Study, _ string) (Result, error) {
-	knobs := study.Defaults.Names()
+	knobs := study.KnobNames()
 	rows := [][]any{{"trial", "phase", "state"}}
 	for _, knob := range knobs {
 		rows[0] = append(rows[0], knob)
@@ -20,7 +20,7 @@ func asCSV(study *tuner.Study, _ string) (Result, error) {
 	for i, trial := range study.Trials {
 		values := []any{i + 1, trial.Phase, trial.State}
 		for _, knob := range knobs {
-			values = append(values, trial.Config[knob])
+			values = append(values, trial.Config.Value(knob))
 		}
 		failure := cmp.Or(trial.Error, &probe.Failure{})
 		values = append(values, measured(trial.Rate), measured(trial.FirstBatchSeconds), measured(trial.Resources.Memory.Used), measured(trial.Cores),

@@ -2,7 +2,6 @@ package export
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,15 +13,20 @@ import (
 
 var notInName = regexp.MustCompile(`\W`)
 
-// asEnv prefixes every knob: WebDataset, for one, reads NUM_WORKERS for its own ends.
+// asEnv prefixes every knob but a variable: WebDataset, for one, reads NUM_WORKERS for its own ends.
 func asEnv(study *tuner.Study, _ string) (Result, error) {
 	result, err := byKnob(study, func(knob string, value any) ([]byte, error) {
-		if value == nil {
+		switch isVariable := slices.Contains(study.Variables, knob); {
+		case isVariable && value == nil:
+			return nil, nil
+		case isVariable:
+			return assignment(knob, probe.Text(value)), nil
+		case value == nil:
 			value = ""
 		}
 		return assignment("FEEDTUNE_"+strings.ToUpper(knob), probe.Text(value)), nil
 	})
-	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
+	for _, name := range fixedThreads(study) {
 		result.Data = append(result.Data, assignment(name, study.Host.Threads[name])...)
 	}
 	return result, err

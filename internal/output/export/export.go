@@ -59,10 +59,18 @@ func Answer(study *tuner.Study, format, at string) (Result, error) {
 	case study.Best == nil && format != "csv" && format != "optuna":
 		return Result{}, noAnswer(study)
 	}
-	result, err := formats[format](study, at)
-	if err != nil || format == "csv" || format == "optuna" {
+	if format == "csv" || format == "optuna" {
+		return formats[format](study, at)
+	}
+	carried := study
+	if !slices.Contains(ownFormats, format) {
+		carried = withinLoader(study)
+	}
+	result, err := formats[format](carried, at)
+	if err != nil {
 		return result, err
 	}
+	result.Notes = append(result.Notes, notesBeyondLoader(study, format)...)
 	return withOtherLoaders(result, study, format)
 }
 
@@ -78,13 +86,18 @@ func header(study *tuner.Study) string {
 		interval = "a rough figure"
 	}
 	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval, study.Host.String())
-	for _, name := range slices.Sorted(maps.Keys(study.Host.Threads)) {
+	for _, name := range fixedThreads(study) {
 		lines += fmt.Sprintf("# measured with %s=%q\n", name, study.Host.Threads[name])
 	}
 	if _, hasPrefetch := best.Config[probe.Prefetch]; hasPrefetch && best.Config.InProcess() {
 		lines += "# with 0 workers, give PyTorch prefetch_factor=None\n"
 	}
 	return lines
+}
+
+// fixedThreads names the variables for thread pools that were set, and not searched.
+func fixedThreads(study *tuner.Study) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(study.Host.Threads)), func(name string) bool { return slices.Contains(study.Variables, name) })
 }
 
 // byKnob encodes one knob at a time, which keeps them in display order.

@@ -28,7 +28,7 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
-	settings, notes := settingsFor(study, name+" at "+cmp.Or(at, "its top"), func(knob string) string {
+	settings, notes := settingsFor(withinLoader(study), name+" at "+cmp.Or(at, "its top"), func(knob string) string {
 		names := append([]string{loaderKey(knob), knob, transformersKeys[knob], ultralyticsKeys[knob]}, otherNames[knob]...)
 		if i := slices.IndexFunc(names, func(key string) bool { return key != "" && table.Has(key) }); i >= 0 {
 			return names[i]
@@ -53,5 +53,5 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
-	return withOtherLoaders(Result{Data: data, Notes: notes}, study, "")
+	return withOtherLoaders(Result{Data: data, Notes: append(notes, notesBeyondLoader(study, "")...)}, study, "")
 }

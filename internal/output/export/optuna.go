@@ -22,13 +22,13 @@ func asOptuna(study *tuner.Study, _ string) (Result, error) {
 		return study.Created.Add(time.Duration(seconds * float64(time.Second))).Format("2006-01-02T15:04:05.000000")
 	}
 	distributions, internal := map[string]string{}, map[string]func(any) any{}
-	for _, knob := range study.Defaults.Names() {
+	for _, knob := range study.KnobNames() {
 		distributions[knob], internal[knob] = distributionOf(study, knob)
 	}
 	for _, trial := range study.Trials {
 		params := map[string]any{}
-		for knob, value := range trial.Config {
-			params[knob] = internal[knob](value)
+		for knob, encode := range internal {
+			params[knob] = encode(trial.Config.Value(knob))
 		}
 		line := map[string]any{
 			"op_code": createTrial, "study_id": 0, "state": optunaStates[trial.State], "params": params, "distributions": distributions,
@@ -65,8 +65,8 @@ func distributionOf(study *tuner.Study, knob string) (distribution string, inter
 		}
 	}
 	for _, trial := range study.Trials {
-		if !slices.Contains(values, trial.Config[knob]) {
-			values = append(values, trial.Config[knob])
+		if !slices.Contains(values, trial.Config.Value(knob)) {
+			values = append(values, trial.Config.Value(knob))
 		}
 	}
 	var numbers []int

@@ -28,11 +28,13 @@ func WithoutRun(study *tuner.Study) string {
 		taker = "the loader at " + strings.Fields(place + " ?")[0]
 	}
 	var flags, keywords, neither []string
-	for _, knob := range config.Names() {
+	variables := probe.Config{}
+	for _, knob := range study.ChangedKnobs() {
 		keyword := trainer.Keywords[knob]
 		value := overAllRanks(study, setting{knob, keyword, config[knob]})
 		switch {
-		case config.IsIdle(knob) || config[knob] == study.Defaults[knob]:
+		case slices.Contains(study.Variables, knob):
+			variables[knob] = value
 		case trainer.Flags[knob] != "":
 			flags = append(flags, shell.Quote(trainer.Flags[knob]+"="+jsonOf(value)))
 		case keyword != "":
@@ -42,6 +44,9 @@ func WithoutRun(study *tuner.Study) string {
 		}
 	}
 	var ways []string
+	if len(variables) > 0 {
+		ways = append(ways, "put "+assignments(variables)+" before the command")
+	}
 	if flags != nil {
 		ways = append(ways, "add "+strings.Join(flags, " ")+" to the command")
 	}

@@ -94,10 +94,10 @@ func knobAxis(study *tuner.Study, knob string, along direction) (axis, probe.Val
 }
 
 func byKnob(study *tuner.Study) (charts []chart) {
-	for _, knob := range study.Defaults.Names() {
+	for _, knob := range study.KnobNames() {
 		if x, values := knobAxis(study, knob, across); len(values) > 1 {
 			charts = append(charts, scatter(chart{Title: "Rate against " + knob, X: x}, study, func(t tuner.Trial) (float64, bool) {
-				return float64(slices.Index(values, t.Config[knob])), true
+				return float64(slices.Index(values, t.Config.Value(knob))), true
 			}))
 		}
 	}

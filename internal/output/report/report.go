@@ -77,7 +77,7 @@ func sectionOf(subject Subject) section {
 		if study.Baseline != nil {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})
 		}
-		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)}, view.Diagnosis(study.Diagnosis)
+		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)}, view.Knobs(study)+view.Diagnosis(study.Diagnosis)
 	}
 	if len(study.Trials) > 0 {
 		s.Charts = slices.Concat(s.Charts, byKnob(study), workersByPrefetch(study), byMemory(study), []chart{overTime(study)}, waits(subject.OfBest, subject.OfBaseline))

@@ -15,7 +15,8 @@ const barWidth = 40
 // Tried returns the values of a knob that any trial had, numbers in ascending order.
 func Tried(study *tuner.Study, knob string) (values probe.Values) {
 	for _, trial := range study.Trials {
-		if value, has := trial.Config[knob]; has && !slices.Contains(values, value) {
+		_, has := study.Defaults[knob]
+		if value := trial.Config.Value(knob); (has || value != nil) && !slices.Contains(values, value) {
 			values = append(values, value)
 		}
 	}

@@ -42,10 +42,8 @@ func lead(study *tuner.Study) string {
 		return ""
 	}
 	var changes []string
-	for _, knob := range study.Best.Config.Names() {
-		if now, was := study.Best.Config[knob], study.Defaults[knob]; now != was && !study.Best.Config.IsIdle(knob) {
-			changes = append(changes, fmt.Sprintf("%s from %s to %s", knob, probe.FormatValue(knob, was), probe.FormatValue(knob, now)))
-		}
+	for _, knob := range study.ChangedKnobs() {
+		changes = append(changes, fmt.Sprintf("%s from %s to %s", knob, probe.FormatValue(knob, study.Defaults.Value(knob)), probe.FormatValue(knob, study.Best.Config[knob])))
 	}
 	text := fmt.Sprintf("Change %s: about %s as fast", strings.Join(changes, ", "), times(study.Gain.Ratio))
 	if saved := study.Baseline.EpochSeconds - study.Best.EpochSeconds; saved > 0 && study.Best.EpochSeconds > 0 {

@@ -39,7 +39,7 @@ func Study(study *tuner.Study) string {
 	if study.WholeJob != nil && len(study.WholeJob.OtherLoaders) > 0 {
 		verdict = "For the training loader: " + verdict
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + Knobs(study) + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
 		SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 }
 
@@ -82,7 +82,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 			if s.Config.IsIdle(knob) {
 				return "-"
 			}
-			return probe.FormatValue(knob, s.Config[knob])
+			return probe.FormatValue(knob, s.Config.Value(knob))
 		})
 	}
 	add("samples/s", func(s *probe.Summary) string { return Rate(s.Rate) })
@@ -198,11 +198,12 @@ func times(ratio float64) string {
 
 // Trials returns a table of every trial.
 func Trials(study *tuner.Study) string {
-	rows := [][]string{slices.Concat([]string{"trial", "phase"}, study.Defaults.Names(), []string{"samples/s", "first batch", "memory", "state"})}
+	knobs := study.KnobNames()
+	rows := [][]string{slices.Concat([]string{"trial", "phase"}, knobs, []string{"samples/s", "first batch", "memory", "state"})}
 	for i, trial := range study.Trials {
 		row := []string{strconv.Itoa(i + 1), trial.Phase}
-		for _, knob := range study.Defaults.Names() {
-			row = append(row, probe.FormatValue(knob, trial.Config[knob]))
+		for _, knob := range knobs {
+			row = append(row, probe.FormatValue(knob, trial.Config.Value(knob)))
 		}
 		if trial.Rate > 0 {
 			row = append(row, Rate(trial.Rate), duration(trial.FirstBatchSeconds))

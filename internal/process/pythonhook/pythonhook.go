@@ -99,6 +99,9 @@ func prepend(variable, dir string) string {
 	return strings.TrimSuffix(variable+"="+dir+":"+os.Getenv(variable), ":")
 }
 
+// Unpack puts the agent's files into dir, unless they are there.
+func Unpack(dir string) error { return unpack(dir, nil) }
+
 // unpack renames a whole copy into place, because the ranks of a job may all do this at once.
 func unpack(dir string, programs []string) error {
 	if _, err := os.Stat(filepath.Join(dir, "sitecustomize.py")); err == nil {

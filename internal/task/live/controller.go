@@ -23,6 +23,8 @@ const (
 	mostFailures = 3
 	// leastGain is what a move must bring. loadSpread is the assumed spread of the log of a batch's time.
 	leastGain, loadSpread = 0.04, 0.2
+	// knobGain is what an added knob must bring.
+	knobGain = 1.12
 )
 
 // A Change is new settings that stay.
@@ -57,9 +59,10 @@ type Controller struct {
 	// isContended says that the last workers added have slowed the others down.
 	isContended bool
 	// tooMany is a number of workers that was slower than fewer, or 0.
-	tooMany  int
-	failed   []Settings
-	isFrozen bool
+	tooMany    int
+	failed     []Settings
+	triedKnobs []string
+	isFrozen   bool
 }
 
 type trial struct {
@@ -97,7 +100,7 @@ func (c *Controller) Observe(r Report, room func() Room) *Change {
 		c.trial, c.Wanted = nil, c.Good
 		c.plan(room)
 	case c.trial != nil && isInPlace:
-		return c.judge()
+		return c.judge(room)
 	case c.trial != nil:
 		c.await()
 	case isInPlace && r.Steady:
@@ -190,41 +193,60 @@ func (c *Controller) await() {
 	}
 }
 
-func (c *Controller) judge() *Change {
+func (c *Controller) judge(room func() Room) *Change {
+	keeps, after, isKnown := c.verdict()
+	if !isKnown {
+		return nil
+	}
+	// New workers may be slower only for want of a knob.
+	if !keeps && (c.trial.move == moreWorkers || c.trial.move == addKnob && c.current.Workers != c.Good.Workers) {
+		if next := c.withKnob(after, room().Cores); next != c.current {
+			c.trial.move, c.Wanted = addKnob, next
+			return nil
+		}
+		c.trial.move = moreWorkers
+	}
+	return c.settle(keeps, after)
+}
+
+// verdict says whether the trial's settings should stay, once that is known.
+func (c *Controller) verdict() (keeps bool, after Report, isKnown bool) {
 	m, before := c.trial.move, c.trial.before.sum()
 	// New workers deliver what has piled up, so their start can only flatter them.
 	if c.since.Batches > 2*c.current.Workers && c.since.Seconds > longSeconds && c.since.Wait/c.since.Seconds > suddenShare && c.since.rate() < 0.6*before.rate() {
-		return c.settle(false, c.since)
+		return false, c.since, true
 	}
 	if _, isQuick := c.recent.latest(quickSeconds, quickReports); !isQuick {
-		return nil
+		return false, after, false
 	}
-	after := c.recent.sum()
+	after = c.recent.sum()
 	// A few rounds give a rough rate. The batches' own times are many, and show whether the workers only share what there was.
 	gain, supplied := after.rate()/before.rate(), after.supply()/before.supply()
 	doubt := 2 * loadSpread * math.Sqrt(1/float64(before.Batches)+1/float64(after.Batches))
-	suppliesMore := m == deeperQueues || math.Log(supplied) > leastGain+doubt
+	suppliesMore := m == deeperQueues || m == addKnob || math.Log(supplied) > leastGain+doubt
 	switch _, isLong := c.recent.latest(longSeconds, longReports); {
 	case m == giveBack && after.starvedShare() > suddenShare:
-		return c.settle(false, after)
+		return false, after, true
 	case m != giveBack && gain > 1.3 && suppliesMore:
-		return c.settle(true, after)
+		return true, after, true
 	case !isLong:
-		return nil
+		return false, after, false
+	case m == addKnob:
+		return gain > knobGain, after, true
 	case m == giveBack:
-		return c.settle(after.starvedShare() < fedShare, after)
+		return after.starvedShare() < fedShare, after, true
 	case m == deeperQueues && gain < 1 && after.Seconds < keptSeconds/2:
-		return nil
+		return false, after, false
 	case m == deeperQueues: // stragglers are too rare to show its gain soon, and it can hardly do harm
-		return c.settle(gain > 0.8, after)
+		return gain > 0.8, after, true
 	case m == fewerWorkers && c.current.Workers < c.Own.Workers:
-		return c.settle(min(gain, supplied) > 1+leastGain, after)
+		return min(gain, supplied) > 1+leastGain, after, true
 	case m == fewerWorkers:
-		return c.settle(supplied > 1-leastGain/2 && gain > 0.9, after)
+		return supplied > 1-leastGain/2 && gain > 0.9, after, true
 	}
 	// Another rank or loader may hold the rate back, until it has had its turn.
 	isBetterFed := after.starvedShare() < before.starvedShare()/2 && gain > 1-leastGain
-	return c.settle(suppliesMore && (gain > 1+leastGain || isBetterFed), after)
+	return suppliesMore && (gain > 1+leastGain || isBetterFed), after, true
 }
 
 func (c *Controller) settle(keeps bool, after Report) *Change {
@@ -238,7 +260,7 @@ func (c *Controller) settle(keeps bool, after Report) *Change {
 		c.rests[m].misses++
 		if isLoss := after.rate() < 0.9*before.sum().rate(); m == moreWorkers && isLoss && c.current.Workers > 2*max(1, c.Good.Workers) {
 			c.tooMany = c.current.Workers // the best may lie between
-		} else {
+		} else if m != addKnob {
 			c.putToRest(m, firstRest)
 		}
 		return nil
@@ -249,6 +271,8 @@ func (c *Controller) settle(keeps bool, after Report) *Change {
 	switch m {
 	case giveBack:
 		change.Cause = "the step stays fed with fewer"
+	case addKnob: // what was learnt of the workers held without it
+		c.rests, c.tooMany, c.isContended = [moves]rest{}, 0, false
 	case fewerWorkers:
 		c.putToRest(moreWorkers, firstRest)
 	case deeperQueues:
@@ -268,7 +292,7 @@ func (c *Controller) putToRest(m move, least float64) {
 
 // retreat gives up half of the workers at once.
 func (c *Controller) retreat(resource string) *Change {
-	change := &Change{From: c.current, To: settingsOf(max(c.Own.Workers, c.current.Workers/2), c.Own.Prefetch), Cause: resource + " is running short"}
+	change := &Change{From: c.current, To: c.current.with(max(c.Own.Workers, c.current.Workers/2), c.Own.Prefetch), Cause: resource + " is running short"}
 	c.trial, c.Good, c.Wanted, c.InTurn = nil, change.To, change.To, true
 	c.putToRest(moreWorkers, firstRest)
 	c.putToRest(deeperQueues, firstRest)
@@ -284,6 +308,11 @@ func (c *Controller) Lost(lost, fallback Settings, isToBlame bool) {
 	}
 	c.failed = append(c.failed, lost)
 	c.isFrozen = c.isFrozen || len(c.failed) >= mostFailures
+}
+
+// Refuse ends the trial of a knob that has not passed its check.
+func (c *Controller) Refuse(knob string) {
+	c.trial, c.Wanted, c.triedKnobs = nil, c.Good, append(c.triedKnobs, knob)
 }
 
 // Freeze ends the tuning, at those settings.

@@ -11,7 +11,7 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-var none, two = Settings{0, 2}, Settings{2, 2}
+var none, two = Settings{Workers: 0, Prefetch: 2}, Settings{Workers: 2, Prefetch: 2}
 
 func after(moment, first, second float64) func(float64, int) float64 {
 	return func(now float64, _ int) float64 {
@@ -34,9 +34,9 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 		"starved without workers": {job{step: 0.1, load: constant(0.4)}, none, 900, 1.05},
 		"starved with two":        {job{step: 0.1, load: constant(1)}, two, 900, 1.1},
 		"a slow step":             {job{step: 2, load: constant(10)}, none, 900, 1.05},
-		"the store slows":         {job{step: 0.05, load: after(45, 0.1, 0.8)}, Settings{3, 2}, 1800, 1.15},
+		"the store slows":         {job{step: 0.05, load: after(45, 0.1, 0.8)}, Settings{Workers: 3, Prefetch: 2}, 1800, 1.15},
 		"bound by the CPU":        {job{step: 0.002, load: constant(0.1), cpu: 1}, none, 3600, 1.05},
-		"far too many":            {job{step: 0.002, load: constant(0.1), cpu: 1}, Settings{32, 2}, 20_000, 1.1},
+		"far too many":            {job{step: 0.002, load: constant(0.1), cpu: 1}, Settings{Workers: 32, Prefetch: 2}, 20_000, 1.1},
 		"stragglers":              {job{step: 0.05, load: constant(0.1), stragglers: 30}, two, 6000, 1.1},
 		"a store that throttles":  {job{step: 0.05, load: throttled}, two, 8000, 1.2},
 	} {
@@ -58,14 +58,14 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 func TestDataThatSlowsIsNotTakenForStragglers(t *testing.T) {
 	for moment := 20.0; moment < 22; moment += 0.25 {
 		j := job{step: 0.1, load: after(moment, 0.2, 1.6)}
-		if j.run(Settings{3, 2}, &Bounds{}, 600, 1); len(j.tried) != 2 || j.tried[1].Workers < 18 || j.at[1] > moment+10 {
+		if j.run(Settings{Workers: 3, Prefetch: 2}, &Bounds{}, 600, 1); len(j.tried) != 2 || j.tried[1].Workers < 18 || j.at[1] > moment+10 {
 			t.Errorf("slow from %g s, it tried %v at %.0f s", moment, j.tried, j.at)
 		}
 	}
 }
 
 func TestAFedJobIsLeftAlone(t *testing.T) {
-	for _, own := range []Settings{none, {16, 2}} {
+	for _, own := range []Settings{none, settingsOf(16, 2)} {
 		j := job{step: 0.1, load: constant(0.001 + 0.02*float64(own.Workers)), noise: 0.3}
 		if j.run(own, &Bounds{}, 20_000, 1); len(j.tried) > 1 {
 			t.Errorf("it tried %v", j.tried)
@@ -117,14 +117,14 @@ func TestItKeepsItsBounds(t *testing.T) {
 	starved := job{step: 0.1, load: constant(2), stragglers: 50}
 	j := starved
 	j.run(none, &Bounds{Specs: map[string]tuner.Spec{probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3")}}, 2000, 1)
-	if slices.ContainsFunc(j.tried, func(s Settings) bool { return !slices.Contains([]Settings{none, {3, 3}, {5, 3}}, s) }) || j.control.Good.Workers != 5 {
+	if slices.ContainsFunc(j.tried, func(s Settings) bool { return !slices.Contains([]Settings{none, settingsOf(3, 3), settingsOf(5, 3)}, s) }) || j.control.Good.Workers != 5 {
 		t.Errorf("within the ranges it tried %v", j.tried)
 	}
 
 	j = starved
 	j.memory = func(_ float64, workers int) int64 { return 1000 - 100*int64(workers) }
 	j.run(two, &Bounds{}, 2000, 1)
-	if want := []Settings{two, {8, 2}}; !slices.Equal(j.tried, want) || j.control.Tight != "memory" {
+	if want := []Settings{two, settingsOf(8, 2)}; !slices.Equal(j.tried, want) || j.control.Tight != "memory" {
 		t.Errorf("with room for ten workers, the old ones among them, it tried %v", j.tried)
 	}
 }

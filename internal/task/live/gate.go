@@ -26,13 +26,39 @@ type gate struct {
 	// reason, once set, says why the loader keeps its own settings.
 	reason   string
 	warnings []probe.Warning
+	// knob is the added one that the running check is about, if any. refusals says why each that was checked may not be used, or has "".
+	knob     string
+	refusals map[string]string
+}
+
+// knobFor returns an added knob of some settings that has not passed its check, or "".
+func (g *gate) knobFor(l *loader, wanted Settings) string {
+	for _, knob := range wanted.Added.config().Names() {
+		if refusal, isChecked := g.refusals[knob]; l.Settings.Added.config()[knob] == nil && (!isChecked || refusal != "") {
+			return knob
+		}
+	}
+	return ""
+}
+
+func (g *gate) concludeKnob(found probe.Comparison) {
+	switch warning := tuner.JudgeKnob(g.knob, found); {
+	case warning != nil:
+		g.refusals[g.knob], g.warnings, g.attempts = warning.Message, append(g.warnings, *warning), 0
+	case found.Unchecked == "":
+		g.refusals[g.knob], g.attempts = "", 0
+	case g.attempts == len(checkSeconds)-1:
+		g.refusals[g.knob], g.attempts = "the same training could not be checked, since "+found.Unchecked, 0
+	default:
+		g.attempts++
+	}
 }
 
 // countFor returns the workers with which to check some settings, or 0 if they need no further check.
 func (g *gate) countFor(l *loader, wanted Settings) int {
 	own, start := l.control.Own, l.Settings
 	switch {
-	case wanted == own || wanted == start || wanted.Workers == 0:
+	case wanted.Workers == own.Workers && wanted.Prefetch == own.Prefetch || wanted == start || wanted.Workers == 0:
 		return 0
 	case l.Stream && (wanted.Workers == own.Workers || slices.Contains(g.passed, wanted.Workers)):
 		return 0
@@ -48,7 +74,7 @@ func (g *gate) countFor(l *loader, wanted Settings) int {
 }
 
 // begin returns the command for a check, or nil while one is running.
-func (g *gate) begin(l *loader, count int) *check {
+func (g *gate) begin(l *loader, count int, knob string) *check {
 	const grace = 30 * time.Second
 	if g.running > 0 && time.Now().After(g.deadline) {
 		g.conclude(l, probe.Comparison{Unchecked: "the copy of the process that read the loader ended"})
@@ -61,7 +87,12 @@ func (g *gate) begin(l *loader, count int) *check {
 	needed := checkSamples * crowding * latest.Load / float64(max(1, latest.Samples))
 	seconds := max(checkSeconds[g.attempts], float64(1+g.attempts)*needed)
 	g.running, g.deadline = count, time.Now().Add(time.Duration(seconds)*time.Second+grace)
-	return &check{"check", Settings{count, usualPrefetch}, seconds}
+	command := &check{"check", settingsOf(count, usualPrefetch), knob, seconds}
+	if g.knob = knob; knob != "" {
+		wanted := l.control.Wanted
+		command.Settings = wanted.with(min(1, wanted.Workers), usualPrefetch)
+	}
+	return command
 }
 
 func (g *gate) conclude(l *loader, found probe.Comparison) {
@@ -69,7 +100,11 @@ func (g *gate) conclude(l *loader, found probe.Comparison) {
 	if g.running = 0; count == 0 {
 		return
 	}
-	own, tried := l.control.Own.config(), Settings{count, usualPrefetch}.config()
+	if g.knob != "" {
+		g.concludeKnob(found)
+		return
+	}
+	own, tried := l.control.Own.config(), Settings{Workers: count, Prefetch: usualPrefetch}.config()
 	persists := l.Found.Settings[probe.PersistentWorkers] == true
 	own[probe.PersistentWorkers], tried[probe.PersistentWorkers] = persists, persists
 	warnings, fails := tuner.Judge(own, tried, found)

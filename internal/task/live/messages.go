@@ -69,7 +69,9 @@ type change struct {
 type check struct {
 	Op       string   `json:"op"`
 	Settings Settings `json:"settings"`
-	Seconds  float64  `json:"seconds"`
+	// Knob, if set, is the added one to check alone.
+	Knob    string  `json:"knob"`
+	Seconds float64 `json:"seconds"`
 }
 
 type say struct {

@@ -15,6 +15,7 @@ const (
 	// fewerWorkers is for a step that starves although they are many, and giveBack for one that is fed.
 	fewerWorkers
 	giveBack
+	addKnob
 	moves
 )
 
@@ -34,6 +35,9 @@ type Bounds struct {
 	Specs map[string]tuner.Spec
 	// EpochBatches is 0 if it is not known.
 	EpochBatches int
+	// Offers names the further knobs that the loader takes. Tensors is how many a batch has.
+	Offers  []string
+	Tensors int
 }
 
 func (b Bounds) allows(knob string, value int) bool {
@@ -59,11 +63,11 @@ func (b Bounds) nearest(knob string, wanted int) int {
 func movesWhenStarved(seen Report, isLong bool) []move {
 	switch {
 	case !isLong:
-		return []move{moreWorkers}
+		return []move{addKnob, moreWorkers}
 	case seen.areWorkersBusy():
-		return []move{moreWorkers, fewerWorkers}
+		return []move{addKnob, moreWorkers, fewerWorkers}
 	}
-	return []move{deeperQueues, moreWorkers, fewerWorkers} // they idle behind a straggler
+	return []move{addKnob, deeperQueues, moreWorkers, fewerWorkers} // they idle behind a straggler
 }
 
 // enough returns the workers that would feed the step, or fill the cores.
@@ -81,12 +85,14 @@ func (c *Controller) target(m move, seen Report, room func() Room) Settings {
 	cores := room().Cores
 	isCrowded := seen.CPU > saturatedShare*cores*seen.Seconds && float64(workers) >= cores
 	switch {
+	case m == addKnob:
+		return c.withKnob(seen, cores)
 	case m == moreWorkers && !isCrowded && c.isContended:
 		return c.grown(workers+1+workers/4, room())
 	case m == moreWorkers && !isCrowded:
 		return c.grown(min(max(enough(seen, cores), workers+1+workers/4), max(leastLeap, growthFactor*workers)), room())
 	case m == deeperQueues && workers > 0:
-		if next := (Settings{workers, c.bounds.nearest(probe.Prefetch, 2*prefetch)}); next.Prefetch > prefetch && c.fits(next, room()) {
+		if next := c.current.with(workers, c.bounds.nearest(probe.Prefetch, 2*prefetch)); next.Prefetch > prefetch && c.fits(next, room()) {
 			return next
 		}
 	case m == fewerWorkers && isCrowded:
@@ -118,7 +124,7 @@ func (c *Controller) grown(wanted int, room Room) Settings {
 	}
 	prefetch := c.bounds.nearest(probe.Prefetch, c.current.Prefetch)
 	for workers := min(most, c.bounds.nearest(probe.Workers, wanted)); workers > now; workers-- {
-		if next := (Settings{workers, prefetch}); c.bounds.allows(probe.Workers, workers) && c.fits(next, room) {
+		if next := c.current.with(workers, prefetch); c.bounds.allows(probe.Workers, workers) && c.fits(next, room) {
 			return next
 		}
 	}
@@ -126,9 +132,9 @@ func (c *Controller) grown(wanted int, room Room) Settings {
 }
 
 func (c *Controller) shrunk(wanted, most int, room Room) Settings {
-	next := settingsOf(c.bounds.nearest(probe.Workers, wanted), c.current.Prefetch)
+	next := c.current.with(c.bounds.nearest(probe.Workers, wanted), c.current.Prefetch)
 	if wanted == c.Own.Workers && next.Workers == wanted {
-		next = c.Own
+		next = c.current.with(c.Own.Workers, c.Own.Prefetch)
 	}
 	if next.Workers < wanted || next.Workers > most || room.lacks(next) != "" {
 		return c.current

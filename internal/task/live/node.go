@@ -20,6 +20,8 @@ type Options struct {
 	Specs      map[string]tuner.Spec
 	// OwnRates holds, by a loader's key, the rate of one rank with the job's own settings in an earlier study.
 	OwnRates map[string]float64
+	// Variables holds the values that an earlier study has given the job's environment.
+	Variables probe.Config
 	// Store gets the study now and then, and must not wait.
 	Store func(*tuner.Study)
 	// Finish gets it at the end, and returns the job's last line.
@@ -118,9 +120,9 @@ func (n *node) handle(ctx context.Context, p packet) (last net.Conn) {
 func (n *node) welcome(link net.Conn, h hello) *loader {
 	own := settingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
 	if n.gates[h.Found.Key] == nil {
-		n.gates[h.Found.Key] = &gate{}
+		n.gates[h.Found.Key] = &gate{refusals: map[string]string{}}
 	}
-	l := &loader{hello: h, link: link, gate: n.gates[h.Found.Key], control: NewController(own, h.Settings, Bounds{n.Specs, h.EpochBatches})}
+	l := &loader{hello: h, link: link, gate: n.gates[h.Found.Key], control: NewController(own, h.Settings, Bounds{n.Specs, h.EpochBatches, h.Found.Settings.Names(), int(h.Tensors)})}
 	l.sent, l.ledger.earlierRate = change{"change", h.Settings, own, false}, n.OwnRates[h.Found.Key]
 	n.loaders = append(n.loaders, l)
 	return l
@@ -164,9 +166,17 @@ func (n *node) steer(l *loader, room func() Room) {
 	if count := l.gate.countFor(l, c.Wanted); l.gate.reason != "" {
 		n.freeze(l, c.Own, l.gate.reason)
 	} else if count > 0 && !c.InTurn {
-		if l.gate.running == 0 && !c.fits(Settings{count, usualPrefetch}, room()) {
+		if l.gate.running == 0 && !c.fits(Settings{Workers: count, Prefetch: usualPrefetch}, room()) {
 			c.Lost(c.Wanted, c.Good, false)
-		} else if command := l.gate.begin(l, count); command != nil {
+		} else if command := l.gate.begin(l, count, ""); command != nil {
+			send(l.link, command)
+		}
+		return
+	} else if knob := l.gate.knobFor(l, c.Wanted); l.gate.refusals[knob] != "" {
+		c.Refuse(knob)
+		n.say(l, fmt.Sprintf("%s stays off: %s", knob, redact.Text(l.gate.refusals[knob])))
+	} else if knob != "" {
+		if command := l.gate.begin(l, 1, knob); command != nil {
 			send(l.link, command)
 		}
 		return

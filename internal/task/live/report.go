@@ -10,21 +10,27 @@ import (
 
 // Settings are the knobs that can move while a job runs. With no workers, Prefetch is 2.
 type Settings struct {
-	Workers  int `json:"workers"`
-	Prefetch int `json:"prefetch"`
+	Workers  int   `json:"workers"`
+	Prefetch int   `json:"prefetch"`
+	Added    Added `json:"added"`
 }
 
 const usualPrefetch = 2
 
-func settingsOf(workers, prefetch int) Settings {
+func settingsOf(workers, prefetch int) Settings { return Settings{}.with(workers, prefetch) }
+
+// with keeps the added knobs that still do something.
+func (s Settings) with(workers, prefetch int) Settings {
 	if workers == 0 {
-		prefetch = usualPrefetch
+		return Settings{0, usualPrefetch, Added{FetchThreads: s.Added.FetchThreads}}
 	}
-	return Settings{workers, prefetch}
+	return Settings{workers, prefetch, s.Added}
 }
 
 func (s Settings) config() probe.Config {
-	return probe.Config{probe.Workers: s.Workers, probe.Prefetch: s.Prefetch}
+	config := s.Added.config()
+	config[probe.Workers], config[probe.Prefetch] = s.Workers, s.Prefetch
+	return config
 }
 
 func (s Settings) String() string { return s.config().String() }
@@ -43,13 +49,16 @@ type Report struct {
 	// Load is the time that it took to load them all, and TypicalLoad the median for one.
 	Load        float64 `json:"load"`
 	TypicalLoad float64 `json:"typical_load"`
-	// CPU is that of the rank and its workers.
-	CPU float64 `json:"cpu"`
+	// CPU is that of the rank and its workers. The workers spent these parts of it in threads of their own, and in the kernel.
+	CPU       float64 `json:"cpu"`
+	PoolCPU   float64 `json:"pool_cpu"`
+	KernelCPU float64 `json:"kernel_cpu"`
 }
 
 func (r *Report) add(next Report) {
 	r.Settings, r.Batches, r.Samples, r.Seconds = next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
+	r.PoolCPU, r.KernelCPU = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU
 }
 
 const instant = 1e-6

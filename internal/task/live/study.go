@@ -54,6 +54,7 @@ func (n *node) study() *tuner.Study {
 	} else if c.OwnWindow != nil {
 		study.Baseline = summaryOf(study.Defaults, c.OwnWindow, ranks)
 	}
+	maps.Copy(study.Best.Config, n.Variables)
 	if len(l.gate.passed) > 0 {
 		study.SameTraining = &tuner.SameTraining{Checked: true, Samples: l.gate.samples, Stream: l.Stream}
 	}
@@ -77,7 +78,7 @@ func (l *loader) pending() string {
 	case l.control.trial == nil:
 	case wanted == l.control.current:
 		return wanted.String() + " were being tried"
-	case l.gate.countFor(l, wanted) > 0:
+	case l.gate.countFor(l, wanted) > 0 || l.gate.knobFor(l, wanted) != "":
 		return wanted.String() + " had to wait for the check of the same training"
 	case l.Stream:
 		return wanted.String() + " had to wait for the stream's next pass"

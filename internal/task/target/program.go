@@ -25,7 +25,7 @@ var programDefaults = probe.Config{probe.Workers: 1, probe.Prefetch: 2, probe.Ba
 func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error {
 	options := command.Options{
 		Arguments: request.Command, Samples: request.Samples,
-		Protection: request.Protection, AllowWrite: request.AllowWrite, Output: request.Output,
+		Protection: request.Protection, AllowWrite: request.AllowWrite, Output: request.Output, Variables: request.Variables,
 	}
 	var err error
 	if request.RateRegex != "" {
@@ -46,7 +46,7 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 		specs[knob] = spec.AsTyped()
 		t.Defaults[knob] = specs[knob].First()
 	}
-	if len(t.Defaults) == 0 {
+	if len(t.Defaults)+len(request.Variables) == 0 {
 		return errors.New("the command has no knob; put a placeholder such as {workers} in it, or give --workers and read FEEDTUNE_WORKERS")
 	}
 	program, err := command.Open(options)

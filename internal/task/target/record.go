@@ -30,4 +30,6 @@ type Record struct {
 	Lines      bool     `json:"lines,omitempty"`
 	// Cold lists the files and folders to drop from the page cache before each probe.
 	Cold []string `json:"cold,omitempty"`
+	// Variables names the knobs that are environment variables.
+	Variables []string `json:"variables,omitempty"`
 }

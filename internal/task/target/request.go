@@ -97,6 +97,9 @@ func (r *Request) Resolve() error {
 	case (r.Factory != "" || r.Command != nil) && slices.Contains(r.Cold, ColdData):
 		return errors.New("feedtune cannot know which files your code reads; name them, as in --cold=/data/train")
 	}
+	if err := r.checkVariables(); err != nil {
+		return err
+	}
 	r.Shown = redact.Arguments(r.Command)
 	if r.Workload == "" { // a config file may hold them for other commands
 		r.DataDir, r.DataSize = "", 0
@@ -181,11 +184,11 @@ func (r Request) Specs() (map[string]tuner.Spec, error) {
 	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
 		text := r.Knobs[knob]
 		if pair := knob + "=" + text; redact.Text(pair) != pair {
-			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable", FlagOf(knob))
+			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable that is not searched", r.FlagOf(knob))
 		}
 		spec, err := tuner.ParseSpec(knob, text)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", FlagOf(knob), err)
+			return nil, fmt.Errorf("%s: %w", r.FlagOf(knob), err)
 		}
 		specs[knob] = spec
 	}
@@ -198,4 +201,12 @@ func FlagOf(knob string) string {
 		return "--" + strings.ReplaceAll(knob, "_", "-")
 	}
 	return "--param " + knob
+}
+
+// FlagOf also knows which knobs are variables.
+func (r Record) FlagOf(knob string) string {
+	if slices.Contains(r.Variables, knob) {
+		return "--env " + knob
+	}
+	return FlagOf(knob)
 }

@@ -24,16 +24,17 @@ var ErrFollows = errors.New("the node with the job's first rank has stored and p
 func (t *Target) openScript(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
 	for knob, spec := range specs {
 		traits := probe.TraitsOf(knob)
-		if traits.Argument == "" && !traits.IsTransport() { // now, and not after a start that may take minutes
+		if traits.Argument == "" && !traits.IsTransport() && !traits.IsAdded() { // now, and not after a start that may take minutes
 			return noSuchKnob(knob)
 		}
-		if traits.Switch && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }) {
-			return fmt.Errorf("--param %s takes true and false", knob)
+		if err := checkSwitch(knob, spec); err != nil {
+			return err
 		}
 	}
 	script, err := python.OpenScript(ctx, python.ScriptOptions{
 		Command: request.Command, Loader: request.Loader, Counting: request.counting(),
 		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output, Abort: request.Abort,
+		Variables: request.Variables,
 	})
 	if err != nil {
 		return err
@@ -127,6 +128,9 @@ func ScriptOf(settings map[string]string) (found *python.Found) {
 }
 
 func noSuchKnob(knob string) error {
+	if probe.TraitsOf(knob).Further != nil {
+		return fmt.Errorf("feedtune cannot set %s on the script's loader; docs/knobs.md says which loaders take it. Leave out %s", knob, FlagOf(knob))
+	}
 	return fmt.Errorf("the script's loader has no knob %q that feedtune can change; leave out %s, or pass it to the script with the placeholder {%[1]s}, or tune a factory", knob, FlagOf(knob))
 }
 

@@ -52,6 +52,7 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 		return openReplay(request.Replay, specs)
 	}
 	began := time.Now()
+	variables, present := takeVariables(request.Variables, specs)
 	presence, withdraw := announce()
 	t := &Target{Host: host.Detect(outer), Close: func() {}, presence: presence}
 	if t.presence.OthersRunning() && !python.HasPeers(request.Command) {
@@ -83,6 +84,8 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 		err = cmp.Or(t.Running.Follow(outer), err)
 	}
 	if err == nil {
+		maps.Copy(t.Defaults, present)
+		t.Space = append(t.Space, variables...)
 		err = t.Space.Validate()
 	}
 	if err != nil {
@@ -110,6 +113,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		Counting:    request.counting(),
 		Output:      request.Output,
 		Protection:  protection,
+		Variables:   request.Variables,
 	})
 	if err != nil {
 		return err
@@ -119,6 +123,10 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	for knob, spec := range specs {
 		if slices.Contains(factory.Signature().Texts, knob) {
 			specs[knob] = spec.NumbersAsTyped()
+		} else if probe.TraitsOf(knob).Further != nil {
+			if err := checkSwitch(knob, spec); err != nil {
+				return err
+			}
 		}
 	}
 	var unset []string
@@ -137,7 +145,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	for _, knob := range request.Set {
 		t.Defaults[knob] = specs[knob].First()
 	}
-	if len(t.Defaults) == 0 {
+	if len(t.Defaults)+len(request.Variables) == 0 {
 		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, batch_size and buffer_size")
 	}
 	t.Ranks = request.Ranks
@@ -155,6 +163,13 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 
 func (t *Target) defaultValues(knob string) probe.Values {
 	return tuner.DefaultValues(knob, t.Defaults[knob], t.Host.Share(t.Ranks))
+}
+
+func checkSwitch(knob string, spec tuner.Spec) error {
+	if probe.TraitsOf(knob).Switch && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }) {
+		return fmt.Errorf("--param %s takes true and false", knob)
+	}
+	return nil
 }
 
 // usualBatchSize is the baseline of a factory that takes a batch size and gives no default.

@@ -38,6 +38,7 @@ class FactoryRunner(Runner):
 
     def serve(self, target: Load) -> None:
         try:
+            sys.path.append(target["agent_folder"])  # for spawned workers, which get this list
             self.place = join_ranks(target["rendezvous"])
             self.factory = importing.load(target["source"], target["name"])
             self.signature = importing.signature(self.factory)
@@ -51,9 +52,20 @@ class FactoryRunner(Runner):
     def _build(self, command: Run | Survey) -> Any:
         given = {**self.place, "seed": command["seed"]} if command["op"] == "survey" else self.place
         named = {name: n for name, n in given.items() if name in self.signature["parameters"]}
-        loader = self.factory(**{**named, **command["arguments"]})
+        return self._call_factory({**named, **command["arguments"]})
+
+    def _call_factory(self, arguments: Config) -> Any:
+        """A knob with a dot before its name is no parameter, and is set on what comes back."""
+        further = {name[1:]: value for name, value in arguments.items() if name[0] == "."}
+        loader = self.factory(**{name: v for name, v in arguments.items() if name[0] != "."})
         _require_iterable(loader)
-        return loader
+        adapter = loaders.adapter_for(loader)
+        for knob in sorted(further.keys() - adapter.further_knobs(loader).keys()):
+            raise UsageError(
+                f"feedtune cannot set {knob} on the {type(loader).__name__} from the factory",
+                f"docs/knobs.md says which loaders take it. Leave out --param {knob}.",
+            )
+        return adapter.configured(loader, further) if further else loader
 
     def _keep_snapshot(self, command: Run | Compare) -> SamenessCheck:
         """It calls the factory first, so that whatever that caches is in the snapshot."""
@@ -61,7 +73,7 @@ class FactoryRunner(Runner):
             place = {n: v for n, v in self.place.items() if n in self.signature["parameters"]}
 
             def build(arguments: Config) -> Any:
-                return self.factory(**{**place, **arguments})
+                return self._call_factory({**place, **arguments})
 
             with contextlib.suppress(Exception):  # the trial reports it
                 build(command["arguments"])

@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, Callable
 
+from ..generators import GlobalGenerators
 from ..loaders.pytorch import TorchAdapter
 from ..loaders.torch_epochs import Order, plain_copy, with_indices
 from ..patching import after_import, wrap
@@ -39,7 +40,7 @@ class View:
         self.is_open, self.is_drawing = True, False
         # The sampler's own error ends the view, and is raised after the batches before it.
         self.error: Exception | None = None
-        self.generators: tasks.GlobalGenerators | None = None
+        self.generators: GlobalGenerators | None = None
 
     def tasks(self, in_process: bool) -> Iterator[Any]:
         batches = self._order.hand_out()
@@ -60,7 +61,7 @@ class View:
                 continue
             # Putting the generators back from another thread would undo the loop's draws.
             if seeds is not None and threading.current_thread() is threading.main_thread():
-                self.generators = tasks.GlobalGenerators()
+                self.generators = GlobalGenerators()
             yield tasks.begin(indices, seeds if self.generators else None)
 
 
@@ -77,7 +78,7 @@ class Crew:
         self._descriptors = descriptors
         self._twin = twin = plain_copy(loader)
         # They persist so that a view may end without the loop waiting for their exit.
-        TORCH.change(twin, {**settings, "persistent_workers": True})
+        TORCH.change(twin, {**settings, **settings["added"], "persistent_workers": True})
         vars(twin).update(generator=generator, collate_fn=tasks.TimedCollate(twin.collate_fn))
         if self.is_chosen and settings["workers"]:
             # PyTorch warns of more workers than cores, which is right for workers that wait.
@@ -150,7 +151,7 @@ class Crew:
             if self.view is not None and self.view.generators is not None:
                 self.view.generators.restore()
                 self.view.generators = None
-        return loaded if self.settings["workers"] else loaded._replace(cpu_seconds=0)
+        return loaded if self.settings["workers"] else loaded._replace(cpu=(0.0, 0.0, 0.0))
 
     def _fetch_watchfully(self, patience: float) -> Loaded:
         end = time.monotonic() + patience

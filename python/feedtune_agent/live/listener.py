@@ -55,7 +55,8 @@ class LiveListener(Applier):
         self._live: weakref.WeakKeyDictionary[Any, LiveLoader] = weakref.WeakKeyDictionary()
 
     def _offer(self, site: LoaderSite, loader: Any) -> None:
-        if obstacle_of(loader):
+        answers = (answer for answer in self._answers if answer["found"]["key"] == site.key)
+        if obstacle_of(loader) or any(a["config"].get("in_order") is False for a in answers):
             super()._offer(site, loader)
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any:
@@ -87,7 +88,9 @@ class LiveListener(Applier):
         steering = Steering(self._hook, self._registry, site, loader)
         for answer in self._answers:
             if answer["found"]["key"] == site.key:
-                steering.wanted = settings_of({**steering.own, **answer["config"]})
+                offered = crew.TORCH.further_knobs(loader).keys() | steering.own.keys()
+                config = {knob: v for knob, v in answer["config"].items() if knob in offered}
+                steering.wanted = settings_of({**steering.own, **config})
         return steering
 
     def exiting(self) -> None:

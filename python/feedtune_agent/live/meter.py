@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 import time
 from typing import Callable
@@ -16,7 +17,7 @@ class Meter:
     def __init__(self, send: Callable[[Report], None]) -> None:
         self._send = send
         self.longest_load = 0.0
-        self._settings, self._is_steady = Settings(workers=0, prefetch=0), False
+        self._settings, self._is_steady = Settings(workers=0, prefetch=0, added={}), False
         self._unsteady = 0
         self._asked = self._returned = time.perf_counter()
         self._clear()
@@ -25,7 +26,7 @@ class Meter:
         self._loads: list[float] = []
         self._samples = 0
         self._seconds = self._wait = self._long_wait = 0.0
-        self._cpu = -time.process_time()
+        self._cpu = [-time.process_time(), 0.0, 0.0]
 
     def begin_epoch(self) -> None:
         """What the job did since the last one is not the loader's."""
@@ -49,7 +50,7 @@ class Meter:
         self._wait += now - self._asked
         # Even a batch that lies ready takes a while to come from its worker.
         self._long_wait += max(0, min(now, loaded.ready_at) - self._asked)
-        self._cpu += loaded.cpu_seconds
+        self._cpu = list(map(operator.add, self._cpu, loaded.cpu))
         self._samples += samples
         self._loads.append(loaded.seconds)
         self._returned, self.longest_load = now, max(self.longest_load, loaded.seconds)
@@ -71,7 +72,9 @@ class Meter:
                     long_wait=self._long_wait,
                     load=sum(self._loads),
                     typical_load=statistics.median_low(self._loads),
-                    cpu=self._cpu + time.process_time(),
+                    cpu=self._cpu[0] + time.process_time(),
+                    pool_cpu=self._cpu[1],
+                    kernel_cpu=self._cpu[2],
                 )
             )
         self._clear()

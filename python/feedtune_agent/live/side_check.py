@@ -13,7 +13,7 @@ from collections.abc import Collection
 from typing import Any, NoReturn
 
 from .. import loaders
-from ..protocol import Compare, Compared, Config, Settings
+from ..protocol import Check, Compare, Compared, Config, Settings
 from ..sameness import check, forks
 from ..sameness.reading import next_draws
 from .crew import TORCH
@@ -44,17 +44,19 @@ class SideCheck:
             return True
 
 
-def command_for(own: Settings, tried: Settings, seconds: float) -> Compare:
+def command_for(own: Settings, check: Check) -> Compare:
+    tried = check["settings"]
     return Compare(
         op="compare",
-        arguments={**tried, "pin_memory": False},
+        arguments={**tried, **tried["added"], "pin_memory": False},
         own={**own, "pin_memory": False},
+        knob=check["knob"],
         workers=tried["workers"],
         batch_size=None,
         seed=1,
         count_by="",
         samples_per_batch=0,
-        seconds=seconds,
+        seconds=check["seconds"],
     )
 
 
@@ -92,7 +94,8 @@ def _compare(loader: Any, command: Compare, shared: Collection[OpenFile]) -> Com
             return iter(twin)
 
     def experiment() -> Compared:
-        if not TORCH.is_stream(loader) and forks.in_fork(lambda: _draws_late(loader), deadline):
+        reads_ahead = not TORCH.is_stream(loader) and not command["knob"]
+        if reads_ahead and forks.in_fork(lambda: _draws_late(loader), deadline):
             return {**check.unchecked(""), "faults": ["sampler_draws"]}
         return check.experiment(build, iterate, command, deadline)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from .. import knobs
 from ..loaders.data import identity_of
 from ..measure import payload
-from ..protocol import Ended, Hello, Kept, LiveEvent, LiveHook, Lost, Settings
+from ..protocol import Check, Config, Ended, Hello, Kept, LiveEvent, LiveHook, Lost, Settings
 from ..script import describing, nodes
 from ..script.finder import Finder
 from ..script.registry import LoaderRegistry, LoaderSite
@@ -22,8 +23,13 @@ from .meter import Meter
 FAREWELL_SECONDS = 1
 
 
-def settings_of(knobs: dict[str, Any]) -> Settings:
-    return Settings(workers=knobs["workers"], prefetch=knobs["prefetch"] if knobs["workers"] else 2)
+def settings_of(config: Config) -> Settings:
+    workers = config["workers"]
+    names = knobs.OFF if workers else ["fetch_threads"]
+    added = {
+        name: config[name] for name in names if config.get(name, knobs.OFF[name]) != knobs.OFF[name]
+    }
+    return Settings(workers=workers, prefetch=config["prefetch"] if workers else 2, added=added)
 
 
 class Steering:
@@ -99,15 +105,15 @@ class Steering:
             if command["op"] == "say":
                 say_on_any_rank(command["text"])
             elif command["op"] == "check":
-                self._start_check(link, loader, command["settings"], command["seconds"])
+                self._start_check(link, loader, command)
             elif not self.is_kept:
                 self.wanted, self.fallback = command["settings"], command["fallback"]
                 self.is_in_turn = command["in_turn"]
         if not link.is_open:
             say(f"its tuner has ended, so {self.site} goes on as it is")
 
-    def _start_check(self, link: Link, loader: Any, settings: Settings, seconds: float) -> None:
-        command = side_check.command_for(self.own, settings, seconds)
+    def _start_check(self, link: Link, loader: Any, check: Check) -> None:
+        command = side_check.command_for(self.own, check)
         try:
             self._check = side_check.SideCheck(
                 loader, command, link.socket.fileno(), self._shared_files

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import operator
+import os
 import random
 import struct
 import sys
@@ -40,26 +42,12 @@ class Task:
         return begin, self._arguments
 
 
-class GlobalGenerators:
-    """Their states, to be put back after a batch was loaded without workers."""
-
-    def __init__(self) -> None:
-        self._numpy, self._torch = sys.modules.get("numpy"), sys.modules["torch"]
-        numpy_state = self._numpy.random.get_state() if self._numpy else None
-        self._states = random.getstate(), numpy_state, self._torch.default_generator.get_state()
-
-    def restore(self) -> None:
-        random.setstate(self._states[0])
-        if self._numpy:
-            self._numpy.random.set_state(self._states[1])
-        self._torch.default_generator.set_state(self._states[2])
-
-
 class Loaded(NamedTuple):
     batch: Any
     seconds: float
-    # A worker's since its last batch. Without workers it is 0, and part of the main process's.
-    cpu_seconds: float
+    # A worker's seconds since its last batch: all, those of its other threads, and the kernel's.
+    # Without workers they are 0, and part of the main process's.
+    cpu: tuple[float, ...]
     # All of a machine's processes share this clock.
     ready_at: float
 
@@ -67,10 +55,11 @@ class Loaded(NamedTuple):
 class TimedCollate:
     def __init__(self, collate: Callable[[Any], Any]) -> None:
         self._collate = collate
-        self._cpu: float | None = None
+        self._cpu: tuple[float, ...] = ()
 
     def __call__(self, samples: Any) -> Loaded:
-        batch = self._collate(samples)
-        last, self._cpu = self._cpu, time.process_time()
+        batch, total = self._collate(samples), time.process_time()
+        last, self._cpu = self._cpu, (total, total - time.thread_time(), os.times().system)
         now = time.perf_counter()
-        return Loaded(batch, now - _began, self._cpu - (last or self._cpu), now)
+        spent = tuple(map(operator.sub, self._cpu, last or self._cpu))
+        return Loaded(batch, now - _began, spent, now)

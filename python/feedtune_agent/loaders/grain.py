@@ -34,6 +34,7 @@ class _GrainAdapter(Adapter):
             forks_workers=not effective.get("workers"),  # it spawns any
             opaque=True,
             shards=0,
+            offers=[],
         )
 
     def keywords(self, loader: Any) -> dict[str, str]:

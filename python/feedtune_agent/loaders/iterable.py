@@ -62,9 +62,13 @@ class Adapter:
         """The knobs that `change` can set, with their present values."""
         return {}
 
+    def further_knobs(self, loader: Any) -> Config:
+        """Those that `change` can set too, and that a configuration may leave out."""
+        return {}
+
     def keywords(self, loader: Any) -> dict[str, str]:
         """The names under which the user's code sets the knobs."""
-        return {**KNOB_ATTRIBUTES, "batch_size": "batch_size"}
+        return {**KNOB_ATTRIBUTES, "batch_size": "batch_size", "in_order": "in_order"}
 
     def change(self, loader: Any, config: Config) -> None:
         """Sets knobs on a loader that is already built."""
@@ -101,6 +105,7 @@ class Adapter:
             forks_workers="workers" in effective and _start_method(loader) == "fork",
             opaque="workers" not in effective,
             shards=self.shards(loader),
+            offers=sorted(self.further_knobs(loader)),
         )
 
     def is_stream(self, loader: Any) -> bool | None:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from multiprocessing.process import BaseProcess
 from typing import Any, Callable
 
+from .. import knobs as added
 from ..errors import UsageError
 from ..patching import after_import
 from ..protocol import Config
@@ -95,7 +96,22 @@ class TorchAdapter(Adapter):
                 knobs["batch_size"] = sampler.batch_size
         return knobs
 
+    def further_knobs(self, loader: Any) -> Config:
+        knobs = {**added.OFF, **added.active(loader)}
+        is_indexed = not self.is_stream(loader) and loader.batch_sampler is not None
+        if not (is_indexed and added.fetch_threads.fetches_singly(loader.dataset)):
+            del knobs["fetch_threads"]
+        if not added.reuse_memory.is_available():
+            del knobs["reuse_memory"]
+        if self.reads_as_is and hasattr(loader, "in_order"):
+            knobs["in_order"] = bool(loader.in_order)
+        return knobs
+
     def change(self, loader: Any, config: Config) -> None:
+        further = {knob: config[knob] for knob in self.further_knobs(loader) if knob in config}
+        added.change(loader, further)
+        if "in_order" in further:
+            vars(loader)["in_order"] = further["in_order"]
         present = self.knobs(loader)
         wanted = {**present, **config}
         has_workers = wanted["workers"] > 0

@@ -59,3 +59,9 @@ def hurrying() -> Iterator[None]:
         yield
     finally:
         settings.MP_STATUS_CHECK_INTERVAL = usual
+
+
+def queue_of(iterator: Any) -> Any:
+    """Where the loop waits for its workers. It is None if a thread that pins memory does that."""
+    queue = getattr(iterator, "_data_queue", None)
+    return queue if hasattr(queue, "_poll") else None

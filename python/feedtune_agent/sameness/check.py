@@ -10,6 +10,7 @@ from .. import loaders
 from ..loaders.hooks import Iterate
 from ..protocol import Compare, Compared, Config
 from . import indexed
+from .added_knobs import KnobCheck
 from .forks import OUT_OF_TIME, Inconclusive, Snapshot
 from .reading import Reader
 from .streams import StreamCheck
@@ -52,6 +53,9 @@ def experiment(
 ) -> Compared:
     deadline -= MARGIN * (deadline - time.monotonic())
     loaders.reseed(command["seed"])
+    if command["knob"]:
+        differs, samples = KnobCheck(build, iterate, command, deadline).compare()
+        return {**unchecked(""), "samples": samples, "faults": [command["knob"]] * differs}
     loader = build(command["arguments"])
     adapter = loaders.adapter_for(loader)
     facts = adapter.describe(loader)

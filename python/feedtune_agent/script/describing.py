@@ -33,7 +33,7 @@ def found(
         where=str(site),
         others=[str(other) for other in registry.sites if other is not site][:MOST_OTHERS],
         stepless=not finder.steps,
-        settings=adapter.knobs(loader),
+        settings={**adapter.knobs(loader), **adapter.further_knobs(loader)},
         least_workers=adapter.least_workers(loader),
         state_fixes_workers=adapter.state_fixes_workers,
         unknown_class="" if adapter.is_known else type(loader).__qualname__,

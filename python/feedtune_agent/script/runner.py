@@ -125,6 +125,8 @@ class ScriptRunner(Runner):
     def compare(self, command: Compare, deadline: float) -> Compared:
         if self.sameness is None:
             return unchecked("the script read too many other loaders before this one")
+        if command["knob"]:
+            return self.sameness.run(command, deadline)
         self.comparing = command
         if loaders.adapter_for(self.loader).is_stream(self.loader) is False:
             reader = Reader(self.loader, self.iterate, command)

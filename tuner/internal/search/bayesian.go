@@ -155,8 +155,13 @@ func (s *bayesian) Prepare(rng *rand.Rand, costs Costs, limit time.Duration) boo
 	if s.surrogate.Model == nil {
 		return false
 	}
+	running := s.trials[len(s.trials)-1].Config
 	cost := func(b posterior) float64 {
-		return costs.OfProbe(s.grid.number(b.Indexes, probe.RoleParallelism, 0), s.grid.number(b.Indexes, probe.RoleBatch, 1), s.slowishRate(b))
+		seconds := costs.OfProbe(s.grid.number(b.Indexes, probe.RoleParallelism, 0), s.grid.number(b.Indexes, probe.RoleBatch, 1), s.slowishRate(b))
+		if slices.ContainsFunc(s.problem.Variables, func(name string) bool { return s.grid.config(b.Indexes)[name] != running[name] }) {
+			seconds += costs.Restart
+		}
+		return seconds
 	}
 	s.next = s.opening()
 	if s.next != nil && (cost(s.surrogate.at(s.next)) > limit.Seconds() || s.feasibility.chance(s.next) > 0.5) {

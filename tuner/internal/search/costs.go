@@ -10,6 +10,8 @@ import (
 // starting and stopping its workers, and their first round.
 type Costs struct {
 	fixed, perWorker float64
+	// Restart is the seconds that a new process takes.
+	Restart float64
 }
 
 // guessedPerWorker stands in, in seconds, until two worker counts have been seen.
@@ -21,7 +23,7 @@ func NewCosts(trials []Trial) Costs {
 	for _, trial := range trials {
 		if trial.Rate > 0 && !trial.CutShort {
 			workers = append(workers, float64(trial.Config.Int(probe.Workers)))
-			overheads = append(overheads, max(0, trial.Seconds-trial.WindowSeconds-RoundSamples(trial.Config)/trial.Rate))
+			overheads = append(overheads, max(0, trial.Seconds-trial.RestartSeconds-trial.WindowSeconds-RoundSamples(trial.Config)/trial.Rate))
 		}
 	}
 	if len(workers) == 0 {

@@ -175,9 +175,19 @@ func (g *Grid) axes() []gp.Axis {
 			numbers[j], ok = Number(value)
 			axes[i].Unordered = axes[i].Unordered || !ok
 		}
+		// A variable that is unset has a default of its own, and that must not cost its many numbers their order.
+		if unset := slices.Index(knob.Values, nil); unset >= manyValues && axes[i].Unordered && areNumbers(knob.Values[:unset]) && unset == len(numbers)-1 {
+			numbers[unset], axes[i].Unordered = numbers[unset/2], false
+		}
 		axes[i].Positions = positions(knob.Role, numbers)
 	}
 	return axes
+}
+
+const manyValues = 5
+
+func areNumbers(values probe.Values) bool {
+	return !slices.ContainsFunc(values, func(value any) bool { _, ok := Number(value); return !ok })
 }
 
 // widestAxis caps an axis's span, in doublings: a knob with a huge range varies more slowly.

@@ -9,7 +9,7 @@ import (
 // longestFirstRound, in seconds, bounds what a wrong first guess costs.
 const longestFirstRound = 1.5
 
-const firstThreads = 32
+const firstThreads, fewWorkers = 32, 4
 
 // feedingMargin allows for the step's own work on a batch, which the baseline counts as waiting.
 const feedingMargin = 1.25
@@ -30,6 +30,14 @@ func (s *bayesian) firstGuess() point {
 	}
 	if s.prior.waitsForStorage {
 		wanted[probe.BufferSize] = math.MaxInt
+	}
+	if _, has := defaults[probe.FetchThreads]; has && s.prior.waitsForStorage { // threads wait as well as workers do
+		wanted[probe.FetchThreads], wanted[probe.Workers] = firstThreads, min(wanted[probe.Workers].(float64), max(fewWorkers, s.problem.Cores))
+	}
+	for _, knob := range probe.FurtherKnobs() { // whoever asks for one expects it to help
+		if knob.Further.On != nil {
+			wanted[knob.Name] = knob.Further.On
+		}
 	}
 	if threads, has := defaults[probe.ReadThreads].(int); has { // they start far sooner than processes
 		threads = max(4*threads, firstThreads)

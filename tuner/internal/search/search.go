@@ -29,6 +29,8 @@ type Problem struct {
 	StepSleeps bool
 	// MostShare is how much of a resource an answer may use.
 	MostShare float64
+	// Variables names the knobs of which a change costs a restart.
+	Variables []string
 }
 
 // A Trial is a finished probe, with the tuner's verdicts on it.

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
@@ -18,8 +19,8 @@ import (
 
 // A Launcher starts and ends the processes of one kind of target.
 type Launcher interface {
-	// Start connects an agent for each rank, and returns once they are ready.
-	Start(ctx context.Context, ranks *Ranks) (*Ready, error)
+	// Start connects an agent for each rank, with those variables in its environment, and returns once they are ready.
+	Start(ctx context.Context, ranks *Ranks, variables []string) (*Ready, error)
 	// Processes returns those that Start started, until Stop.
 	Processes() []*child.Process
 	// Ended says why a rank's agent has gone. It returns nil for a job that came to its end.
@@ -28,6 +29,8 @@ type Launcher interface {
 	Stop(ranks *Ranks, grace time.Duration)
 	// Arguments turns a configuration into what the agent builds a loader from.
 	Arguments(config probe.Config) probe.Config
+	// Owns reports whether the user's own code takes a further knob, so that the agent must leave it.
+	Owns(knob string) bool
 }
 
 // A Spread is a Launcher whose job may have ranks on other nodes.
@@ -48,6 +51,8 @@ type Options struct {
 	StopGrace       time.Duration
 	CountBy         string
 	SamplesPerBatch int
+	// Variables names the knobs that are in the environment.
+	Variables []string
 }
 
 // A Client runs trial after trial on warm processes, and has new ones started
@@ -60,6 +65,8 @@ type Client struct {
 	// ranks is nil until the next trial needs them.
 	ranks     *Ranks
 	startTime time.Duration
+	// variables are those in which their environment differs from ours.
+	variables []string
 }
 
 // NewClient starts nothing yet.
@@ -83,13 +90,22 @@ func (c *Client) Start(ctx context.Context) error {
 	}
 	began := time.Now()
 	c.ranks = newRanks()
-	ready, err := c.launcher.Start(ctx, c.ranks)
+	ready, err := c.launcher.Start(ctx, c.ranks, c.variables)
 	if err != nil {
 		return cmp.Or(c.fail(err), err)
 	}
 	c.startTime = time.Since(began)
 	maps.Copy(c.versions, ready.Versions)
 	return nil
+}
+
+// takeVariables ends the processes if the configuration needs another environment.
+func (c *Client) takeVariables(config probe.Config) {
+	wanted := slices.DeleteFunc(config.Environment(c.options.Variables), func(variable string) bool { return slices.Contains(os.Environ(), variable) })
+	if !slices.Equal(wanted, c.variables) {
+		c.End(cancelGrace)
+		c.variables = wanted
+	}
 }
 
 // End stops the processes, and removes what they left.
@@ -116,9 +132,13 @@ func (c *Client) fail(err error) error {
 	return err
 }
 
+func (c *Client) arguments(config probe.Config) probe.Config {
+	return c.launcher.Arguments(config.Without(c.options.Variables...))
+}
+
 func (c *Client) reading(config probe.Config, seed uint64) reading {
 	return reading{
-		Arguments: c.launcher.Arguments(config), Workers: config[probe.Workers], BatchSize: config[probe.BatchSize],
+		Arguments: c.arguments(config), Workers: config[probe.Workers], BatchSize: config[probe.BatchSize],
 		Seed:    seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
 		CountBy: c.options.CountBy, SamplesPerBatch: c.options.SamplesPerBatch,
 	}
@@ -127,6 +147,7 @@ func (c *Client) reading(config probe.Config, seed uint64) reading {
 // Survey has every rank read its loader. The settings are the fields of a survey and of its watch, by their
 // names in JSON. It returns a folder that holds one for each rank, until the next call, and does so after a failed reading too.
 func (c *Client) Survey(ctx context.Context, config probe.Config, settings map[string]any) (string, error) {
+	c.takeVariables(config)
 	if err := c.Start(ctx); err != nil {
 		return "", probe.Redacted(err)
 	}

@@ -16,7 +16,7 @@ func (c *Client) Compare(ctx context.Context, request probe.Request, plan probe.
 	if err := c.Start(ctx); err != nil {
 		return probe.Comparison{}, err
 	}
-	c.ranks.Send(compare{reading: c.reading(request.Config, request.Seed), Own: c.launcher.Arguments(request.Against), Seconds: plan.Limit.Seconds()})
+	c.ranks.Send(compare{reading: c.reading(request.Config, request.Seed), Own: c.arguments(request.Against), Seconds: plan.Limit.Seconds(), Knob: request.Knob})
 	ranks, err := collect[probe.Comparison](ctx, c.ranks)
 	if err != nil {
 		return probe.Comparison{}, cmp.Or(c.fail(err), errors.New("the job ended"))

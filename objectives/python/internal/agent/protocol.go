@@ -11,7 +11,7 @@ import (
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
-const version = 3
+const version = 4
 
 // A Command is a line for an agent. Its op is added as it is written.
 type Command interface{ op() string }
@@ -22,6 +22,8 @@ type Load struct {
 	Name   string `json:"name"`
 	// Rendezvous is the file through which several ranks find each other, or "".
 	Rendezvous string `json:"rendezvous"`
+	// AgentFolder holds the agent's files, for workers that are spawned.
+	AgentFolder string `json:"agent_folder"`
 }
 
 // reading is what a trial and a survey have in common.
@@ -75,6 +77,8 @@ type compare struct {
 	reading
 	Own     probe.Config `json:"own"`
 	Seconds float64      `json:"seconds"`
+	// Knob, if set, is the added knob to check alone.
+	Knob string `json:"knob"`
 }
 
 // hold keeps the loop from taking batches, and is answered with held.
@@ -128,6 +132,7 @@ type built struct {
 		ForksWorkers    bool         `json:"forks_workers"`
 		Opaque          bool         `json:"opaque"`
 		Shards          int          `json:"shards"`
+		Offers          []string     `json:"offers"`
 	} `json:"facts"`
 	// StepBatches is how many batches one optimizer step takes.
 	StepBatches int `json:"step_batches"`
@@ -153,6 +158,7 @@ type held struct {
 }
 
 type stopped struct {
+	Signs probe.Signs `json:"signs"`
 	// Doubt says why the samples may have been miscounted, or is "".
 	Doubt        string             `json:"doubt"`
 	Fingerprints probe.Fingerprints `json:"fingerprints"`
@@ -210,6 +216,8 @@ type Aim struct {
 	Key    string `json:"key"`
 	// Side is set for a loader beside the training, whose passes the agent then makes by itself.
 	Side *Side `json:"side"`
+	// Variables are added to the job's environment.
+	Variables []string `json:"variables"`
 }
 
 // A Side has the training loader run with TrainingConfig until then. A pass ends after Batches, unless that is 0.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,10 +25,14 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 	if profile != "" {
 		defer func() { recorder.Profile(readProfile(profile)) }()
 	}
-	for {
+	began := time.Now()
+	for c.takeVariables(request.Config); ; began = time.Now() {
 		fresh := !c.Running()
 		if err := c.Start(ctx); err != nil {
 			return err
+		}
+		if fresh {
+			recorder.Started(time.Since(began))
 		}
 		c.watch(recorder)
 		c.ranks.Send(run{
@@ -104,6 +109,7 @@ func (c *Client) loaderOf(event *built, config probe.Config) probe.Loader {
 		EpochSamples:    facts.EpochSamples * ranks,
 		RestartsWorkers: facts.RestartsWorkers,
 		Shards:          facts.Shards,
+		Offers:          slices.DeleteFunc(facts.Offers, c.launcher.Owns),
 		Opaque:          facts.Opaque,
 		StepBatches:     event.StepBatches,
 		FillSamples:     config.Int(probe.BufferSize) * max(1, workers) * ranks,
@@ -159,6 +165,7 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 	}
 	maps.Copy(c.versions, all[0].Versions)
 	recorder.Fingerprints(all[0].Fingerprints)
+	recorder.Signs(all[0].Signs)
 	for _, rank := range all {
 		recorder.GPUMemory(rank.GPUMemory)
 	}

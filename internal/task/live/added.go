@@ -1,0 +1,69 @@
+package live
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// Added holds the knobs that the agent gives a loader. A zero is off.
+type Added struct {
+	FetchThreads  int  `json:"fetch_threads,omitempty"`
+	WorkerThreads int  `json:"worker_threads,omitempty"`
+	PackTensors   bool `json:"pack_tensors,omitempty"`
+	ReuseMemory   bool `json:"reuse_memory,omitempty"`
+}
+
+// config has those that are on.
+func (a Added) config() (config probe.Config) {
+	text, _ := json.Marshal(a) // of plain values, here and below
+	_ = json.Unmarshal(text, &config)
+	return config
+}
+
+func (a Added) with(knob string, value any) Added {
+	text, _ := json.Marshal(probe.Config{knob: value})
+	_ = json.Unmarshal(text, &a)
+	return a
+}
+
+// signsOf is for a loader that has had those reports.
+func (c *Controller) signsOf(seen Report, cores float64) probe.Signs {
+	return probe.Signs{
+		Tensors: c.bounds.Tensors, ReceivingShare: (seen.Wait - seen.LongWait) / max(instant, seen.Seconds),
+		PoolShare: seen.PoolCPU / max(instant, seen.CPU), KernelShare: seen.KernelCPU / max(instant, seen.CPU),
+		Computes: probe.Computes(seen.CPU/max(instant, seen.Seconds), min(cores, float64(seen.Settings.Workers)), float64(seen.Batches)/max(instant, seen.Seconds)),
+	}
+}
+
+// valueToTry returns nil for a knob that the user has ruled out, or for which there is no cause.
+func (c *Controller) valueToTry(knob probe.Traits, seen Report, cores float64) any {
+	spec, isAsked := c.bounds.Specs[knob.Name]
+	switch {
+	case knob.Name == probe.FetchThreads && isAsked && seen.CPU < seen.Load/2:
+		return slices.MaxFunc(spec.Values(), func(a, b any) int { return a.(int) - b.(int) })
+	case knob.Searched != probe.WhenDiagnosed || c.current.Workers == 0:
+	case isAsked && !spec.Allows(knob.Further.On):
+		return spec.Values()[len(spec.Values())-1]
+	case isAsked || knob.Further.IsShownBy(c.signsOf(seen, cores)):
+		return knob.Further.On
+	}
+	return nil
+}
+
+// withKnob returns the current settings with the next knob that is worth a try, or as they are. Each has one try.
+func (c *Controller) withKnob(seen Report, cores float64) Settings {
+	next := c.current
+	for _, knob := range probe.FurtherKnobs() {
+		_, isOn := next.Added.config()[knob.Name]
+		if isOn || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) || slices.Contains(c.triedKnobs, knob.Name) {
+			continue
+		}
+		if value := c.valueToTry(knob, seen, cores); value != nil && value != knob.Further.Off {
+			next.Added, c.triedKnobs = next.Added.with(knob.Name, value), append(c.triedKnobs, knob.Name)
+			break
+		}
+	}
+	return next
+}

@@ -1,0 +1,45 @@
+package live
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+var allAdded = []string{probe.PackTensors, probe.WorkerThreads, probe.ReuseMemory, probe.FetchThreads}
+
+func TestWorkersThatAreSlowerForWantOfAKnobGetIt(t *testing.T) {
+	for _, own := range []Settings{none, two} {
+		j := &job{step: 0.01, cpu: 1}
+		j.load = func(_ float64, workers int) float64 {
+			if workers > 0 && !j.control.current.Added.PackTensors {
+				return 2
+			}
+			return 0.1
+		}
+		if j.run(own, &Bounds{Offers: allAdded, Tensors: 500}, 5000, 1); j.control.Good.Added != (Added{PackTensors: true}) || j.control.Good.Workers < cores {
+			t.Errorf("from %s it tried %v", own, j.tried)
+		}
+	}
+}
+
+func TestAKnobThatGainsNothingIsTriedOnce(t *testing.T) {
+	j := &job{step: 0.01, cpu: 1, load: constant(0.1)}
+	j.run(settingsOf(cores, 2), &Bounds{Offers: allAdded, Tensors: 500}, 20_000, 1)
+	if with := slices.DeleteFunc(slices.Clone(j.tried), func(s Settings) bool { return s.Added == Added{} }); len(with) != 1 || j.control.Good.Added != (Added{}) {
+		t.Errorf("it tried %v", j.tried)
+	}
+}
+
+func TestThreadsComeOnlyWhenAskedFor(t *testing.T) {
+	spec, _ := tuner.ParseSpec(probe.FetchThreads, "1..16")
+	for wanted, specs := range map[int]map[string]tuner.Spec{0: nil, 16: {probe.FetchThreads: spec}} {
+		j := &job{step: 0.1, cpu: 0.01}
+		j.load = func(float64, int) float64 { return 1.6 / float64(max(1, j.control.current.Added.FetchThreads)) }
+		if j.run(two, &Bounds{Offers: allAdded, Specs: specs}, 1000, 1); j.control.Good.Added.FetchThreads != wanted {
+			t.Errorf("for %d threads it tried %v", wanted, j.tried)
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package tuner_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/c-bata/goptuna"
+
+	"github.com/feedtune/feedtune/internal/testing/simulate"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A knobbed loader takes every further knob, and fails the check of those in spoilt.
+type knobbed struct {
+	*simulate.Loader
+	signs   func(probe.Config) probe.Signs
+	spoilt  []string
+	checked []string
+	// restart is the price of another value of VARIABLE.
+	restart  time.Duration
+	variable any
+	restarts int
+}
+
+func (k *knobbed) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	k.About.Offers = []string{probe.PackTensors, probe.WorkerThreads, probe.ReuseMemory, probe.FetchThreads, probe.InOrder}
+	if value := request.Config["VARIABLE"]; value != k.variable {
+		k.variable, k.restarts = value, k.restarts+1
+		k.Sleep(k.restart)
+		recorder.Started(k.restart)
+	}
+	if k.signs != nil {
+		recorder.Signs(k.signs(request.Config))
+	}
+	return k.Loader.Run(ctx, request, recorder)
+}
+
+func (k *knobbed) Compare(_ context.Context, request probe.Request, _ probe.Plan) (probe.Comparison, error) {
+	if k.checked = append(k.checked, request.Knob); slices.Contains(k.spoilt, request.Knob) {
+		return probe.Comparison{Samples: 8, Faults: []string{request.Knob}}, nil
+	}
+	return probe.Comparison{Samples: 8}, nil
+}
+
+// crowded fills four cores, and takes slower times as long unless its pools are bounded.
+func crowded(batch time.Duration, slower float64) *knobbed {
+	return &knobbed{
+		Loader: &simulate.Loader{
+			Noise: 0.03, Start: 30 * ms, Can: probe.Abilities{Compare: true, Supply: true},
+			Load: func(c probe.Config, _ int) time.Duration {
+				factor := max(1, float64(c.Int(probe.Workers))/4)
+				if c[probe.WorkerThreads] != 1 && c.Int(probe.Workers) > 1 {
+					factor *= slower
+				}
+				return time.Duration(factor * float64(batch))
+			},
+			Usage: func(c probe.Config) host.Usage {
+				return host.Usage{Cores: min(4, float64(max(1, c.Int(probe.Workers))))}
+			},
+		},
+		signs: func(c probe.Config) probe.Signs {
+			if c[probe.WorkerThreads] == 1 {
+				return probe.Signs{}
+			}
+			return probe.Signs{PoolShare: 0.7}
+		},
+	}
+}
+
+func furtherOptions(seed uint64, more ...tuner.Knob) tuner.Options {
+	options := tuner.Options{Definition: tuner.Definition{
+		Space:    append(tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 16, 32}}, {Name: probe.Prefetch, Values: probe.Values{2, 4}}}, more...),
+		Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 4},
+	}}
+	for _, knob := range more {
+		options.Defaults[knob.Name] = knob.Values[0]
+	}
+	return options
+}
+
+func probesWith(k *knobbed, knob string) (count int) {
+	for _, request := range k.Runs {
+		if _, has := request.Config[knob]; has {
+			count++
+		}
+	}
+	return count
+}
+
+func TestAKnobThatTheSignsCallForIsKeptCheckedAndCredited(t *testing.T) {
+	for seed := range uint64(20) {
+		loader, options := crowded(50*ms, 6), furtherOptions(seed)
+		options.Storage = goptuna.NewInMemoryStorage()
+		tuned := tune(t, loader, options)
+		stored, err := tuner.Load(options.Storage, "study")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, study := range []*tuner.Study{tuned, stored} {
+			best := study.Best.Config
+			if best[probe.WorkerThreads] != 1 || best.Int(probe.Workers) < 4 || !study.GainConfirmed || study.SameTraining.Except != nil || !slices.Contains(loader.checked, probe.WorkerThreads) {
+				t.Fatalf("seed %d: %s, %+v, after the checks %q", seed, best, study.SameTraining, loader.checked)
+			}
+			if first := study.Contributions[0]; first.Knob != probe.WorkerThreads || first.Gain < 5 || first.Gain > 7 {
+				t.Errorf("seed %d: %+v", seed, study.Contributions)
+			}
+		}
+		if count := probesWith(loader, probe.PackTensors) + probesWith(loader, probe.ReuseMemory); count > 0 {
+			t.Errorf("seed %d: %d probes went to knobs without a sign", seed, count)
+		}
+	}
+}
+
+func TestAKnobThatGainsNothingLeavesNoTraceInTheAnswer(t *testing.T) {
+	for seed := range uint64(40) {
+		loader := crowded(50*ms, 1)
+		study := tune(t, loader, furtherOptions(seed))
+		if count := probesWith(loader, probe.WorkerThreads); len(study.Best.Config) != 2 || count < 1 || count > 3 {
+			t.Errorf("seed %d: %s, after %d probes of it", seed, study.Best.Config, count)
+		}
+	}
+}
+
+func TestAKnobThatChangesTheSamplesIsNeverTheAnswer(t *testing.T) {
+	loader := crowded(50*ms, 6)
+	loader.spoilt = []string{probe.WorkerThreads}
+	if study := tune(t, loader, furtherOptions(1)); study.Best.Config[probe.WorkerThreads] != nil || !warned(study, tuner.KnobChangesSamples) {
+		t.Errorf("%s, with %v", study.Best.Config, study.Warnings)
+	}
+}
+
+func TestASlowStepGetsTheKnobThatFeedsIt(t *testing.T) {
+	for seed := range uint64(10) {
+		loader := crowded(300*ms, 8)
+		loader.Step = func(int) time.Duration { return 200 * ms }
+		study := tune(t, loader, furtherOptions(seed))
+		if study.Best.Config[probe.WorkerThreads] != 1 || study.Best.WaitShare > 0.05 || !study.GainConfirmed {
+			t.Errorf("seed %d: %s waits %.2f of the time", seed, study.Best.Config, study.Best.WaitShare)
+		}
+	}
+}
+
+func remote() *knobbed {
+	return &knobbed{Loader: &simulate.Loader{
+		Noise: 0.03, Start: 30 * ms, Can: probe.Abilities{Compare: true, Supply: true},
+		Load: func(c probe.Config, _ int) time.Duration {
+			threads := max(1, c.Int(probe.FetchThreads))
+			return 20 * ms * time.Duration((32+threads-1)/threads)
+		},
+		Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.2} },
+	}}
+}
+
+var (
+	batchOf32   = tuner.Knob{Name: probe.BatchSize, Values: probe.Values{32}}
+	manyThreads = tuner.Knob{Name: probe.FetchThreads, Values: probe.Values{1, 2, 4, 8, 16, 32}}
+)
+
+func TestThreadsAreOnlySuggestedUntilTheyAreAskedFor(t *testing.T) {
+	loader := remote()
+	study := tune(t, loader, furtherOptions(1, batchOf32))
+	if found := study.Suggestions; len(found) != 1 || found[0].Knob != probe.FetchThreads || found[0].Gain < 3 || probesWith(loader, probe.FetchThreads) != 1 || len(study.Best.Config) != 3 {
+		t.Errorf("%s, and %+v", study.Best.Config, found)
+	}
+	for _, step := range []time.Duration{0, 100 * ms} {
+		options := furtherOptions(1, batchOf32, manyThreads)
+		options.Step = step
+		asked := tune(t, remote(), options)
+		if asked.Best.Config.Int(probe.FetchThreads) < 16 || step > 0 && asked.Best.Config.Int(probe.Workers) > 2 || !warned(asked, tuner.ChangesTraining) || asked.Suggestions != nil {
+			t.Errorf("with a step of %s: %s, with %v", step, asked.Best.Config, asked.Warnings)
+		}
+		unsafe := remote()
+		unsafe.spoilt = []string{probe.FetchThreads}
+		if study := tune(t, unsafe, options); study.Best.Config[probe.FetchThreads] != 1 || !warned(study, tuner.SharedState) {
+			t.Errorf("with a step of %s, unsafe in threads: %s, with %v", step, study.Best.Config, study.Warnings)
+		}
+	}
+}
+
+func TestOvertakingIsSuggestedBehindStragglers(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	loader := &knobbed{Loader: &simulate.Loader{Start: 30 * ms, Can: probe.Abilities{Profile: true}, Load: func(c probe.Config, _ int) time.Duration {
+		if c[probe.InOrder] == false { // the simulated queues cannot overtake, so the stalls are spread
+			return 30 * ms
+		}
+		if rng.IntN(40) == 0 {
+			return 600 * ms
+		}
+		return 15 * ms
+	}}}
+	study := tune(t, loader, furtherOptions(1))
+	if found := study.Suggestions; len(found) != 1 || found[0].Knob != probe.InOrder || len(study.Best.Config) != 2 {
+		t.Errorf("%s, and %+v", study.Best.Config, found)
+	}
+}
+
+func TestEachValueOfAVariableIsTriedWithFewRestarts(t *testing.T) {
+	for seed := range uint64(20) {
+		loader := &knobbed{restart: 6 * time.Second, Loader: &simulate.Loader{Noise: 0.03, Start: 30 * ms, Load: func(c probe.Config, _ int) time.Duration {
+			return map[any]time.Duration{nil: 60 * ms, 1: 70 * ms, 2: 20 * ms, 4: 50 * ms}[c["VARIABLE"]] * time.Duration(max(4, c.Int(probe.Workers))) / 4
+		}}}
+		options := furtherOptions(seed, tuner.Knob{Name: "VARIABLE", Values: probe.Values{nil, 1, 2, 4}})
+		options.Variables, options.Elapsed = []string{"VARIABLE"}, loader.restart
+		study := tune(t, loader, options)
+		if study.Best.Config["VARIABLE"] != 2 || !study.GainConfirmed || loader.restarts > 11 || loader.Now() > tuner.DefaultBudget+time.Second {
+			t.Errorf("seed %d: %s after %d restarts in %d trials and %s", seed, study.Best.Config, loader.restarts, len(study.Trials), loader.Now())
+		}
+	}
+}
