@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -11,6 +12,8 @@ type Plan struct {
 	// probe ends once the rate's relative standard error is below Precision.
 	MinWindow, MaxWindow time.Duration
 	Precision            float64
+	// Longest bounds the wait for a run to become steady. The default is three times MaxWindow.
+	Longest time.Duration
 	// Floor is a rate to beat. A probe that is clearly below it ends early.
 	Floor float64
 	// Thorough is for figures that are reported: it waits for queues and shuffle
@@ -49,6 +52,8 @@ type Plan struct {
 // unsettledStretch is how many times MaxWindow a run may take to become steady.
 const unsettledStretch = 3
 
+func (p Plan) longest() time.Duration { return cmp.Or(p.Longest, unsettledStretch*p.MaxWindow) }
+
 type verdict int
 
 const (
@@ -61,7 +66,7 @@ const (
 // shuffle buffer may still need.
 func (p Plan) judge(w window, first, last Batch, toFill int) verdict {
 	elapsed := last.End - first.End
-	longest := unsettledStretch * p.MaxWindow
+	longest := p.longest()
 	if !w.drifting && w.duration >= p.MinWindow/3 && w.rate()*math.Exp(2*w.relativeError) < p.Floor {
 		return clearLoser
 	}

@@ -229,7 +229,7 @@ func (r *Recorder) decide(batch Batch) verdict {
 	}
 	w, steady := steadyWindow(r.batches, bursts)
 	if !steady {
-		if len(r.batches) >= bursts.round+bursts.block() && elapsed >= unsettledStretch*r.plan.MaxWindow {
+		if len(r.batches) >= bursts.round+bursts.block() && elapsed >= r.plan.longest() {
 			return enough
 		}
 		return goOn

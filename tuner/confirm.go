@@ -157,9 +157,12 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 	if t.study.isAtBound() && !t.study.Thorough {
 		share = min(share, probe.UsualWindow)
 	}
+	if t.study.isAtCeiling() && !t.study.Thorough { // a step that is fed sets an even pace
+		share = min(share, probe.UsualWindow/2)
+	}
 	plan = probe.ReportPlan(max(leastWindow, share))
-	if t.study.Thorough {
-		plan.MinWindow = plan.MaxWindow
+	if t.study.Thorough { // early probes that stretch would leave the last ones too short, and widen the interval
+		plan.MinWindow, plan.Longest = plan.MaxWindow, 4*plan.MaxWindow/3+overhead
 	}
 	if t.options.MaxRequests > 0 {
 		plan.MaxRequests = max(1, t.requestsLeft()/int64(toGo))

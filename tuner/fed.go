@@ -12,6 +12,8 @@ const (
 	fedWatch, fedDue = 4 * time.Second, 18 * time.Second
 	// crowdedShare is by how much the step may be faster alone, where the workers take its cores.
 	crowdedShare = 0.1
+	// A job that loses more than this to taking its batches in is worth a search, however ready they lie.
+	mostLostWhenFed = 0.15
 )
 
 // A Fed is the answer for a job whose own settings keep its step fed.
@@ -38,7 +40,7 @@ func (t *Tuner) seemsFed() bool {
 		return false
 	}
 	lost := s.lostShare()
-	if !s.hidesStep(own[0]) {
+	if !s.hidesStep(own[0]) && lost < mostLostWhenFed {
 		lost = s.starvedShare(s.Defaults)
 	}
 	if persistent := s.Space.find(probe.PersistentWorkers); own[0].Steps != nil && (persistent < 0 || s.Defaults[probe.PersistentWorkers] == true) {

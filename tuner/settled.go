@@ -13,8 +13,10 @@ const (
 	openPatience                  = 3
 	// A leader whose footprint is lower by smallerBy has beaten the last too.
 	smallerBy = 0.25
+	// At the step's ceiling only smaller settings are left to find.
+	ceilingPatience = 0.6
 	// From mostHandover on, other settings may save some of it.
-	mostHandover = 0.12
+	mostHandover = 0.2
 	// boundShare is the share of the cores from which more workers cannot help.
 	boundShare = 0.85
 	// Such a leader is confirmed with at most settledRepeats.
@@ -75,6 +77,8 @@ func (t *Tuner) isSettled() bool {
 	patience := 1.0
 	if s.starvedShare(leader.Config) >= 2*probe.FedShare && s.mayChangeStep() { // another batch size may take less of the cores
 		patience = openPatience
+	} else if s.isAtCeiling() {
+		patience = ceilingPatience
 	}
 	return float64(last-since) >= patience*settledTrials && s.Trials[last].EndSeconds-s.Trials[since].EndSeconds >= patience*settledSeconds
 }
