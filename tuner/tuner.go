@@ -3,9 +3,11 @@ package tuner
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/base/version"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner/internal/search"
 )
@@ -162,9 +164,9 @@ func (t *Tuner) Close() (*Study, error) {
 }
 
 func (t *Tuner) storeVersions() error {
-	if t.subject.Versions == nil {
-		return nil
+	t.study.Versions = map[string]string{version.Key: version.Number()}
+	if t.subject.Versions != nil {
+		maps.Copy(t.study.Versions, t.subject.Versions())
 	}
-	t.study.Versions = t.subject.Versions()
 	return t.store.setJSON(versionsKey, t.study.Versions)
 }

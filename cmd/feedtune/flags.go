@@ -64,6 +64,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.IntVar(&request.Samples, "samples", 0, "divide `N` by a command's running time")
 	flags.BoolVar(&request.Lines, "lines", false, "a command without placeholders reads FEEDTUNE_ variables and prints progress lines")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show what the loader's code prints")
+	addAttachedFlag(cmd)
 	return f
 }
 
@@ -92,6 +93,8 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 	}
 	options.Request.Say = func(line string) { progress.Say("%s", line) }
 	switch dash := cmd.ArgsLenAtDash(); {
+	case dash < 0 && isAttached(cmd):
+		attach(cmd, &options.Request)
 	case dash < 0:
 		err = options.Request.SetArguments(arguments)
 	case dash > 0 || len(arguments) == 0:

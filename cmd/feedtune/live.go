@@ -34,6 +34,9 @@ func runLive(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []str
 	if err != nil {
 		return err
 	}
+	if isAttached(cmd) {
+		return g.print(cmd, job, "")
+	}
 	return become(cmd, job)
 }
 

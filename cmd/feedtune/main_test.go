@@ -50,6 +50,7 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			env.Setenv("ENVIRONMENTS", filepath.Join(testenv.Tool(t, "."), "environments"))
 			env.Setenv("PORT", strconv.Itoa(testenv.FreePort(t)))
+			env.Setenv("WHEEL", os.Getenv("FEEDTUNE_TEST_WHEEL"))
 			env.Setenv("GLOO_SOCKET_IFNAME", "lo")
 			env.Setenv("YOLO_OFFLINE", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")

@@ -1,15 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/base/version"
 	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
@@ -32,7 +31,7 @@ func newRoot() *cobra.Command {
   feedtune tune                          # a demonstration that needs nothing else
   feedtune tune loader.py:make_loader    # your own Python loader
   feedtune export --out loader.yaml      # the best settings, as a file`,
-		Version:           version(),
+		Version:           version.Number(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyConfig(cmd, g.config) },
@@ -44,19 +43,15 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g), newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSweep(g), newMerge(g), newHost(g), newRecord(g), newBench(g), newServe(g))
+	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g), newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSettings(g), newSweep(g), newMerge(g), newHost(g), newRecord(g), newBench(g), newServe(g))
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
-		return cmp.Or(info.Main.Version, "devel")
-	}
-	return "devel"
 }
 
 // print writes value as JSON if that was asked for, and otherwise text.
 func (g *globals) print(cmd *cobra.Command, value any, text string) error {
+	if isAttached(cmd) {
+		return view.JSON(cmd.OutOrStdout(), forPython{Value: value, Text: text})
+	}
 	if g.json {
 		return view.JSON(cmd.OutOrStdout(), value)
 	}
@@ -116,7 +111,7 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 	name := shell.Quote(study.Name)
 	request, err := session.RequestOf(study)
 	text := "\n"
-	if !study.Finished && study.Live == nil && err == nil {
+	if !study.Finished && study.Live == nil && err == nil && !request.Attached {
 		text += fmt.Sprintf("To go on: feedtune tune --study %s%s\n", name, database)
 	}
 	if err == nil && !request.IsNamed() {

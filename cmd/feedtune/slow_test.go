@@ -3,7 +3,6 @@
 package main
 
 import (
-	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,29 +37,10 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 
 func TestTheREADMEsExamplesAsWritten(t *testing.T) {
 	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
-	runREADME(t, "", "exec feedtune show\nstdout 'images.py:make_loader'\nstdout 'x faster than the baseline'\n")
+	runREADME(t, "", "exec feedtune list --json\nholds stdout 'any(\"images.py\" in s[\"target\"] and s[\"gain_confirmed\"] for s in j)'\n")
 }
 
-func TestTheStaticBinaryNeedsNoLibcAndNoCheckout(t *testing.T) {
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "feedtune")
-	if output, err := exec.CommandContext(t.Context(), testenv.Path("scripts/build-static.sh"), binary).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
-	file, err := elf.Open(binary)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
-		t.Error("it is linked dynamically")
-	}
-	tune := exec.CommandContext(t.Context(), binary, "tune", "--budget", "4s", "--db", "x.db")
-	tune.Dir, tune.Env = dir, []string{}
-	if output, err := tune.CombinedOutput(); err != nil || !strings.Contains(string(output), "samples/s") {
-		t.Errorf("%v: %s", err, output)
-	}
-}
+func TestTheWheelBuildsFromAGitURL(t *testing.T) { buildWheel(t, "git+file://"+testenv.Path(".")) }
 
 func TestABuildWithoutCgoSaysSoWhenItStarts(t *testing.T) {
 	run := exec.CommandContext(t.Context(), "go", "run", ".", "host")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/output/report"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/storage"
@@ -34,6 +35,10 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 		study, err := tune(cmd, g, flags, arguments)
 		if study == nil || err != nil && study.Best == nil && !g.json {
 			return err
+		}
+		if isAttached(cmd) {
+			page, pageErr := report.Fragment(study)
+			return errors.Join(err, pageErr, view.JSON(cmd.OutOrStdout(), forPython{study, view.Study(study), string(page)}))
 		}
 		return errors.Join(err, g.print(cmd, study, view.Study(study)+g.nextSteps(study)))
 	}

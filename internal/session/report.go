@@ -31,7 +31,7 @@ func Report(db *storage.DB, names []string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		subject := report.Subject{Study: study, Command: commandOf(study)}
+		subject := report.Subject{Study: study, Command: commandOf(study), Next: nextOf(study)}
 		if subject.OfBaseline, err = tuner.LoadBatches(db, study.Name, study.Defaults); err == nil && study.Best != nil {
 			subject.OfBest, err = tuner.LoadBatches(db, study.Name, study.Best.Config)
 		}
@@ -72,10 +72,25 @@ func overview(db *storage.DB, names []string) ([]byte, error) {
 	return report.Sweep(table)
 }
 
+// nextOf says how to use a study's answer, or is "" if that changes nothing.
+func nextOf(study *tuner.Study) string {
+	request, _ := RequestOf(study) // a Go program's study can be exported too
+	switch {
+	case study.Best == nil || study.Best.Config.Same(study.Defaults):
+	case study.Live != nil:
+		return "feedtune run --live -- " + study.Target
+	case request.Shown == nil:
+		return "feedtune export --out loader.yaml -- " + shell.Quote(study.Name)
+	case IsApplied(study):
+		return "feedtune run -- " + study.Target
+	}
+	return ""
+}
+
 // commandOf returns the command that would repeat a study, or "".
 func commandOf(study *tuner.Study) string {
 	request, err := RequestOf(study)
-	if err != nil {
+	if err != nil || request.Attached {
 		return ""
 	}
 	words := slices.Concat([]string{"feedtune", "tune"}, request.Data)

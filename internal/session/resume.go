@@ -42,6 +42,9 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 	}
 	r := &o.Request
 	if !r.IsNamed() {
+		if stored.Attached {
+			return fmt.Errorf("to resume %q, call feedtune.tune in Python again, with that study and the same loader", earlier.Name)
+		}
 		if folder, _ := os.Getwd(); stored.Shown != nil && (folder != earlier.Folder || strings.Contains(earlier.Target, redact.Mask)) {
 			return fmt.Errorf("to resume %q, repeat its command in %s", earlier.Name, earlier.Folder)
 		}

@@ -43,15 +43,9 @@ func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks, variabl
 		load.Rendezvous = filepath.Join(l.sandbox.Dir, "ranks-"+rand.Text())
 	}
 	for rank := range count {
-		command := l.sandbox.Command
-		if rank > 0 {
-			command = l.sandbox.Beside
-		}
-		cmd, err := command(agent.BootCommand(l.options.Interpreter), append(rankEnvironment(rank, count), variables...))
-		if err != nil {
-			return nil, err
-		}
-		process, err := ranks.Spawn(cmd, child.Options{Scratch: l.sandbox.Scratch, Echo: l.options.Output, Grace: exitGrace})
+		process, err := ranks.Spawn(func(pipes []*os.File) (*child.Process, error) {
+			return l.startRank(rank, pipes, append(rankEnvironment(rank, count), variables...))
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -64,6 +58,27 @@ func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks, variabl
 	}
 	l.firstSize, l.signature = 0, Signature{}
 	return ready, json.Unmarshal(ready.Target, &l.signature)
+}
+
+func (l *factoryLauncher) startRank(rank int, pipes []*os.File, environment []string) (*child.Process, error) {
+	options := child.Options{Scratch: l.sandbox.Scratch, Echo: l.options.Output, Grace: exitGrace}
+	if l.options.Caller != nil {
+		return child.Fork(l.options.Caller, pipes[:2], options)
+	}
+	command := l.sandbox.Command
+	if rank > 0 {
+		command = l.sandbox.Beside
+	}
+	cmd, err := command(agent.BootCommand(l.options.Interpreter), environment)
+	if err != nil {
+		return nil, err
+	}
+	cmd.ExtraFiles = pipes
+	process, err := child.Start(cmd, options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start Python: %w; name a working interpreter with --python", err)
+	}
+	return process, nil
 }
 
 // rankEnvironment follows torchrun, which also gives each rank one OpenMP thread.
@@ -92,6 +107,10 @@ func (l *factoryLauncher) Owns(knob string) bool { return !l.signature.leavesToA
 func (l *factoryLauncher) Ended(rank int) error {
 	process := l.processes[rank]
 	process.Awaiter(exitGrace)()
+	if l.options.Caller != nil {
+		return process.Failure(fmt.Sprintf("the copy of your Python process ended unasked (%s)", process.State()),
+			"Pass verbose=True to see all that it printed. If a library cannot bear a fork, tune a script or a factory with the command.")
+	}
 	return process.Failure(fmt.Sprintf("%s ended unasked (%s)", l.options.Interpreter, process.State()),
 		"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")
 }

@@ -40,6 +40,8 @@ type Options struct {
 	Protection *Protection
 	// Variables names the knobs that are environment variables. A change of one takes a new process.
 	Variables []string
+	// Caller, if set, is a socket to the parent process, which the package feedtune has forked for each start. Target and Interpreter are then unused.
+	Caller *os.File
 }
 
 // A Protection says how a factory is kept from changing files.
@@ -69,11 +71,8 @@ type Objective struct {
 // Open starts Python and imports the factory.
 func Open(ctx context.Context, options Options) (*Objective, error) {
 	l := &factoryLauncher{options: options}
-	var err error
-	if l.source, l.name, err = splitTarget(options.Target); err != nil {
-		return nil, err
-	}
-	if l.options.Interpreter, err = FindInterpreter(options.Interpreter); err != nil {
+	err := l.locate()
+	if err != nil {
 		return nil, err
 	}
 	protection := cmp.Or(options.Protection, &Protection{Kind: sandbox.None})
@@ -85,12 +84,23 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 	}
 	o := &Objective{l, agent.NewClient(l, agent.Options{
 		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch, Variables: options.Variables,
+		InParent: options.Caller != nil,
 	})}
 	if err := o.client.Start(ctx); err != nil {
 		o.Close()
 		return nil, probe.Redacted(explained(l.sandbox, err))
 	}
 	return o, nil
+}
+
+func (l *factoryLauncher) locate() (err error) {
+	if l.options.Caller != nil {
+		return nil
+	}
+	if l.source, l.name, err = splitTarget(l.options.Target); err == nil {
+		l.options.Interpreter, err = FindInterpreter(l.options.Interpreter)
+	}
+	return err
 }
 
 func splitTarget(target string) (source, name string, err error) {
@@ -122,7 +132,9 @@ func (o *Objective) Signature() Signature { return o.launcher.signature }
 func (o *Objective) Versions() map[string]string { return o.client.Versions() }
 
 // Abilities implements probe.Diagnosable.
-func (*Objective) Abilities() probe.Abilities { return probe.Abilities{Profile: true, Compare: true} }
+func (o *Objective) Abilities() probe.Abilities {
+	return probe.Abilities{Profile: true, Compare: true, Supply: o.launcher.signature.HasStep}
+}
 
 // Run implements probe.Objective.
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {

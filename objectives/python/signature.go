@@ -18,6 +18,8 @@ type Signature struct {
 	Texts []string `json:"texts"`
 	// TakesAny says that the factory has **kwargs.
 	TakesAny bool `json:"takes_any"`
+	// HasStep says that the factory brings a training step.
+	HasStep bool `json:"has_step"`
 }
 
 func isPlace(name string) bool { return name == "rank" || name == "world_size" }

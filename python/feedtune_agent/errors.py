@@ -41,7 +41,7 @@ def describe(error: BaseException, doing: str) -> Failed:
 
 
 def _is_ours(filename: str) -> bool:
-    machinery = ("feedtune_agent/", "<frozen importlib", "importlib/__init__.py")
+    machinery = ("feedtune_agent/", "feedtune/_", "<frozen importlib", "importlib/__init__.py")
     return any(part in filename for part in machinery)
 
 

@@ -87,6 +87,7 @@ class Signature(TypedDict):
     defaults: Config
     texts: list[str]
     takes_any: bool
+    has_step: bool
 
 
 class Trainer(TypedDict):

@@ -44,7 +44,7 @@ func notesBeyondLoader(study *tuner.Study, format string) (notes []string) {
 		if isVariable {
 			ways = append(ways, "start the job with "+assignments(setting))
 		} else {
-			ways = append(ways, probe.TraitsOf(knob).Further.ByHand)
+			ways = append(ways, "apply it in Python with feedtune.load", probe.TraitsOf(knob).Further.ByHand)
 		}
 		if target.ScriptOf(study.Settings) != nil {
 			ways = slices.Insert(ways, 0, "use `feedtune run`")

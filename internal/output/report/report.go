@@ -31,16 +31,19 @@ type Subject struct {
 	*tuner.Study
 	// Command would repeat the study. It is "" for one that a Go program started.
 	Command string
+	// Next says how to use the answer, or is "".
+	Next string
 	// OfBest and OfBaseline are the batches of a probe of each.
 	OfBest, OfBaseline []probe.Batch
 }
 
 type section struct {
 	Subject
-	Verdict, Bottleneck string
-	Table, Facts        [][]string
-	Charts              []chart
-	Failures            string
+	// Action says what to do, and Verdict why.
+	Action, Verdict, Bottleneck string
+	Table, Facts                [][]string
+	Charts                      []chart
+	Failures                    string
 }
 
 // HTML returns the report. Several studies stand side by side.
@@ -64,20 +67,35 @@ func HTML(subjects []Subject) ([]byte, error) {
 	return render("report.html", data)
 }
 
+// Fragment returns a study's answer with its table and two plots, for a notebook.
+func Fragment(study *tuner.Study) ([]byte, error) {
+	s := sectionOf(Subject{Study: study})
+	if s.Charts = s.Charts[:min(1, len(s.Charts))]; study.Best != nil {
+		knobs := byKnob(study)
+		s.Charts = append(s.Charts, knobs[:min(1, len(knobs))]...)
+	}
+	return render("fragment.html", s)
+}
+
 func sectionOf(subject Subject) section {
 	study := subject.Study
-	s := section{Subject: subject, Verdict: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)), Facts: factsOf(study)}
+	s := section{Subject: subject, Action: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)), Facts: factsOf(study)}
 	if study.Live != nil {
 		s.Verdict, s.Table = view.Verdict(study), view.SummaryRows([]string{"now", "its own"}, study.Best, study.Baseline)
 		s.Charts, s.Bottleneck = liveCharts(study), view.Table(view.LiveRows(study.Live))+view.SameTraining(study)
 		s.Facts = slices.DeleteFunc(s.Facts, func(fact []string) bool { return slices.Contains([]string{"trials", "space", "seed"}, fact[0]) })
 	} else if study.Best != nil {
-		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+" "+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+view.WholeJob(study.WholeJob)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
+		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+"\n"+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+view.WholeJob(study.WholeJob)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
 		bars := []bar{{"best", "answer", study.Best}}
 		if study.Baseline != nil {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})
 		}
 		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)}, view.Knobs(study)+view.Diagnosis(study.Diagnosis)
+	}
+	if study.Best != nil {
+		if s.Action = view.Action(study); s.Action == "" {
+			s.Action, s.Verdict, _ = strings.Cut(s.Verdict, "\n")
+		}
 	}
 	if len(study.Trials) > 0 {
 		s.Charts = slices.Concat(s.Charts, byKnob(study), workersByPrefetch(study), byMemory(study), []chart{overTime(study)}, waits(subject.OfBest, subject.OfBaseline))

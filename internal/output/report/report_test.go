@@ -83,7 +83,7 @@ func TestInABrowser(t *testing.T) {
 	ctx, path := browser(t), saved(t, text, err)
 	const look = `({
 		Ran: document.title == 'ran' || !!document.querySelector('img, #injected, script'),
-		Name: document.querySelector('h2').textContent, Traceback: document.querySelector('pre').textContent,
+		Name: document.querySelector('h2').textContent, Traceback: document.querySelector('h3 + pre').textContent,
 		Page: getComputedStyle(document.body).backgroundColor, Overflows: document.documentElement.scrollWidth > innerWidth,
 		SideBySide: new Set([...document.querySelectorAll('section')].map(s => s.offsetTop)).size == 1,
 		Plots: [...document.querySelectorAll('section:first-child svg')].filter(s => s.querySelector('circle, rect, polyline[points*=","]')).length,

@@ -36,8 +36,11 @@ func budget(seconds float64) string {
 	return text
 }
 
-// lead says what to do and what it saves, where a gain is confirmed. Otherwise it is "".
-func lead(study *tuner.Study) string {
+// Action says what to change and what that saves, where a gain is confirmed or a live run has made it. Otherwise it is "".
+func Action(study *tuner.Study) string {
+	if study.Live != nil && !study.Best.Config.Same(study.Defaults) {
+		return oneLine(fmt.Sprintf("Go on with %s, which the next live run starts with.", study.Best.Config))
+	}
 	if !study.GainConfirmed {
 		return ""
 	}
@@ -49,11 +52,14 @@ func lead(study *tuner.Study) string {
 	if saved := study.Baseline.EpochSeconds - study.Best.EpochSeconds; saved > 0 && study.Best.EpochSeconds > 0 {
 		text += fmt.Sprintf(", which saves %s in each epoch", duration(saved))
 	}
-	return oneLine(text) + ".\n\n"
+	return oneLine(text) + "."
 }
 
 func fedVerdict(study *tuner.Study) string {
 	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)", 100*study.Fed.WaitShare, duration(study.Seconds))
+	if study.Fed.WaitShare > 2*probe.FedShare {
+		text += "\nThat wait is not for loading: it is the time that a ready batch takes to reach the loop, or an epoch to start."
+	}
 	if enough := study.Fed.EnoughWorkers; enough > 0 {
 		text += fmt.Sprintf("\nAbout %d of its %d workers would feed it too; --goal cheapest searches for the least that do.", enough, study.Defaults.Int(probe.Workers))
 	}

@@ -21,7 +21,7 @@ func Study(study *tuner.Study) string {
 	if study.Fed != nil {
 		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 	}
-	text := lead(study) + fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
+	text := strings.TrimLeft(Action(study)+"\n\n", "\n") + fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
 	if study.Traffic.Requests > 0 {
 		text += ", " + traffic(study.Traffic)
 	}

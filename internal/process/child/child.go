@@ -3,8 +3,8 @@
 package child
 
 import (
+	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -28,7 +28,8 @@ type Options struct {
 
 // A Process is a running program, in a process group of its own.
 type Process struct {
-	cmd     *exec.Cmd
+	pid     int
+	state   State
 	scratch *Scratch
 	exited  chan struct{}
 	output  *outputTail
@@ -37,9 +38,22 @@ type Process struct {
 	killed  sync.Once
 }
 
+// A State is how a process ended.
+type State interface {
+	fmt.Stringer
+	Success() bool
+}
+
+func newProcess(options Options) *Process {
+	return &Process{scratch: options.Scratch, exited: make(chan struct{}), output: &outputTail{echo: options.Echo, onLine: options.OnLine}}
+}
+
+// outputGrace is how long an ended program's output is waited for, which orphaned workers keep open.
+const outputGrace = 200 * time.Millisecond
+
 // Start starts cmd, and takes over its stdout and stderr.
 func Start(cmd *exec.Cmd, options Options) (*Process, error) {
-	p := &Process{cmd: cmd, scratch: options.Scratch, exited: make(chan struct{}), output: &outputTail{echo: options.Echo, onLine: options.OnLine}}
+	p := newProcess(options)
 	cmd.Stdout, cmd.Stderr = p.output, p.output
 	cmd.Env = append(cmd.Environ(), scratchVariable+"="+options.Scratch.Dir)
 	if cmd.SysProcAttr == nil {
@@ -47,31 +61,39 @@ func Start(cmd *exec.Cmd, options Options) (*Process, error) {
 	}
 	// Ctrl-C then reaches feedtune alone, and one signal reaches all the workers.
 	cmd.SysProcAttr.Setpgid = true
-	cmd.WaitDelay = 200 * time.Millisecond // orphaned workers keep the output open
+	cmd.WaitDelay = outputGrace
 	p.line = options.Scratch.attachLifeline(cmd)
 	if err := cmd.Start(); err != nil {
 		p.line.release()
 		return nil, err
 	}
-	p.line.arm(p.Pid())
-	p.forget = entrust(cleanupTarget{Leader: p.Pid(), Grace: options.Grace, Lifeline: filepath.Join(options.Scratch.Dir, lifelineFile)})
-	offerToOOMKiller(p.Pid())
-	go func() {
+	p.follow(cmd.Process.Pid, options, func() State {
 		_ = cmd.Wait() // the status is read from ProcessState
-		p.output.flush()
-		close(p.exited)
-	}()
+		return cmd.ProcessState
+	})
 	return p, nil
 }
 
+func (p *Process) follow(pid int, options Options, wait func() State) {
+	p.pid = pid
+	p.line.arm(pid)
+	p.forget = entrust(cleanupTarget{Leader: pid, Grace: options.Grace, Lifeline: filepath.Join(options.Scratch.Dir, lifelineFile)})
+	offerToOOMKiller(pid)
+	go func() {
+		p.state = wait()
+		p.output.flush()
+		close(p.exited)
+	}()
+}
+
 // Pid returns the process's id.
-func (p *Process) Pid() int { return p.cmd.Process.Pid }
+func (p *Process) Pid() int { return p.pid }
 
 // Exited is closed once the process has ended and its output has been read.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
 // State returns how the process ended. It is valid after Exited or Kill.
-func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
+func (p *Process) State() State { return p.state }
 
 // Awaiter notes the process's descendants, which its exit would hide. The function
 // that it returns gives the process some time to exit, and then kills what is left.

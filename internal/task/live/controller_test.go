@@ -117,7 +117,9 @@ func TestItKeepsItsBounds(t *testing.T) {
 	starved := job{step: 0.1, load: constant(2), stragglers: 50}
 	j := starved
 	j.run(none, &Bounds{Specs: map[string]tuner.Spec{probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3")}}, 2000, 1)
-	if slices.ContainsFunc(j.tried, func(s Settings) bool { return !slices.Contains([]Settings{none, settingsOf(3, 3), settingsOf(5, 3)}, s) }) || j.control.Good.Workers != 5 {
+	if slices.ContainsFunc(j.tried, func(s Settings) bool {
+		return !slices.Contains([]Settings{none, settingsOf(3, 3), settingsOf(5, 3)}, s)
+	}) || j.control.Good.Workers != 5 {
 		t.Errorf("within the ranges it tried %v", j.tried)
 	}
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/base/version"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
@@ -39,7 +40,8 @@ func (n *node) study() *tuner.Study {
 	}
 	l := subjects[0]
 	c, ranks := l.control, n.ranksOf(l)
-	study := &tuner.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: l.Found.Versions, Trials: []tuner.Trial{}, Warnings: []probe.Warning{}}
+	study := &tuner.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{version.Key: version.Number()}, Trials: []tuner.Trial{}, Warnings: []probe.Warning{}}
+	maps.Copy(study.Versions, l.Found.Versions)
 	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.config(), ranks
 	for _, knob := range study.Defaults.Names() {
 		study.Space = append(study.Space, tuner.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.config()[knob]})})

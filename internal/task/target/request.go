@@ -25,6 +25,8 @@ type Request struct {
 	// Sources and Command may hold secrets. The Record has them masked, in Data and Shown.
 	Sources, Command []string
 	Protection       string
+	// Caller is the socket of an Attached target.
+	Caller *os.File
 	// ForCheck lets the built-in loader have ranks, which are then read in turn.
 	ForCheck bool
 	// Output, if set, gets what the user's code prints, and Say gets lines for the user.
@@ -80,6 +82,8 @@ func (r *Request) Resolve() error {
 	switch {
 	case slices.ContainsFunc(r.Set, func(knob string) bool { return len(specs[knob].Values()) != 1 }):
 		return errors.New("--set takes one value, without commas; --param takes several")
+	case r.Attached && (r.Ranks > 1 || r.Variables != nil || r.Protection != ""):
+		return errors.New("ranks, env and protection need a process of their own; tune a script or a factory with the command")
 	case r.Workload != "" && (r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""):
 		return errors.New("--workload is the target; leave out the other one")
 	case r.Replay != "" && (r.Factory != "" || r.Data != nil || r.Command != nil):
@@ -104,7 +108,7 @@ func (r *Request) Resolve() error {
 	if r.Workload == "" { // a config file may hold them for other commands
 		r.DataDir, r.DataSize = "", 0
 	}
-	if r.Factory != "" {
+	if r.Factory != "" && !r.Attached {
 		if r.Factory, err = python.ResolveTarget(r.Factory); err != nil {
 			return err
 		}
@@ -161,6 +165,9 @@ func (r Request) Name() string {
 func (r Request) ShortName() string {
 	source, _, _ := strings.Cut(filepath.Base(r.Factory), ":")
 	switch {
+	case r.Attached:
+		source, _, _ = strings.Cut(r.Factory, " ")
+		return source
 	case r.Factory != "":
 		return strings.TrimSuffix(source, ".py")
 	case r.Command != nil:

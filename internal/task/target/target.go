@@ -103,7 +103,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	var protection *python.Protection
 	if request.Protection != "" {
 		protection = &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
-	} else {
+	} else if !request.Attached {
 		request.Say("Protection: none, so the factory's writes are real; --protection overlay would discard them")
 	}
 	factory, err := python.Open(ctx, python.Options{
@@ -114,6 +114,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		Output:      request.Output,
 		Protection:  protection,
 		Variables:   request.Variables,
+		Caller:      request.Caller,
 	})
 	if err != nil {
 		return err

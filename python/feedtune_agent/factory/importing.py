@@ -46,6 +46,7 @@ def signature(factory: Factory) -> Signature:
         "defaults": {p.name: p.default for p in named if _is_plain(p.default)},
         "texts": [p.name for p in named if _is_text(p)],
         "takes_any": any(p.kind == p.VAR_KEYWORD for p in parameters),
+        "has_step": getattr(factory, "feedtune_step", None) is not None,
     }
 
 

@@ -36,11 +36,11 @@ class FactoryRunner(Runner):
         self.stop_signal.stop(Stop(op="stop", after=0))
         self.channel.dispatch(Exit(op="exit"))
 
-    def serve(self, target: Load) -> None:
+    def serve(self, target: Load, factory: importing.Factory | None = None) -> None:
         try:
             sys.path.append(target["agent_folder"])  # for spawned workers, which get this list
             self.place = join_ranks(target["rendezvous"])
-            self.factory = importing.load(target["source"], target["name"])
+            self.factory = factory or importing.load(target["source"], target["name"])
             self.signature = importing.signature(self.factory)
         except BaseException as error:
             self.channel.send(errors.describe(error, f"importing {target['source']}"))

@@ -111,8 +111,10 @@ class LiveListener(Applier):
 
 
 def install(hook: LiveHook) -> None:
-    listener = LiveListener(hook)
-    is_unknown = any(answer["found"]["unknown_class"] for answer in hook["answers"])
-    loaders.intercept(listener, unknown_classes=is_unknown)
+    attach(LiveListener(hook), any(answer["found"]["unknown_class"] for answer in hook["answers"]))
+
+
+def attach(listener: LiveListener, unknown_classes: bool) -> None:
+    loaders.intercept(listener, unknown_classes)
     crew.forgive_deaths()
     atexit.register(listener.exiting)

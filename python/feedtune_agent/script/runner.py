@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import os
 import sys
 import weakref
@@ -48,6 +49,7 @@ class ScriptRunner(Runner):
         self._paused_ns, self._is_supply = 0, False
         self._last_loader: Callable[[], Any] = lambda: None
         self.device = DeviceFence()
+        gc.collect()  # the one that the imports have made due would spoil a probe
         channel.on_tick = self._tick
         sys.addaudithook(self._audit)
         atexit.register(self._exit)

@@ -53,6 +53,8 @@ type Options struct {
 	SamplesPerBatch int
 	// Variables names the knobs that are in the environment.
 	Variables []string
+	// InParent says that the agents and the step belong to our parent process, all of which is then measured.
+	InParent bool
 }
 
 // A Client runs trial after trial on warm processes, and has new ones started

@@ -2,9 +2,7 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/internal/process/pythonhook"
@@ -14,24 +12,23 @@ import (
 // BootCommand returns the command line of a factory's agent.
 func BootCommand(interpreter string) []string { return []string{interpreter, "-u", "-c", python.Boot} }
 
-// Spawn starts a BootCommand, whose agent reads its own source from a pipe, as a further rank.
-func (r *Ranks) Spawn(cmd *exec.Cmd, options child.Options) (*child.Process, error) {
+// Spawn adds a rank. start gets the pipes of its commands, of its events, and of the source that a BootCommand reads.
+func (r *Ranks) Spawn(start func(pipes []*os.File) (*child.Process, error)) (*child.Process, error) {
 	sources, err := pythonhook.Sources()
 	commandsIn, commandsOut, err1 := os.Pipe()
 	eventsIn, eventsOut, err2 := os.Pipe()
 	sourcesIn, sourcesOut, err3 := os.Pipe()
-	cmd.ExtraFiles = []*os.File{commandsIn, eventsOut, sourcesIn}
 	var process *child.Process
 	if err = errors.Join(err, err1, err2, err3); err == nil {
-		process, err = child.Start(cmd, options)
+		process, err = start([]*os.File{commandsIn, eventsOut, sourcesIn})
 	}
 	closeAll(commandsIn, eventsOut, sourcesIn)
 	if err != nil {
 		closeAll(commandsOut, eventsIn, sourcesOut)
-		return nil, fmt.Errorf("cannot start Python: %w; name a working interpreter with --python", err)
+		return nil, err
 	}
 	go func() {
-		_, _ = sourcesOut.Write(sources) // if this fails the process has died, which the next reading reports
+		_, _ = sourcesOut.Write(sources) // if this fails the process needs none, or has died, which the next reading reports
 		closeAll(sourcesOut)
 	}()
 	r.add(commandsOut, eventsIn, "")

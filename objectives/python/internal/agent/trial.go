@@ -55,9 +55,12 @@ func (c *Client) watch(recorder *probe.Recorder) {
 	for _, process := range processes {
 		process.ForgetOutput()
 	}
-	if len(processes) == 1 {
+	switch {
+	case c.options.InParent:
+		recorder.Watch(os.Getppid())
+	case len(processes) == 1:
 		recorder.Watch(processes[0].Pid())
-	} else {
+	default:
 		recorder.Watch(os.Getpid()) // all are under it
 	}
 }
