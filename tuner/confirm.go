@@ -81,21 +81,22 @@ func (t *Tuner) finish() error {
 // pairCost returns the least time for one probe of the winner and one of the
 // baseline, each with the given window.
 func (t *Tuner) pairCost(winner probe.Config, window time.Duration) time.Duration {
-	cost := func(config probe.Config) float64 {
-		var overheads []float64
-		for _, trial := range t.study.Trials {
-			if trial.Rate > 0 && trial.Config.Same(config) {
-				overheads = append(overheads, trial.Seconds-trial.WindowSeconds-trial.RestartSeconds)
-			}
-		}
-		rate := t.study.summarize(config, "").Rate
-		round := search.RoundSamples(config) / rate
-		return max(0, median(overheads)) + round/2 + max(round/2, t.stepSamples()/rate, window.Seconds())
-	}
 	if !t.study.comparesWith(winner) {
-		return seconds(cost(winner))
+		return t.probeCost(winner, window)
 	}
-	return seconds(cost(winner)+cost(t.study.Defaults)) + t.restartBetween(winner, t.study.Defaults) // in the order ABBA, one for each pair
+	return t.probeCost(winner, window) + t.probeCost(t.study.Defaults, window) + t.restartBetween(winner, t.study.Defaults) // in the order ABBA, one for each pair
+}
+
+func (t *Tuner) probeCost(config probe.Config, window time.Duration) time.Duration {
+	var overheads []float64
+	for _, trial := range t.study.Trials {
+		if trial.Rate > 0 && trial.Config.Same(config) {
+			overheads = append(overheads, trial.Seconds-trial.WindowSeconds-trial.RestartSeconds)
+		}
+	}
+	rate := t.study.summarize(config, "").Rate
+	round := search.RoundSamples(config) / rate
+	return seconds(max(0, median(overheads)) + round/2 + max(round/2, t.stepSamples()/rate, window.Seconds()))
 }
 
 // stepSamples is the least that a window holds, where gradients are accumulated, or else 0.
@@ -154,6 +155,11 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 	// The end of the last probe, with the stop of its workers, must be inside the budget too.
 	left := t.left() - seconds(t.costs.Overhead(c.winner)/2) - t.options.Budget/100
 	share := left/time.Duration(toGo) - overhead
+	if next, _ := c.next(t.study); next.Same(c.winner) { // beside a slow baseline a short window saves little, and may see only the queue drain
+		if spare := overhead - t.probeCost(c.winner, 0); spare > 0 {
+			share = max(share, min(probe.UsualWindow, spare/2))
+		}
+	}
 	if t.study.isAtBound() && !t.study.Thorough {
 		share = min(share, probe.UsualWindow)
 	}

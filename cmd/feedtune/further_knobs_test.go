@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -38,19 +39,25 @@ func tuneKind(b *testing.B, kind, flags string) (run kindRun, apply []string) {
 		b.Fatalf("%v: %v: %s", words, err, output)
 	}
 	apply = slices.Concat([]string{"feedtune", "run"}, study, []string{"--"})
-	run.rate, _ = runKind(b, kind, 2, int(longRun*run.Best.Rate/batch), apply...)
+	applied := run.Baseline
+	if session.IsApplied(&run.Study) {
+		applied = run.Best
+	}
+	run.rate, _ = runKind(b, kind, 2, int(longRun*applied.Rate/batch), apply...)
 	b.Logf("%s in %.0f s: %.0f samples/s, and %.0f in a bare run, with %d MiB. %v", run.Best.Config, run.Seconds, run.Best.Rate, run.rate, run.Best.Resources.Memory.Used>>20, run.Suggestions)
 	return run, apply
 }
 
 // The study of workers and prefetch alone may take as much memory as the answer with the knob does.
 func BenchmarkFurtherKnobs(b *testing.B) {
-	for _, c := range [][2]string{{"remote", "--param fetch_threads=1..32"}, {"blas"}, {"tensors"}, {"stragglers", "--param in_order=true,false"}, {"arrays"}} {
+	for _, c := range [][3]string{
+		{"remote", "2m", "--param fetch_threads=1..32"}, {"blas", "1m"}, {"tensors", "1m"}, {"stragglers", "1m", "--param in_order=true,false"}, {"arrays", "1m"},
+	} {
 		b.Run(c[0], func(b *testing.B) {
 			for b.Loop() {
-				with, _ := tuneKind(b, c[0], "--budget 1m "+c[1])
+				with, _ := tuneKind(b, c[0], "--budget "+c[1]+" "+c[2])
 				memory := 1.03 * float64(with.Best.Resources.Memory.Used) / (1 - tuner.Headroom)
-				without, _ := tuneKind(b, c[0], fmt.Sprintf("--budget 1m --max-memory %.0f --param pack_tensors=false --param worker_threads=0 --param reuse_memory=false", memory))
+				without, _ := tuneKind(b, c[0], fmt.Sprintf("--budget %s --max-memory %.0f --param pack_tensors=false --param worker_threads=0 --param reuse_memory=false", c[1], memory))
 				b.ReportMetric(with.rate/without.rate, "with/without")
 			}
 		})
@@ -60,7 +67,7 @@ func BenchmarkFurtherKnobs(b *testing.B) {
 func BenchmarkFewWorkersWithThreads(b *testing.B) {
 	const steps = 384
 	for b.Loop() {
-		_, apply := tuneKind(b, "remote", "--budget 30s --workers 4 --prefetch 2 --param fetch_threads=32")
+		_, apply := tuneKind(b, "remote", "--workers 4 --prefetch 2 --param fetch_threads=32")
 		threads, order := runKind(b, "remote", 2, steps, apply...)
 		workers, plainOrder := runKind(b, "remote", 32, steps)
 		if order != plainOrder {
