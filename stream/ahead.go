@@ -12,7 +12,8 @@ const leastFirstRead = 32 << 10
 
 // A readAhead turns a list of shards into their bytes, in order. The workers read
 // chunks of BufferSize in parallel, on into the next shards. It aims at Workers x
-// Prefetch chunks, and never holds more than twice that. It is for one goroutine.
+// Prefetch chunks, and at twice that while its reader waits, so that a late read leaves no worker idle.
+// It is for one goroutine.
 type readAhead struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -28,9 +29,11 @@ type readAhead struct {
 	usualSize int64
 
 	// queue is nil without workers.
-	queue   chan *chunk
-	spare   chan []byte
-	workers sync.WaitGroup
+	queue chan *chunk
+	spare chan []byte
+	// progress says that some chunk has been read.
+	progress chan struct{}
+	workers  sync.WaitGroup
 }
 
 // A chunk is one read.
@@ -61,7 +64,7 @@ func (c *chunk) isDone() bool {
 func newReadAhead(ctx context.Context, d *Dataset, shards []*file, offset int64, options Options, timer *splitter) *readAhead {
 	a := &readAhead{dataset: d, splitter: timer, options: options, upcoming: shards, aim: max(1, options.Workers*options.Prefetch), usualSize: -1}
 	a.ctx, a.cancel = context.WithCancel(ctx)
-	a.spare = make(chan []byte, a.aim+1)
+	a.spare, a.progress = make(chan []byte, a.aim+1), make(chan struct{}, 1)
 	if options.Workers > 0 {
 		a.queue = make(chan *chunk, 2*a.aim+1)
 	}
@@ -69,6 +72,10 @@ func newReadAhead(ctx context.Context, d *Dataset, shards []*file, offset int64,
 		a.workers.Go(func() {
 			for c := range a.queue {
 				a.fetch(c)
+				select {
+				case a.progress <- struct{}{}:
+				default:
+				}
 			}
 		})
 	}
@@ -113,9 +120,25 @@ func (a *readAhead) openNext(offset int64) {
 	s.first = a.plan(s, a.options.BufferSize)
 }
 
-// topUp plans chunks in the order in which they will be needed.
-func (a *readAhead) topUp() {
-	for i, planned := 0, 0; planned < a.aim; i++ {
+// await returns once a chunk has been read, and plans further ones meanwhile.
+func (a *readAhead) await(c *chunk) {
+	began := time.Now()
+	if a.queue == nil {
+		a.fetch(c)
+	}
+	for !c.isDone() {
+		select {
+		case <-c.done:
+		case <-a.progress:
+			a.topUp(2 * a.aim)
+		}
+	}
+	a.splitter.waited += time.Since(began)
+}
+
+// topUp plans up to aim chunks, in the order in which they will be needed.
+func (a *readAhead) topUp(aim int) {
+	for i, planned := 0, 0; planned < aim; i++ {
 		if i == len(a.window) {
 			if len(a.upcoming) == 0 || a.held >= 2*a.aim {
 				return
@@ -137,7 +160,7 @@ func (a *readAhead) topUp() {
 			return
 		}
 		a.usualSize = s.about.size
-		for s.unplanned() > 0 && planned+len(s.chunks) < a.aim && (a.held < 2*a.aim || i == 0 && len(s.chunks) == 0) {
+		for s.unplanned() > 0 && planned+len(s.chunks) < aim && (a.held < 2*a.aim || i == 0 && len(s.chunks) == 0) {
 			a.plan(s, int(min(int64(a.options.BufferSize), s.unplanned())))
 		}
 		planned += len(s.chunks)

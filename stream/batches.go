@@ -43,6 +43,9 @@ type Options struct {
 	Rank, WorldSize int
 	// Only, if set, leaves out the other samples.
 	Only *Filter
+	// SkipDamaged passes over a sample that cannot be decoded, and the rest of a shard that cannot be
+	// split, where either would end the pass. Its batch is then shorter. Dataset.Damaged names them.
+	SkipDamaged bool
 	// From resumes a pass. Only the samples of one shuffle buffer are read again,
 	// and the start of their row group or compressed shard.
 	From *Position
@@ -88,6 +91,9 @@ func (d *Dataset) Batches(ctx context.Context, options Options) iter.Seq2[Batch,
 		for j := range jobs {
 			if options.Workers == 0 {
 				j.decode(ctx, options)
+			}
+			if j.err == nil && len(j.batch) == 0 {
+				continue
 			}
 			if !yield(j.batch, j.err) || j.err != nil {
 				cancel() // before the loop waits for reads that may have stalled

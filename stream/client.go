@@ -61,8 +61,12 @@ type client struct {
 func newClient(o Opener) *client {
 	o.Timeout, o.Retries, o.Backoff = cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.Retries, 10), cmp.Or(o.Backoff, 100*time.Millisecond)
 	if o.Transport == nil {
-		// HTTP/2 would put all the workers on one connection, which stores limit.
-		o.Transport = sendOnce{&http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true}}
+		// HTTP/2 would put all the workers on one connection, which stores limit, and would announce sendOnce's body.
+		protocols := new(http.Protocols)
+		protocols.SetHTTP1(true)
+		o.Transport = sendOnce{&http.Transport{
+			Protocols: protocols, Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true,
+		}}
 	}
 	return &client{Opener: o, http: &http.Client{Transport: o.Transport, CheckRedirect: checkRedirect}}
 }
@@ -83,6 +87,9 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 	}
 	request.Header.Del("Referer") // it would hold a signature
 	if !sameOrigin(request.URL, via[0].URL) {
+		if request.Context().Value(resolvingKey{}) != nil {
+			return http.ErrUseLastResponse
+		}
 		request.Header.Del("Authorization")
 		request.Header.Del("X-Amz-Security-Token")
 	}
@@ -161,12 +168,16 @@ func (c *client) persist(ctx context.Context, attempt func() (progressed bool, e
 			failures = 0
 		}
 		if failures >= c.Retries || failures > 0 && !c.reached.Load() {
-			return fmt.Errorf("%w, after %d attempts; check the address and the network", err, failures+1)
+			remedy := "check the address and the network"
+			if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusTooManyRequests {
+				remedy = "it limits the requests, so use fewer workers or larger reads, or log in"
+			}
+			return fmt.Errorf("%w, after %d attempts; %s", err, failures+1, remedy)
 		}
 		var status int
 		var asked time.Duration
 		if refused, ok := errors.AsType[*refusal](err); ok {
-			status, asked = refused.status, retry.After(refused.header.Get("Retry-After"))
+			status, asked = refused.status, retry.Asked(refused.header)
 			if bytes.Contains(refused.body, []byte("<Code>SlowDown</Code>")) { // S3's way to say it
 				status = http.StatusTooManyRequests
 			}

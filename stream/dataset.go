@@ -12,7 +12,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -21,7 +20,9 @@ type Dataset struct {
 	files     []*file
 	revisions []string
 	client    *client
-	digest    func() string
+	digest    string
+	choices   []string
+	damage    damageLog
 }
 
 // A file is an image or a shard.
@@ -44,6 +45,8 @@ type Opener struct {
 	Retries int
 	// Backoff is the first pause, which doubles up to 64 times that. The default is 100 ms.
 	Backoff time.Duration
+	// RequesterPays agrees to the charges of an S3 bucket that passes them on to its readers.
+	RequesterPays bool
 }
 
 // Open is Opener.Open with the defaults.
@@ -53,19 +56,18 @@ func Open(sources ...string) (*Dataset, error) {
 
 // Open lists the files of each source, which is one of these:
 //
-//	photos/                                     a file or a folder, to any depth
+//	photos/                                     a file, a folder to any depth, or a pattern with * and **
 //	https://host/shard-{000..063}.tar           braces, as in a shell
-//	s3://bucket/prefix/                         a key, a folder, braces or a pattern with *
+//	s3://bucket/prefix/                         a key, a folder, braces or a pattern
 //	hf://datasets/owner/name@revision/folder    the same; the revision is pinned as it is now
 //
-// In a folder, hidden files and those of other types are passed over. So are
-// Parquet and JSON Lines beside images or tar shards, since they only describe those.
+// In a folder, hidden files and those of other types are passed over. So are the tables that
+// describe images or tar shards, and the few pictures that lie beside shards. Choices says so.
 func (o Opener) Open(ctx context.Context, sources ...string) (*Dataset, error) {
 	if len(sources) == 0 {
 		return nil, errors.New("no path was given; name a folder of images, or shards")
 	}
 	d := &Dataset{client: newClient(o)}
-	d.digest = sync.OnceValue(d.digestOfNames)
 	for _, source := range sources {
 		files, err := d.list(ctx, source)
 		if err == nil && len(files) == 0 {
@@ -78,6 +80,7 @@ func (o Opener) Open(ctx context.Context, sources ...string) (*Dataset, error) {
 		}
 		d.files = append(d.files, files...)
 	}
+	d.digest = d.digestOfNames() // now, or the first pass would pay for it
 	return d, nil
 }
 
@@ -85,7 +88,7 @@ func (d *Dataset) list(ctx context.Context, source string) ([]*file, error) {
 	scheme, _, remote := strings.Cut(source, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case !remote:
-		return listLocal(source)
+		return d.listLocal(ctx, source)
 	case scheme == "http" || scheme == "https":
 		return d.listHTTP(ctx, source)
 	case scheme == "s3":
@@ -116,6 +119,9 @@ func (d *Dataset) Files() []File {
 	}
 	return files
 }
+
+// Choices says, in sentences for people, which files Open took where the sources left that open.
+func (d *Dataset) Choices() []string { return d.choices }
 
 // Revision returns the commits at which sources on the hub were pinned, or "".
 func (d *Dataset) Revision() string { return strings.Join(d.revisions, ",") }

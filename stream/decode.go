@@ -1,29 +1,13 @@
 package stream
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"image"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/image/draw"
-
-	// Each of these registers a format with image.Decode.
-	_ "image/gif"
-	_ "image/jpeg"
-	_ "image/png"
-
-	// So does each of these.
-	_ "golang.org/x/image/bmp"
-	_ "golang.org/x/image/tiff"
-	_ "golang.org/x/image/webp"
 )
-
-// MaxPixels is the size of the largest image that is decoded.
-const MaxPixels = 1 << 27
 
 var imageTypes = []string{"jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff"}
 
@@ -50,8 +34,8 @@ func isImage(name string) bool {
 }
 
 func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Options) (Batch, error) {
-	batch, times := make(Batch, len(records)), timesOf(ctx)
-	for i, r := range records {
+	batch, times := make(Batch, 0, len(records)), timesOf(ctx)
+	for _, r := range records {
 		err := ctx.Err()
 		if err != nil {
 			return nil, err
@@ -65,15 +49,22 @@ func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Opt
 			r.fields, r.storedBytes = map[string][]byte{extension(r.file.name): data}, len(data)
 			began = lap(&times.Reading, began)
 		}
-		if batch[i], err = decodeRecord(r, options); err != nil {
-			return nil, &RecordError{r.file.name, r.offset, err}
+		sample, err := decodeRecord(r, options)
+		if began = lap(&times.Decoding, began); err != nil {
+			fault := &RecordError{r.file.name, r.offset, err}
+			if !options.SkipDamaged {
+				return nil, fault
+			}
+			d.damage.add(fault)
+			continue
 		}
-		if began = lap(&times.Decoding, began); options.Side > 0 {
-			for name, decoded := range batch[i].Images {
-				batch[i].Images[name] = scale(decoded, options.Side)
+		if options.Side > 0 {
+			for name, decoded := range sample.Images {
+				sample.Images[name] = scale(decoded, options.Side)
 			}
 			lap(&times.Scaling, began)
 		}
+		batch = append(batch, sample)
 	}
 	return batch, nil
 }
@@ -95,58 +86,10 @@ func decodeRecord(r record, options Options) (sample Sample, err error) {
 		} else if !isImage("." + field) {
 			continue
 		}
-		if sample.Images[name], err = decodeImage(data); err != nil {
+		if sample.Images[name], err = decodeImage(data, options.Side); err != nil {
 			return Sample{}, fmt.Errorf("cannot decode %s.%s: %w", r.key, field, err)
 		}
 		delete(sample.Fields, field)
 	}
 	return sample, nil
-}
-
-func startsAsImage(data []byte) bool {
-	_, _, err := image.DecodeConfig(bytes.NewReader(data))
-	return err == nil
-}
-
-func decodeImage(data []byte) (image.Image, error) {
-	header, kind, err := image.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	if header.Width*header.Height > MaxPixels {
-		return nil, fmt.Errorf("%dx%d is over the limit of %d pixels", header.Width, header.Height, MaxPixels)
-	}
-	var decoded image.Image
-	if kind == "jpeg" {
-		decoded = decodeJPEG(data, header)
-	}
-	if decoded == nil {
-		decoded, _, err = image.Decode(bytes.NewReader(data))
-	}
-	return decoded, err
-}
-
-func scale(decoded image.Image, side int) image.Image {
-	scaled := image.NewRGBA(image.Rect(0, 0, side, side))
-	if plain, ok := decoded.(*image.RGBA); ok {
-		pickPixels(scaled, plain)
-		return scaled
-	}
-	draw.NearestNeighbor.Scale(scaled, scaled.Bounds(), decoded, decoded.Bounds(), draw.Src, nil)
-	return scaled
-}
-
-// pickPixels is draw.NearestNeighbor without its division for each pixel.
-func pickPixels(to, from *image.RGBA) {
-	side, size := to.Rect.Dx(), from.Rect.Size()
-	columns := make([]int, side)
-	for x := range columns {
-		columns[x] = 4 * ((2*x + 1) * size.X / (2 * side))
-	}
-	for y := 0; y < side && len(from.Pix) > 0; y++ {
-		source, row := from.Pix[(2*y+1)*size.Y/(2*side)*from.Stride:], to.Pix[y*to.Stride:]
-		for x, column := range columns {
-			*(*[4]byte)(row[4*x:]) = [4]byte(source[column:])
-		}
-	}
 }

@@ -3,7 +3,6 @@ package stream
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -61,16 +60,6 @@ func unknownFormat(name string) error {
 
 // isHidden also catches the "._photo.jpg" files that macOS leaves in archives.
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
-
-// dataAmong keeps those files of a folder that are its data.
-func dataAmong(files []*file) []*file {
-	isTable := func(f *file) bool { return f.format.container == jsonLines || f.format.container == parquetShard }
-	files = slices.DeleteFunc(files, func(f *file) bool { return f.format.container == unknown })
-	if slices.ContainsFunc(files, func(f *file) bool { return !isTable(f) }) {
-		return slices.DeleteFunc(files, isTable)
-	}
-	return files
-}
 
 // decompress returns a reader that starts no goroutine.
 func (f format) decompress(source io.Reader) (io.Reader, error) {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"image"
@@ -70,9 +71,37 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestATableBesideImagesOnlyDescribesThem(t *testing.T) {
-	if samples, err := samplesIn(t, Options{Undecoded: true}, folder(t, map[string][]byte{"a.png": picture(1), "metadata.jsonl": []byte("{}")})); len(samples) != 1 || samples[0].Fields["png"] == nil {
-		t.Errorf("got %v, %v", samples, err)
+func TestAFoldersDataIsToldFromWhatLiesBesideIt(t *testing.T) {
+	for names, want := range map[string]string{
+		"a.png metadata.jsonl":                         "a.png",
+		"a.png b.png labels.jsonl":                     "a.png b.png",
+		"0.parquet 1.parquet banner.png _SUCCESS":      "0.parquet 1.parquet",
+		"0.parquet README.md figs/a.png figs/b.png":    "0.parquet",
+		"0.tar 0.parquet 1.tar 1.parquet banner.png":   "0.tar 1.tar",
+		"0.parquet 1.parquet code.tar __MACOSX/0.json": "0.parquet 1.parquet",
+	} {
+		files := map[string][]byte{}
+		for name := range strings.FieldsSeq(names) {
+			files[name] = map[string][]byte{"png": picture(1), "jsonl": []byte("{}"), "parquet": shardOf("parquet", 0, 9)}[extension(name)]
+		}
+		dataset, _ := Open(folder(t, files))
+		var got []string
+		for _, file := range dataset.Files() {
+			got = append(got, filepath.Base(file.Name))
+		}
+		if strings.Join(got, " ") != want || len(dataset.Choices()) != 1 {
+			t.Errorf("%s: got %v, and it says %q", names, got, dataset.Choices())
+		}
+	}
+}
+
+func TestAListingReportsItsProgressAndCanBeStopped(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	found := 0
+	_, err := Opener{}.Open(WithListing(ctx, func(files int) { found = files; cancel() }), folder(t, map[string][]byte{"a.png": nil, "b/c.png": nil}))
+	if !errors.Is(err, context.Canceled) || found != 2 {
+		t.Errorf("%v after %d files", err, found)
 	}
 }
 
@@ -81,11 +110,11 @@ func TestJPEGComesOutInItsColours(t *testing.T) {
 	red := image.NewRGBA(image.Rect(0, 0, 17, 9))
 	copy(red.Pix, bytes.Repeat([]byte{200, 20, 20, 255}, 17*9))
 	_ = jpeg.Encode(&encoded, red, nil)
-	decoded, err := decodeImage(encoded.Bytes())
+	decoded, err := decodeImage(encoded.Bytes(), 0)
 	if r, g, _, a := decoded.At(16, 8).RGBA(); err != nil || r>>8 < 190 || g>>8 > 30 || a>>8 != 255 {
 		t.Errorf("%s: got %v, %v", JPEGDecoder, decoded.At(16, 8), err)
 	}
-	if _, err := decodeImage(encoded.Bytes()[:encoded.Len()-20]); err == nil {
+	if _, err := decodeImage(encoded.Bytes()[:encoded.Len()-20], 0); err == nil {
 		t.Errorf("%s decoded half a file", JPEGDecoder)
 	}
 }
@@ -101,6 +130,8 @@ func TestACorruptRecordIsNamedWithItsShardAndOffset(t *testing.T) {
 	}{
 		"header.tar":     {badHeader, 1024},
 		"image.tar":      {shard("1.txt", "a", "2.txt", "b", "2.jpg", "junk"), 1024},
+		"twice.tar":      {shard("1.txt", "a", "2.txt", "b", "2.TXT", "c"), 1024},
+		"cut.jpg":        {cutJPEG(), 0},
 		"line.jsonl":     {[]byte("{}\n\n{\"a\": \n"), 4},
 		"short.jsonl.gz": {zipped[:len(zipped)-4], int64(len(shardOf("jsonl", 0, 1)))},
 		"page.parquet":   {badPage, 4},
@@ -111,7 +142,19 @@ func TestACorruptRecordIsNamedWithItsShardAndOffset(t *testing.T) {
 		if corrupt, ok := errors.AsType[*RecordError](err); !ok || corrupt.Shard != path || corrupt.Offset != c.offset {
 			t.Errorf("%s: %v", name, err)
 		}
+		dataset, _ := Open(path, folder(t, map[string][]byte{"0.jsonl": shardOf("jsonl", 100, 105), "1.jsonl": shardOf("jsonl", 105, 110)}), path)
+		got, _, err := texts(dataset, Options{Workers: 2, BatchSize: 1, BufferSize: 100, SkipDamaged: true}, -1)
+		whole := slices.DeleteFunc(got, func(text string) bool { return !strings.HasPrefix(text, "10") })
+		if damaged := dataset.Damaged(); err != nil || len(whole) != 10 || len(damaged) != 1 || damaged[0].Shard != path {
+			t.Errorf("%s, passed over: %d samples, %v, %v", name, len(whole), damaged, err)
+		}
 	}
+}
+
+func cutJPEG() []byte {
+	var encoded bytes.Buffer
+	_ = jpeg.Encode(&encoded, image.NewGray(image.Rect(0, 0, 200, 200)), nil)
+	return encoded.Bytes()[:encoded.Len()-100]
 }
 
 func TestBraces(t *testing.T) {

@@ -56,6 +56,7 @@ func (d *Dataset) listHub(ctx context.Context, source string) ([]*file, error) {
 		}
 		return nil
 	}}
+	hub.signsRanges.Store(true)
 	get := func(address string, reply any) (next string, err error) {
 		page, header, err := d.client.getPage(ctx, address, hub.authorize)
 		if err == nil && json.Unmarshal(page, reply) != nil {
@@ -96,6 +97,12 @@ func (d *Dataset) listHub(ctx context.Context, source string) ([]*file, error) {
 				entries = append(entries, entry{item.Path, &file{root + item.Path, formatOf(item.Path), item.Size, &location{address: address, store: hub}}})
 			}
 		}
+		listed(ctx, len(entries))
 	}
-	return choose(entries, root, pattern)
+	if pattern == "" {
+		if entries, err = d.defaultFiles(ctx, entries); err != nil {
+			return nil, fmt.Errorf("cannot read the card of hf://%s: %w", source, err)
+		}
+	}
+	return d.choose(entries, root, pattern)
 }

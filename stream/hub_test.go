@@ -2,11 +2,16 @@ package stream
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,13 +20,16 @@ import (
 	"time"
 )
 
-// A hub follows the API's documentation: revisions resolve to commits, trees are paged
-// by a Link header, and a file redirects to a signed address on another host.
+// A hub follows the service's documentation. It offers HTTP/2, revisions resolve to commits, and trees are paged
+// by a Link header. A file redirects to another host, at an address that is signed for the range that was asked for.
 type hub struct {
 	commits map[string]map[string][]byte
 	main    atomic.Value
 	// resolves counts the redirects. A signature expires when generation changes.
 	resolves, generation atomic.Int64
+	reads                atomic.Int64
+	// closedUntil is when the window of the rate limit ends.
+	closedUntil atomic.Int64
 }
 
 func startHub(t *testing.T) *hub {
@@ -30,18 +38,19 @@ func startHub(t *testing.T) *hub {
 		h.commits["c1"][fmt.Sprintf("data/train %d.parquet", i)] = shardOf("parquet", 40*i, 40*i+40)
 	}
 	h.main.Store("c1")
-	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	storage := startStrictly(t, func(w http.ResponseWriter, r *http.Request) {
+		h.reads.Add(1)
 		if r.Header.Get("Authorization") != "" {
 			t.Error("the token reached another host")
 		}
-		if r.URL.Query().Get("Signature") != fmt.Sprint(h.generation.Load()) {
+		if span := r.URL.Query().Get("Range"); r.URL.Query().Get("Signature") != fmt.Sprint(h.generation.Load()) || span != "" && span != r.Header.Get("Range") {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
 		commit, path, _ := strings.Cut(r.URL.Path[1:], "/")
 		w.Header().Set("ETag", `"`+commit+`"`)
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(h.commits[commit][path]))
-	}))
+	})
 	refuse := func(w http.ResponseWriter, status int, code string) {
 		w.Header().Set("X-Error-Code", code)
 		w.WriteHeader(status)
@@ -66,7 +75,7 @@ func startHub(t *testing.T) *hub {
 		if len(entries) == 1 {
 			refuse(w, http.StatusNotFound, "EntryNotFound")
 		} else if from+2 < len(entries) {
-			w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, from+2))
+			w.Header().Set("Link", fmt.Sprintf(`<https://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, from+2))
 		}
 		_ = json.NewEncoder(w).Encode(entries[from:min(from+2, len(entries))])
 	}
@@ -74,20 +83,69 @@ func startHub(t *testing.T) *hub {
 	api.HandleFunc("/api/datasets/org/set/tree/{commit}/{path...}", tree)
 	api.HandleFunc("/datasets/org/set/resolve/{rest...}", func(w http.ResponseWriter, r *http.Request) {
 		h.resolves.Add(1)
-		http.Redirect(w, r, fmt.Sprintf("%s/%s?Signature=%d", storage.URL, escapeKey(r.PathValue("rest")), h.generation.Load()), http.StatusFound)
+		http.Redirect(w, r, fmt.Sprintf("%s/%s?Signature=%d&Range=%s", storage.URL, escapeKey(r.PathValue("rest")), h.generation.Load(), r.Header.Get("Range")), http.StatusFound)
 	})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "Bearer planted" {
+	front := startStrictly(t, func(w http.ResponseWriter, r *http.Request) {
+		if left := time.Until(time.Unix(0, h.closedUntil.Load())); left > 0 {
+			w.Header().Set("RateLimit", fmt.Sprintf(`"resolvers";r=0;t=%.0f`, math.Ceil(left.Seconds())))
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		if r.Header.Get("Authorization") != "Bearer planted" && !strings.HasSuffix(r.URL.Path, ".parquet") {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
 		api.ServeHTTP(w, r)
-	}))
-	t.Cleanup(front.Close)
-	t.Cleanup(storage.Close)
+	})
 	t.Setenv("HF_ENDPOINT", front.URL)
 	t.Setenv("HF_TOKEN", "planted")
 	return h
+}
+
+// startStrictly refuses a GET that announces a body, as CloudFront does.
+func startStrictly(t *testing.T, handle http.HandlerFunc) *httptest.Server {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		handle(w, r)
+	}))
+	server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	// Go reads this once, and every such server has the same certificate.
+	authority := filepath.Join(t.TempDir(), "authority.pem")
+	_ = os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600)
+	t.Setenv("SSL_CERT_FILE", authority)
+	return server
+}
+
+func TestAFileOnTheHubIsResolvedOnceHoweverItIsNamed(t *testing.T) {
+	h := startHub(t)
+	for _, source := range []string{"hf://datasets/org/set/data/train 0.parquet", os.Getenv("HF_ENDPOINT") + "/datasets/org/set/resolve/c1/data/train%200.parquet"} {
+		dataset, err := Open(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer dataset.Close()
+		h.resolves.Store(0)
+		h.reads.Store(0)
+		most := map[bool]int64{true: 1, false: 2}[strings.HasPrefix(source, "hf")] // elsewhere it first has to meet a refusal
+		if got, _, err := texts(dataset, Options{Workers: 4, BufferSize: 500}, -1); len(got) != 40 || h.resolves.Load() > most || h.reads.Load() < 10 {
+			t.Errorf("%s: %d samples in %d reads after %d redirects: %v", source, len(got), h.reads.Load(), h.resolves.Load(), err)
+		}
+	}
+}
+
+func TestTheHubsRateLimitIsWaitedOut(t *testing.T) {
+	h := startHub(t)
+	dataset, _ := Opener{Retries: 1, Backoff: time.Millisecond}.Open(t.Context(), "hf://datasets/org/set")
+	defer dataset.Close()
+	h.closedUntil.Store(time.Now().Add(time.Second).UnixNano())
+	if got, _, err := texts(dataset, Options{}, -1); len(got) != 200 {
+		t.Errorf("%d samples, and %v", len(got), err)
+	}
 }
 
 func TestTheHubIsReadAtAPinnedRevision(t *testing.T) {

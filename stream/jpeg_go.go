@@ -2,9 +2,17 @@
 
 package stream
 
-import "image"
+import (
+	"bytes"
+	"image"
 
-// JPEGDecoder names what decodes JPEG. The build tag turbojpeg chooses libjpeg-turbo.
+	"github.com/gen2brain/jpegn"
+)
+
+// JPEGDecoder names what decodes JPEG: by default the module jpegn. The build tag turbojpeg chooses libjpeg-turbo.
 const JPEGDecoder = "Go"
 
-func decodeJPEG([]byte, image.Config) image.Image { return nil }
+func decodeQuickly(data []byte, _ image.Config, reduction int, asRGBA bool) image.Image {
+	decoded, _ := jpegn.Decode(bytes.NewReader(data), &jpegn.Options{ToRGBA: asRGBA, ScaleDenom: reduction}) // the caller has another try
+	return decoded
+}

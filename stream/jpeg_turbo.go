@@ -21,8 +21,8 @@ import "image"
 // JPEGDecoder names what decodes JPEG. The build tag turbojpeg chooses libjpeg-turbo.
 const JPEGDecoder = "libjpeg-turbo"
 
-// decodeJPEG returns nil for what Go's decoder must read or refuse, such as CMYK or a damaged file.
-func decodeJPEG(data []byte, header image.Config) image.Image {
+func decodeQuickly(data []byte, header image.Config, reduction int, _ bool) image.Image {
+	header.Width, header.Height = (header.Width+reduction-1)/reduction, (header.Height+reduction-1)/reduction
 	pixels := image.NewRGBA(image.Rect(0, 0, header.Width, header.Height))
 	if len(pixels.Pix) == 0 || C.decode((*C.uchar)(&data[0]), C.ulong(len(data)), (*C.uchar)(&pixels.Pix[0]), C.int(header.Width), C.int(header.Height)) != 0 {
 		return nil

@@ -1,11 +1,15 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 	"net/url"
-	"path"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // An entry is a file in a store's listing, and its name there.
@@ -24,7 +28,7 @@ func fixedStart(pattern string) string {
 
 // choose returns the files that a pattern names: keys, folders or matches, after its braces are expanded.
 // root stands before a key in messages.
-func choose(entries []entry, root, pattern string) ([]*file, error) {
+func (d *Dataset) choose(entries []entry, root, pattern string) ([]*file, error) {
 	names, err := expandBraces(pattern)
 	if err != nil {
 		return nil, err
@@ -40,34 +44,60 @@ func choose(entries []entry, root, pattern string) ([]*file, error) {
 			files = append(files, entries[at].file)
 			continue
 		}
-		var found []*file
 		start := fixedStart(name)
 		from, _ := slices.BinarySearchFunc(entries, start, byKey)
-		for _, e := range entries[from:] {
-			if !strings.HasPrefix(e.key, start) {
-				break
-			}
-			if matches(name, e.key) && !isHidden(path.Base(e.key)) {
-				found = append(found, e.file)
-			}
-		}
+		to := from + sort.Search(len(entries)-from, func(i int) bool { return !strings.HasPrefix(entries[from+i].key, start) })
+		found := matching(entries[from:to], name)
 		if len(found) == 0 {
 			return nil, fmt.Errorf("%s%s is missing; check the name, or end a part of one with *", root, name)
 		}
-		files = append(files, dataAmong(found)...)
+		files = append(files, d.dataAmong(found)...)
 	}
 	return files, nil
 }
 
-// matches reports whether a pattern names a key, or a folder above it.
-func matches(pattern, key string) bool {
-	pattern = strings.TrimSuffix(pattern, "/")
-	for ; pattern != "" && key != "." && key != "/"; key = path.Dir(key) {
-		if found, _ := path.Match(pattern, key); found || pattern == key {
-			return true
+// matching returns the files that a pattern names, or if none of those is data, the files in the folders that it names.
+func matching(entries []entry, pattern string) (files []*file) {
+	for _, pattern := range []string{pattern, strings.TrimPrefix(strings.TrimSuffix(pattern, "/")+"/**", "/")} {
+		files = nil
+		for _, e := range entries {
+			if matches(pattern, e.key) {
+				files = append(files, e.file)
+			}
+		}
+		if slices.ContainsFunc(files, func(f *file) bool { return f.format.container != unknown }) {
+			break
 		}
 	}
-	return pattern == ""
+	return files
+}
+
+// matches follows `datasets`, in which ** is any number of folders. A folder's name may itself look like a pattern.
+func matches(pattern, key string) bool {
+	found, _ := doublestar.Match(pattern, key)
+	folder, isFolder := strings.CutSuffix(pattern, "**")
+	return (found || isFolder && strings.HasPrefix(key, folder)) && !isUnlisted(pattern, key)
+}
+
+var unlistedPart = regexp.MustCompile(`(^|/)(\.[^/]*[^/.]|__[^/]*/)`)
+
+// isUnlisted is for hidden files and folders, and those like __MACOSX, unless the pattern spells them out.
+func isUnlisted(pattern, key string) bool {
+	mayHave := strings.HasPrefix(key, ".") || strings.Contains(key, "/.") || strings.Contains(key, "__") // the expression is slow
+	return mayHave && len(unlistedPart.FindAllString(key, -1)) > len(unlistedPart.FindAllString(pattern, -1))
+}
+
+type listingKey struct{}
+
+// WithListing returns a context under which Open reports how many files it has found so far.
+func WithListing(ctx context.Context, progress func(files int)) context.Context {
+	return context.WithValue(ctx, listingKey{}, progress)
+}
+
+func listed(ctx context.Context, files int) {
+	if progress, ok := ctx.Value(listingKey{}).(func(int)); ok {
+		progress(files)
+	}
 }
 
 // escapeKey escapes all but the slashes and what no server needs escaped, as S3's signatures demand.

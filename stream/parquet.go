@@ -5,14 +5,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -92,9 +89,10 @@ func parseParquet(s *shardReader, from Cursor, emit func(record) error) (offset 
 		}
 		if err := eachRow(group, func(row parquet.Row) error {
 			r := record{
-				key: s.file.name + "#" + strconv.Itoa(first), fields: columns.fieldsOf(row), mayBeImages: columns.binary,
+				key:         s.file.name + "#" + strconv.Itoa(first),
 				storedBytes: int((end - start) / group.NumRows()), offset: start, at: Cursor{Record: first, Offset: start},
 			}
+			r.fields, r.mayBeImages = columns.fieldsOf(row)
 			first++
 			return emit(r)
 		}); err != nil || first != number {
@@ -102,16 +100,6 @@ func parseParquet(s *shardReader, from Cursor, emit func(record) error) (offset 
 		}
 	}
 	return 0, nil
-}
-
-// guarded turns the panic of a library that met a damaged file into an error.
-func guarded(call func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return call()
 }
 
 func extentOf(file *parquet.File, group int) (start, end int64) {
@@ -152,72 +140,4 @@ func eachRow(group parquet.RowGroup, visit func(parquet.Row) error) error {
 			return err
 		}
 	}
-}
-
-// columns names the leaves of a schema, as "image.bytes" or "tokens".
-type columns struct {
-	names            []string
-	isList, unsigned []bool
-	binary           []string
-}
-
-func columnsOf(schema *parquet.Schema) (c columns) {
-	for _, path := range schema.Columns() {
-		leaf, _ := schema.Lookup(path...)
-		name := strings.NewReplacer(".list.element", "", ".list.item", "").Replace(strings.Join(path, "."))
-		logical := leaf.Node.Type().LogicalType()
-		c.names, c.isList = append(c.names, name), append(c.isList, leaf.MaxRepetitionLevel > 0)
-		c.unsigned = append(c.unsigned, logical != nil && strings.HasPrefix(logical.String(), "INT(") && strings.HasSuffix(logical.String(), "false)"))
-		if leaf.Node.Type().Kind() == parquet.ByteArray && logical == nil && leaf.MaxRepetitionLevel == 0 {
-			c.binary = append(c.binary, name)
-		}
-	}
-	return c
-}
-
-// fieldsOf gives text and bytes as they are, a number as its digits and a list as JSON. It leaves nulls out.
-func (c columns) fieldsOf(row parquet.Row) map[string][]byte {
-	fields := make(map[string][]byte, len(c.names))
-	row.Range(func(column int, values []parquet.Value) bool {
-		if !c.isList[column] {
-			if !values[0].IsNull() {
-				fields[c.names[column]] = c.appendValue([]byte{}, column, values[0])
-			}
-			return true
-		}
-		list := []byte{'['}
-		for _, value := range values {
-			switch kind := value.Kind(); {
-			case value.IsNull() && len(values) == 1:
-			case value.IsNull():
-				list = append(list, "null,"...)
-			case kind == parquet.ByteArray || kind == parquet.FixedLenByteArray:
-				var item any = value.ByteArray()
-				if utf8.Valid(value.ByteArray()) {
-					item = string(value.ByteArray())
-				}
-				text, _ := json.Marshal(item)
-				list = append(append(list, text...), ',')
-			default:
-				list = append(c.appendValue(list, column, value), ',')
-			}
-		}
-		fields[c.names[column]] = append(bytes.TrimSuffix(list, []byte{','}), ']')
-		return true
-	})
-	return fields
-}
-
-func (c columns) appendValue(text []byte, column int, value parquet.Value) []byte {
-	switch kind := value.Kind(); {
-	case kind == parquet.ByteArray || kind == parquet.FixedLenByteArray:
-		return append(text, value.ByteArray()...)
-	case kind == parquet.Int32 && c.unsigned[column]:
-		return strconv.AppendUint(text, uint64(value.Uint32()), 10)
-	case kind == parquet.Int64 && c.unsigned[column]:
-		return strconv.AppendUint(text, value.Uint64(), 10)
-	case kind == parquet.Double:
-		return strconv.AppendFloat(text, value.Double(), 'g', -1, 64)
-	}
-	return append(text, value.String()...)
 }

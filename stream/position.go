@@ -51,7 +51,7 @@ func (b Batch) Position() Position {
 
 // start returns where a pass begins.
 func (d *Dataset) start(options Options) (*Position, error) {
-	p := &Position{Revision: d.Revision(), Seed: options.Seed, Shards: d.digest(), Rank: options.Rank, WorldSize: options.WorldSize, ShuffleBuffer: options.ShuffleBuffer}
+	p := &Position{Revision: d.Revision(), Seed: options.Seed, Shards: d.digest, Rank: options.Rank, WorldSize: options.WorldSize, ShuffleBuffer: options.ShuffleBuffer}
 	saved := options.From
 	if saved == nil {
 		return p, nil

@@ -80,6 +80,10 @@ func (d *Dataset) records(ctx context.Context, from Cursor, options Options, tim
 				}
 				return errEnough
 			})
+			if fault, isDamage := errors.AsType[*RecordError](err); isDamage && options.SkipDamaged {
+				d.damage.add(fault)
+				err = ahead.finish()
+			}
 			if err != nil {
 				if !errors.Is(err, errEnough) {
 					yield(record{}, err)

@@ -25,6 +25,8 @@ type store struct {
 	authorize func(*http.Request) error
 	// explain gives the cause of a refusal, and a remedy.
 	explain func(*refusal) string
+	// signsRanges says that a redirect may hold only for the range that was asked for.
+	signsRanges atomic.Bool
 }
 
 func (s *store) explained(err error) error {
@@ -40,8 +42,7 @@ func (s *store) explained(err error) error {
 type remoteHandle struct {
 	client   *client
 	location *location
-	// redirected saves asking for the same redirect again.
-	redirected atomic.Pointer[string]
+	redirect redirect
 
 	known, inOrder bool
 	size           int64
@@ -215,28 +216,3 @@ func contentRange(header http.Header) (first, last, size int64, ok bool) {
 	_, err := fmt.Sscanf(header.Get("Content-Range"), "bytes %d-%d/%d", &first, &last, &size)
 	return first, last, size, err == nil && 0 <= first && first <= last && last < size
 }
-
-func (h *remoteHandle) get(ctx context.Context, span string) (*http.Response, error) {
-	ask := func(address string, authorize func(*http.Request) error) (*http.Response, error) {
-		return h.client.get(ctx, address, func(request *http.Request) error {
-			if span != "" {
-				request.Header.Set("Range", span)
-			}
-			return authorize(request)
-		})
-	}
-	if address := h.redirected.Load(); address != nil {
-		response, err := ask(*address, noAuthorization)
-		if _, expired := errors.AsType[*refusal](err); !expired || mayPass(err) {
-			return response, err
-		}
-		h.redirected.Store(nil)
-	}
-	response, err := ask(h.location.address, h.location.store.authorize)
-	if err == nil && response.Request.Response != nil && response.Request.Header.Get("Authorization") == "" {
-		h.redirected.Store(new(response.Request.URL.String()))
-	}
-	return response, err
-}
-
-func noAuthorization(*http.Request) error { return nil }

@@ -28,6 +28,8 @@ type bucket struct {
 	credentials aws.CredentialsProvider
 	// signer is the bucket's own, since it remembers secrets by their key's id.
 	signer *v4.Signer
+	// pays agrees to the charges of a requester-pays bucket.
+	pays bool
 }
 
 func findBucket(ctx context.Context, name string) (*bucket, error) {
@@ -70,6 +72,9 @@ func (b *bucket) sign(request *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if b.pays {
+		request.Header.Set("X-Amz-Request-Payer", "requester")
+	}
 	request.Header.Set("X-Amz-Content-Sha256", emptyBody)
 	return b.signer.SignHTTP(request.Context(), credentials, request, emptyBody, "s3", b.region, time.Now())
 }
@@ -90,6 +95,9 @@ func (b *bucket) explain(r *refusal) string {
 		cause = "no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 	case denied || strings.Contains(reply.Code, "Token"):
 		cause = "the credentials are wrong or expired, or may not read this bucket; check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+		if reply.Code == "AccessDenied" && !b.pays {
+			cause += ". If the bucket charges its readers, --requester-pays agrees to that"
+		}
 	}
 	if reply.Code == "" {
 		return cause
@@ -108,7 +116,8 @@ func (d *Dataset) listS3(ctx context.Context, source string) ([]*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, store := "s3://"+name+"/", &store{b.sign, b.explain}
+	b.pays = d.client.RequesterPays
+	root, store := "s3://"+name+"/", &store{authorize: b.sign, explain: b.explain}
 	var entries []entry
 	for token, more := "", true; more; {
 		page, err := b.list(ctx, d.client, fixedStart(pattern), token)
@@ -118,12 +127,13 @@ func (d *Dataset) listS3(ctx context.Context, source string) ([]*file, error) {
 		for _, object := range page.Contents {
 			entries = append(entries, entry{object.Key, &file{root + object.Key, formatOf(object.Key), object.Size, &location{b.address(object.Key), store, object.ETag}}})
 		}
+		listed(ctx, len(entries))
 		if more = page.IsTruncated; more && (page.NextContinuationToken == "" || page.NextContinuationToken == token) {
 			return nil, fmt.Errorf("cannot list %s%s: the server does not say where its listing goes on; name fewer keys at once", root, pattern)
 		}
 		token = page.NextContinuationToken
 	}
-	return choose(entries, root, pattern)
+	return d.choose(entries, root, pattern)
 }
 
 type listPage struct {

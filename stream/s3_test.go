@@ -3,6 +3,10 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -29,11 +33,14 @@ func TestARealS3Server(t *testing.T) {
 	}
 	expect("s3://data/photos/", "1005 samples <nil>")
 	expect("s3://data/shards", "1000 samples <nil>")
+	expect("s3://data/**/*.parquet", "500 samples <nil>")
 	expect("s3://data/shards/*.parquet", "500 samples <nil>")
 	expect("s3://data/shards/é +={0..1}.tar", "1000 samples <nil>")
 	expect("s3://data/shards/é +={0..2}.tar", "s3://data/shards/é +=2.tar is missing")
 	expect("s3://data/notes.csv", "no known format")
 	expect("s3://other/shards", "there is no bucket other")
+
+	expectToPay(t, server.Endpoint)
 
 	dataset, _ := Open("s3://data/shards-old")
 	defer dataset.Close()
@@ -61,6 +68,32 @@ func TestARealS3Server(t *testing.T) {
 		t.Fatalf("the profile gave %+v, %v", b, err)
 	}
 	expect("s3://data/shards", "1000 samples <nil>")
+}
+
+// expectToPay puts before the server what a requester-pays bucket does.
+func expectToPay(t *testing.T, endpoint string) {
+	address, _ := url.Parse(endpoint)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Amz-Request-Payer") != "requester" || !strings.Contains(r.Header.Get("Authorization"), "x-amz-request-payer") {
+			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
+			return
+		}
+		httputil.NewSingleHostReverseProxy(address).ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	t.Setenv("AWS_ENDPOINT_URL", front.URL)
+	defer t.Setenv("AWS_ENDPOINT_URL", endpoint)
+	if _, err := Open("s3://data/shards"); err == nil || !strings.Contains(err.Error(), "--requester-pays") {
+		t.Errorf("without paying: %v", err)
+	}
+	dataset, err := Opener{RequesterPays: true}.Open(t.Context(), "s3://data/shards")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer dataset.Close()
+	if got, _, err := texts(dataset, Options{}, -1); len(got) != 1000 {
+		t.Errorf("%d samples, and %v", len(got), err)
+	}
 }
 
 func TestAddressesOnAWS(t *testing.T) {

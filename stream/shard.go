@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"math"
-	"time"
 )
 
 // A shardReader is one shard of a readAhead.
@@ -52,18 +51,13 @@ func (s *shardReader) unplanned() int64 {
 func (s *shardReader) await() bool {
 	for s.err == nil {
 		if len(s.chunks) == 0 || !s.chunks[0].isDone() || s.used == 0 {
-			if s.ahead.topUp(); len(s.chunks) == 0 {
+			if s.ahead.topUp(s.ahead.aim); len(s.chunks) == 0 {
 				return false
 			}
 		}
 		c := s.chunks[0]
 		if !c.isDone() {
-			began := time.Now()
-			if s.ahead.queue == nil {
-				s.ahead.fetch(c)
-			}
-			<-c.done
-			s.ahead.splitter.waited += time.Since(began)
+			s.ahead.await(c)
 			continue
 		}
 		if s.err = c.err; s.err == nil && s.used < len(c.data) {

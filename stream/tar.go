@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"strings"
 )
 
 const tarBlock = 512
+
+// metadataMember is what WebDataset passes over, besides names without a dot.
+var metadataMember = regexp.MustCompile(`^__[^/]*__($|/)`)
 
 // parseTar groups neighbouring members that share a name up to the first dot.
 func parseTar(s *shardReader, from Cursor, emit func(record) error) (int64, error) {
@@ -35,8 +39,8 @@ func parseTar(s *shardReader, from Cursor, emit func(record) error) (int64, erro
 			return start, err
 		}
 		folder, base := path.Split(header.Name)
-		stem, field, _ := strings.Cut(base, ".")
-		if header.Typeflag != tar.TypeReg || isHidden(base) {
+		stem, field, hasType := strings.Cut(base, ".")
+		if header.Typeflag != tar.TypeReg || isHidden(base) || !hasType || metadataMember.MatchString(header.Name) {
 			if _, err := io.Copy(io.Discard, archive); err != nil {
 				return start, err
 			}
@@ -52,6 +56,9 @@ func parseTar(s *shardReader, from Cursor, emit func(record) error) (int64, erro
 			if number++; seekable {
 				current.at.Offset = start
 			}
+		}
+		if current.fields[strings.ToLower(field)] != nil {
+			return current.offset, fmt.Errorf("%s is in it twice", header.Name)
 		}
 		if current.fields[strings.ToLower(field)], err = readExactly(archive, header.Size); err != nil {
 			return current.offset, fmt.Errorf("%s: %w", header.Name, err)

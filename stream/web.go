@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-var web = &store{authorize: noAuthorization, explain: func(r *refusal) string {
+func explainWeb(r *refusal) string {
 	switch r.status {
 	case http.StatusNotFound, http.StatusGone:
 		return "the shard is missing; check its name, and the ends and leading zeros of the range"
@@ -15,7 +15,7 @@ var web = &store{authorize: noAuthorization, explain: func(r *refusal) string {
 		return "the credentials are missing, wrong or expired; give a fresh signed address, or user:password@ before the host"
 	}
 	return "check the address"
-}}
+}
 
 // listHTTP asks for a byte of the first and the last file, where a mistake most likely shows.
 func (d *Dataset) listHTTP(ctx context.Context, source string) ([]*file, error) {
@@ -23,7 +23,7 @@ func (d *Dataset) listHTTP(ctx context.Context, source string) ([]*file, error) 
 	if err != nil {
 		return nil, err
 	}
-	files := make([]*file, len(addresses))
+	files, web := make([]*file, len(addresses)), &store{authorize: noAuthorization, explain: explainWeb}
 	for i, address := range addresses {
 		name := Shown(address)
 		if files[i] = (&file{name, formatOf(name), -1, &location{address: address, store: web}}); files[i].format.container == unknown {

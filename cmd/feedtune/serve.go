@@ -40,6 +40,7 @@ func newServe(g *globals) *cobra.Command {
 	flags.StringVar(&address, "listen", "127.0.0.1:8000", "the `ADDRESS`; a port alone is on loopback, and 0.0.0.0:8000 lets anyone read the folder")
 	flags.Var((*span)(&options.Latency), "latency", "the time before each reply")
 	flags.Var((*size)(&options.BytesPerSecond), "bandwidth", "bytes a second for all connections together, such as 100MB")
+	flags.Var((*size)(&options.ConnectionBytesPerSecond), "connection-bandwidth", "bytes a second for each connection, as S3 limits them")
 	flags.IntVar(&options.Concurrency, "concurrency", 0, "serve `N` requests at once, and let the others wait")
 	flags.Float64Var(&options.RequestsPerSecond, "rate-limit", 0, "answer 429 above `N` requests a second")
 	flags.Float64Var(&options.ErrorRate, "error-rate", 0, "the `SHARE` of requests that get a 503, a reset or half a body")

@@ -3,9 +3,13 @@ package builtin
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"runtime"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/stream"
@@ -50,9 +54,14 @@ func Open(sources ...string) (*Objective, error) {
 
 // OpenContext lists the files of the given sources, as stream.Open does.
 func OpenContext(ctx context.Context, sources ...string) (*Objective, error) {
+	return OpenWith(ctx, stream.Opener{}, sources...)
+}
+
+// OpenWith is OpenContext with settings for remote files.
+func OpenWith(ctx context.Context, opener stream.Opener, sources ...string) (*Objective, error) {
 	o := &Objective{}
 	var err error
-	if o.dataset, err = (stream.Opener{}).Open(stream.WithObserver(ctx, listingObserver{&o.listing}), sources...); err != nil {
+	if o.dataset, err = opener.Open(stream.WithObserver(ctx, listingObserver{&o.listing}), sources...); err != nil {
 		return nil, err
 	}
 	for _, file := range o.dataset.Files() {
@@ -87,6 +96,7 @@ func OptionsOf(config probe.Config, seed uint64) stream.Options {
 		Undecoded:     config[Decode] == false,
 		Side:          side,
 		Seed:          seed,
+		SkipDamaged:   true,
 	}
 }
 
@@ -109,7 +119,7 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 			}})
 		}()
 	}
-	return probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
+	err := probe.Pipeline(func(ctx context.Context, config probe.Config) iter.Seq2[int, error] {
 		seed++
 		options := OptionsOf(config, seed)
 		return func(yield func(int, error) bool) {
@@ -123,12 +133,32 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 				if !o.hasLocal {
 					recorder.Supply(observer.bytesPerSecond() * float64(samples) / float64(max(1, stored)))
 				}
-				if !yield(len(batch), err) {
+				if batch.Release(); !yield(len(batch), err) {
 					return
 				}
 			}
 		}
 	}).Run(ctx, request, recorder)
+	if damaged := o.dataset.Damaged(); len(damaged) > 0 {
+		if err == nil && samples == 0 {
+			return damaged[0]
+		}
+		recorder.Warn(probe.Warning{Code: DamagedFiles, Message: Damage(damaged)})
+	}
+	return err
+}
+
+// DamagedFiles is the code of the warning that names them.
+const DamagedFiles = "damaged_files"
+
+// Damage counts the damaged files, and names the first few.
+func Damage(damaged []*stream.RecordError) string {
+	const named = 3
+	var faults []string
+	for _, fault := range damaged[:min(named, len(damaged))] {
+		faults = append(faults, fmt.Sprintf("%s (at offset %d: %v)", fault.Shard, fault.Offset, fault.Err))
+	}
+	return fmt.Sprintf("damage was passed over in %s: %s; replace or remove what is damaged", english.Plural(len(damaged), "file", ""), strings.Join(faults, ", "))
 }
 
 // describe reports what only the first batch can tell.
@@ -149,5 +179,5 @@ func (o *Objective) describe(batch stream.Batch, options stream.Options, recorde
 		loader.RoundBatches = int(int64(max(1, options.Workers)) * read / max(1, stored))
 	}
 	recorder.Loader(loader)
-	recorder.Payload(probe.Payload{PrivateBytes: held + read})
+	recorder.Payload(probe.Payload{PrivateBytes: held + 2*read})
 }

@@ -3,7 +3,9 @@ package retry
 
 import (
 	"net/http"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -14,6 +16,18 @@ const longestPause = time.Hour
 func IsPassing(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
+}
+
+// The hub gives the seconds to its reset as in `RateLimit: "resolvers";r=0;t=240`.
+var usedUp = regexp.MustCompile(`;\s*r=0\s*;\s*t=(\d+)`)
+
+// Asked returns the pause that a refusal's headers ask for, or 0.
+func Asked(header http.Header) time.Duration {
+	asked := After(header.Get("Retry-After"))
+	for _, limit := range usedUp.FindAllStringSubmatch(strings.Join(header.Values("RateLimit"), ","), -1) {
+		asked = max(asked, After(limit[1]))
+	}
+	return asked
 }
 
 // After returns the pause that a Retry-After header asks for, in seconds or as a date, or 0.

@@ -76,6 +76,11 @@ func (b Builtin) read(ctx context.Context, options stream.Options, order Order, 
 			break
 		}
 	}
+	if damaged := b.Dataset.Damaged(); len(damaged) > 0 {
+		if notes.Damage = builtin.Damage(damaged); notes.Samples == 0 && options.From == nil {
+			return Pass{}, position, damaged[0]
+		}
+	}
 	return notes.Pass, position, nil
 }
 
@@ -88,6 +93,8 @@ type notes struct {
 var (
 	hashSeed   = maphash.MakeSeed()
 	notInAName = regexp.MustCompile(`[^\w.-]`)
+	// Lists differ in length, so only the first of their images is expected in every sample.
+	laterInList = regexp.MustCompile(`\.[1-9]\d*$`)
 )
 
 func (n *notes) add(sample stream.Sample, keep bool) {
@@ -96,10 +103,12 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 	// Keys repeat from shard to shard, so the contents belong to a sample's identity.
 	identity := maphash.String(hashSeed, sample.Key) + uint64(sample.StoredBytes)
 	note := func(kind Kind, fingerprint uint64, extension string, content func() []byte) {
-		if _, known := n.kinds[kind]; !known {
-			n.kinds[kind], n.Kinds = len(n.Kinds), append(n.Kinds, Kind{kind.Field, kind.Type, kind.Shape, 0, number})
+		if !laterInList.MatchString(kind.Field) {
+			if _, known := n.kinds[kind]; !known {
+				n.kinds[kind], n.Kinds = len(n.Kinds), append(n.Kinds, Kind{kind.Field, kind.Type, kind.Shape, 0, number})
+			}
+			n.Kinds[n.kinds[kind]].Count++
 		}
-		n.Kinds[n.kinds[kind]].Count++
 		if identity += fingerprint; isLabel(kind.Field) {
 			n.Hashes[kind.Field] = append(padded(n.Hashes[kind.Field], number), int64(fingerprint>>8|leastHash))
 		}

@@ -46,6 +46,8 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	switch {
 	case len(fields) == 0:
 		return fields, say(Unchecked, "the batches could not be taken apart into samples; say which part counts them with --count-by")
+	case passes[len(passes)-1].Damage != "":
+		return fields, say(Fault, "%s", strings.Join(append(deviations[:min(5, len(deviations))], passes[len(passes)-1].Damage), "; "))
 	case len(deviations) > 0:
 		return fields, say(Fault, "%s. Mend or filter those samples", strings.Join(deviations[:min(5, len(deviations))], "; "))
 	}

@@ -64,6 +64,8 @@ type Pass struct {
 	Expected *Pass `json:"expected"`
 	// Saved holds files, by their names.
 	Saved map[string][]byte `json:"-"`
+	// Damage names the files that were passed over, in this reading or an earlier one.
+	Damage string `json:"-"`
 
 	// These are what the loader says of itself. A zero is unknown.
 	Workers       int  `json:"workers"`

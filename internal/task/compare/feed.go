@@ -44,6 +44,7 @@ func Feed(ctx context.Context, in io.Reader, out io.Writer) error {
 		if err != nil {
 			return err
 		}
+		batch.Release()
 	}
 	return nil
 }
@@ -67,8 +68,11 @@ func writeBatch(pipe *bufio.Writer, batch stream.Batch) error {
 // withoutAlpha works in place.
 func withoutAlpha(pixels []byte) []byte {
 	count := len(pixels) / 4
-	for i := range count {
-		*(*[3]byte)(pixels[3*i:]) = [3]byte(pixels[4*i:])
+	from, to := pixels, pixels
+	for ; len(from) >= 8 && len(to) >= 8; from, to = from[8:], to[6:] {
+		pair := binary.LittleEndian.Uint64(from)
+		binary.LittleEndian.PutUint64(to, pair&0xffffff|pair>>32<<24)
 	}
+	copy(to, from)
 	return pixels[:3*count]
 }

@@ -4,7 +4,19 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
 )
+
+// limiterOf returns nil for no limit. A burst of 20 ms makes up for sleeps that run over.
+func limiterOf(bytesPerSecond int64) *rate.Limiter {
+	if bytesPerSecond <= 0 {
+		return nil
+	}
+	return rate.NewLimiter(rate.Limit(bytesPerSecond), int(max(1024, bytesPerSecond/50)))
+}
 
 // A link sends a file's bytes at the server's pace, and counts them.
 type link struct {
@@ -25,13 +37,18 @@ func (l *link) ReadFrom(source io.Reader) (sent int64, err error) {
 	if l.breaks {
 		length /= 2
 	}
-	if l.server.link != nil {
-		piece = min(int64(l.server.link.Burst()/2), 128<<10)
+	own := limiterOf(l.server.options.ConnectionBytesPerSecond) // a connection carries one reply at a time
+	if own != nil {
+		own.AllowN(time.Now(), own.Burst()) // or each reply would begin with a burst
+	}
+	limiters := slices.DeleteFunc([]*rate.Limiter{own, l.server.link}, func(limiter *rate.Limiter) bool { return limiter == nil })
+	for _, limiter := range limiters {
+		piece = min(piece, int64(limiter.Burst()/2), 128<<10)
 	}
 	for sent < length && err == nil {
 		n := min(piece, length-sent)
-		if l.server.link != nil {
-			if err := l.server.link.WaitN(l.ctx, int(n)); err != nil {
+		for _, limiter := range limiters {
+			if err := limiter.WaitN(l.ctx, int(n)); err != nil {
 				return sent, err
 			}
 		}

@@ -30,8 +30,8 @@ const CountsPath = "/.feedtune/counts"
 type Options struct {
 	// Latency passes before each reply.
 	Latency time.Duration
-	// BytesPerSecond is shared by all connections.
-	BytesPerSecond int64
+	// BytesPerSecond is shared by all connections, and none gets more than ConnectionBytesPerSecond.
+	BytesPerSecond, ConnectionBytesPerSecond int64
 	// Concurrency is the number of requests that are served at once. Others wait.
 	Concurrency int
 	// RequestsPerSecond is the rate above which the reply is 429, after a burst of one second's worth.
@@ -75,9 +75,7 @@ func New(dir string, options Options) (*Server, error) {
 		return nil, fmt.Errorf("cannot serve the folder: %w; name one that exists", err)
 	}
 	s := &Server{options: options, root: root, random: rand.New(rand.NewPCG(options.Seed, 0))}
-	if options.BytesPerSecond > 0 { // a burst of 20 ms makes up for sleeps that run over
-		s.link = rate.NewLimiter(rate.Limit(options.BytesPerSecond), int(max(1024, options.BytesPerSecond/50)))
-	}
+	s.link = limiterOf(options.BytesPerSecond)
 	if options.RequestsPerSecond > 0 {
 		s.requests = rate.NewLimiter(rate.Limit(options.RequestsPerSecond), int(min(1e9, math.Ceil(options.RequestsPerSecond))))
 	}

@@ -65,6 +65,7 @@ func TestTheLinkIsAsSlowAsAsked(t *testing.T) {
 		"latency":     {Options{Latency: time.Second}, 1, 0},
 		"concurrency": {Options{Latency: time.Second, Concurrency: 2}, 4, 0},
 		"bandwidth":   {Options{BytesPerSecond: 400_000}, 2, 0},
+		"each":        {Options{ConnectionBytesPerSecond: 100_000, BytesPerSecond: 1e7}, 1, 0},
 		"rate limit":  {Options{RequestsPerSecond: 3}, 0, 5},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import sys
 import time
 from types import ModuleType
@@ -58,9 +59,9 @@ class Log:
         finally:
             os.close(file)
 
-    def replied(self, status: int, retry_after: str | None = None) -> None:
+    def replied(self, status: int, headers: Any = None) -> None:
         if status >= 400:
-            self._write(0, status, " ".join((retry_after or "").split())[:40])
+            self._write(0, status, "" if headers is None else _pause_in(headers))
 
     def received(self, count: int) -> None:
         self.unreported += count
@@ -82,7 +83,7 @@ class Log:
             except Exception:
                 self.replied(FAILED)
                 raise
-            self.replied(response.status, response.getheader("Retry-After"))
+            self.replied(response.status, response.headers)
 
         wrap(module.HTTPConnection, "putrequest", self.requesting)
         wrap(module.HTTPResponse, "begin", beginning)
@@ -97,7 +98,7 @@ class Log:
             except Exception:
                 self.replied(FAILED)
                 raise
-            self.replied(response.status_code, response.headers.get("Retry-After"))
+            self.replied(response.status_code, response.headers)
             return response
 
         def iterating(iterate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -120,7 +121,7 @@ class Log:
             except Exception:
                 self.replied(FAILED)
                 raise
-            self.replied(response.status, response.headers.get("Retry-After"))
+            self.replied(response.status, response.headers)
             return started
 
         def receiving(receive: Callable[..., Any], protocol: Any, data: bytes) -> Any:
@@ -135,6 +136,12 @@ class Log:
         """It runs a program such as curl for each shard, whose own retries cannot be seen."""
         wrap(module.Pipe, "__init__", self.requesting)
         wrap(module.Pipe, "read", self.reading)
+
+
+def _pause_in(headers: Any) -> str:
+    """The hub gives it as in `RateLimit: "resolvers";r=0;t=240`."""
+    used_up = re.search(r";\s*r=0\s*;\s*t=(\d+)", headers.get("RateLimit") or "")
+    return " ".join((used_up[1] if used_up else headers.get("Retry-After") or "").split())[:40]
 
 
 def install(scratch: str) -> None:
