@@ -11,6 +11,13 @@ import (
 // run, ErrOutOfTime if the plan's limit came first, or the error of ctx. With an
 // error, the measurement holds only its Traffic and Shards.
 func Measure(ctx context.Context, objective Objective, request Request, plan Plan) (Measurement, error) {
+	if preparer, ok := objective.(Preparer); ok {
+		if err := preparer.Prepare(ctx); ctx.Err() != nil {
+			return Measurement{}, ctx.Err()
+		} else if err != nil {
+			return Measurement{}, asFailure(err)
+		}
+	}
 	runCtx, cancel := context.WithCancelCause(ctx)
 	recorder := newRecorder(runCtx, request.Config, plan, ClockOf(objective))
 	var watching sync.WaitGroup

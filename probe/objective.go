@@ -26,6 +26,11 @@ type Sleeper interface {
 	Sleep(time.Duration)
 }
 
+// A Preparer is an Objective with work to do before each probe, whose time is not the loader's.
+type Preparer interface {
+	Prepare(ctx context.Context) error
+}
+
 // Abilities say which of a Request's special kinds an Objective can serve.
 type Abilities struct{ Profile, Cached, Compare, Supply bool }
 

@@ -134,6 +134,17 @@ func (s Spec) AsText() Spec {
 	return s
 }
 
+// ForText is for a parameter that takes text. Only None, spelt as in Python, is no text.
+func (s Spec) ForText() Spec {
+	s.items = slices.Clone(s.items)
+	for i, item := range s.items {
+		if !s.knob.IsCount() && !item.isRange && (item.value != nil || item.typed != "None") && probe.Text(item.value) != item.typed {
+			s.items[i].value = item.typed
+		}
+	}
+	return s
+}
+
 // NumbersAsTyped is AsTyped for numbers alone.
 func (s Spec) NumbersAsTyped() Spec {
 	return s.keepingText(func(value any) bool {

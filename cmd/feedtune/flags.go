@@ -52,6 +52,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.IntVar(&request.SamplesPerBatch, "samples-per-batch", 0, "count `N` samples for each batch")
 	flags.StringArrayVar(&request.Cold, "cold", nil, "drop the files under `PATH` from the page cache before each probe (may be repeated)")
 	flags.Lookup("cold").NoOptDefVal = target.ColdData
+	flags.BoolVar(&request.RequesterPays, "requester-pays", false, "agree to pay for reading an S3 bucket that charges its readers")
 	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
 	addChoice(cmd, &request.Workload, "workload", "take a standard workload as the target", builtin.WorkloadNames()...)
 	flags.StringVar(&request.DataDir, "data-dir", "", "generate the workload's data under `DIR` (default $TMPDIR)")

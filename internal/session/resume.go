@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/agnivade/levenshtein"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/task/target"
@@ -34,6 +37,26 @@ func named(db *storage.DB, name string) (*tuner.Study, error) {
 	return study, err
 }
 
+// noSuchStudy is for a name that may be a slip, since without a target it starts the demo.
+func noSuchStudy(db *storage.DB, name string) string {
+	const offered = 3
+	line := fmt.Sprintf("There is no study %q and no target was named, so this starts the demo on generated images under that name", name)
+	names, _ := db.LatestStudies("", "", -1) // the study will meet the same error
+	distances := map[string]int{}
+	for _, other := range names {
+		distances[other] = levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other))
+		if strings.HasPrefix(other, name) { // the date was left out
+			distances[other] = 1
+		}
+	}
+	names = slices.DeleteFunc(names, func(other string) bool { return other == name })
+	slices.SortStableFunc(names, func(a, b string) int { return distances[a] - distances[b] })
+	if len(names) > 0 {
+		line += ". The nearest names are: " + strings.Join(names[:min(offered, len(names))], ", ")
+	}
+	return line
+}
+
 // inherit fills what was left unsaid from the study that is resumed.
 func (o *Options) inherit(earlier *tuner.Study) error {
 	stored, err := RequestOf(earlier)
@@ -52,7 +75,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 			return fmt.Errorf("to resume %q, repeat its address, whose secrets were not stored", earlier.Name)
 		}
 		r.Factory, r.Data, r.Sources, r.Replay, r.Command = stored.Factory, stored.Data, stored.Data, stored.Replay, stored.Shown
-		r.Workload, r.LeastWorkers = stored.Workload, stored.LeastWorkers
+		r.Workload, r.LeastWorkers, r.RequesterPays = stored.Workload, stored.LeastWorkers, r.RequesterPays || stored.RequesterPays
 	}
 	if len(r.Knobs) == 0 {
 		r.Knobs, r.Set, r.Variables = stored.Knobs, stored.Set, stored.Variables

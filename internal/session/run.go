@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
@@ -23,8 +22,8 @@ var ErrNotTuned = errors.New("this command has not been tuned from this folder o
 // this folder, or else one that was merged, since another machine may have it elsewhere.
 func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Study, error) {
 	folder, _ := os.Getwd()
-	key, hasPeers := tuner.TargetKey, python.HasPeers(arguments)
-	if hasPeers { // each node has a command of its own
+	key, typed := tuner.TargetKey, commandLineOf(arguments)
+	if python.HasPeers(arguments) || typed.digest != "" { // each node has a command of its own, and each release its masks
 		key = ""
 	}
 	names, err := db.LatestStudies(key, target.Request{Command: arguments}.Name(), -1)
@@ -32,9 +31,8 @@ func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Stud
 		return nil, err
 	}
 	study, err := bestMatch(db, names, machine, func(definition tuner.Definition, isMerged bool) int {
-		request, _ := RequestOf(&tuner.Study{Definition: definition}) // a Go program's study has no command
 		switch {
-		case hasPeers && python.WithoutPlaces(request.Shown) != python.WithoutPlaces(redact.Arguments(arguments)):
+		case !typed.isThatOf(definition):
 		case definition.Folder == folder:
 			return 2
 		case isMerged:

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -39,6 +40,25 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		notes := strings.Join(job.Notes, "\n")
 		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) || c.says == "" && len(job.Notes) > 1 {
 			t.Errorf("%s: applied %v, error %v, notes %s", name, job.Environment != nil, err, notes)
+		}
+	}
+}
+
+func TestAStudyIsFoundWhateverItsReleaseMasked(t *testing.T) {
+	typed := commandLineOf(strings.Fields("train --apikey made-up-1 --token made-up-2"))
+	for stored, want := range map[string]bool{
+		"train --apikey made-up-1 --token [redacted]":  true,
+		"train --apikey made-up-3 --token [redacted]":  false,
+		"train --apikey [redacted] --token [redacted]": true,
+		"train --apikey [redacted]":                    false,
+	} {
+		request, _ := json.Marshal(target.Record{Shown: strings.Fields(stored)})
+		if typed.isThatOf(tuner.Definition{Settings: map[string]string{requestKey: string(request)}}) != want {
+			t.Errorf("%s: want %v", stored, want)
+		}
+		shown := tuner.Definition{Target: stored, Settings: map[string]string{requestKey: string(request)}}
+		if maskAgain(&shown); strings.Contains(shown.Target+shown.Settings[requestKey], "made-up") {
+			t.Errorf("%+v would be shown", shown)
 		}
 	}
 }

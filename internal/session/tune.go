@@ -70,9 +70,17 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 			return nil, err
 		}
 	}
+	if earlier == nil && options.Study != "" && !options.Request.IsNamed() {
+		options.Request.Say(noSuchStudy(db, options.Study))
+	}
 	definition, err := options.definition()
 	if err != nil {
 		return nil, err
+	}
+	if earlier != nil && definition.Settings[digestKey] != "" {
+		if err := options.keepMasks(earlier, &definition); err != nil {
+			return nil, err
+		}
 	}
 	sameRequest := earlier != nil && earlier.Settings[requestKey] == definition.Settings[requestKey]
 	if sameRequest && earlier.Finished && earlier.Goal == definition.Goal &&
@@ -182,11 +190,15 @@ func (o *Options) definition() (tuner.Definition, error) {
 	}
 	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
 	request, err := json.Marshal(o.Request.Record)
+	settings := map[string]string{requestKey: string(request)}
+	if digest := commandLineOf(o.Request.Command).digest; digest != "" {
+		settings[digestKey] = digest
+	}
 	folder, _ := os.Getwd() // a study does without
 	return tuner.Definition{
 		Target:      o.Request.Name(),
 		Folder:      folder,
-		Settings:    map[string]string{requestKey: string(request)},
+		Settings:    settings,
 		Goal:        cmp.Or(o.Goal, tuner.GoalFastest),
 		Sampler:     cmp.Or(o.Sampler, tuner.SamplerFeedtune),
 		Seed:        seedOr(o.Seed),

@@ -16,7 +16,7 @@ import (
 // The shared_memory failure needs a container, and is in the command's tests.
 func TestEveryFailureGetsItsCodeAndItsRemedy(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Retry-After", "7")
+		w.Header().Set("RateLimit", `"api";r=0;t=7`)
 		w.WriteHeader(http.StatusTooManyRequests)
 	}))
 	defer server.Close()

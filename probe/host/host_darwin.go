@@ -52,6 +52,6 @@ func (Presence) OthersRunning() bool { return false }
 // Close does nothing on macOS.
 func (Presence) Close() {}
 
-func dropCache(*os.File) error {
+func dropCache(*os.File, os.FileInfo) error {
 	return errors.New("macOS cannot drop single files from its cache; leave out --cold")
 }

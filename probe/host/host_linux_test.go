@@ -1,11 +1,13 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/fstest"
 )
@@ -121,6 +123,21 @@ func TestBothWaysFindAChild(t *testing.T) {
 	pid := child.Process.Pid
 	if !slices.Contains(Descendants(os.Getpid()), pid) || !slices.Contains(scannedChildren()(os.Getpid()), pid) {
 		t.Errorf("%d is not among %v", pid, Descendants(os.Getpid()))
+	}
+}
+
+func TestEvictionReportsItsProgressAndCanBeStopped(t *testing.T) {
+	dir, seen := t.TempDir(), 0
+	for i := range 500 {
+		_ = os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), nil, 0o600)
+	}
+	if err := EvictContext(t.Context(), func(files int) { seen = files }, dir); err != nil || seen != 500 {
+		t.Errorf("%v after %d files", err, seen)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	if err := EvictContext(ctx, func(files int) { seen = files; cancel() }, dir); !errors.Is(err, context.Canceled) || seen > 100 {
+		t.Errorf("%v after %d files", err, seen)
 	}
 }
 

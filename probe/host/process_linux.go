@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -118,7 +119,10 @@ func readCounters(pid int) (counters, bool) {
 	return c, true
 }
 
-func dropCache(file *os.File) error {
-	_ = unix.Fdatasync(int(file.Fd())) // dirty pages cannot be dropped; read-only mounts refuse and have none
+// dropCache syncs only a file that may have dirty pages, which cannot be dropped. Linux writes them within a minute.
+func dropCache(file *os.File, info os.FileInfo) error {
+	if changed := info.Sys().(*syscall.Stat_t).Ctim; time.Since(time.Unix(changed.Unix())) < 2*time.Minute {
+		_ = unix.Fdatasync(int(file.Fd())) // read-only mounts refuse and have none
+	}
 	return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
 }

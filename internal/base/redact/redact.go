@@ -13,10 +13,36 @@ import (
 // Mask stands in for each secret.
 const Mask = "[redacted]"
 
-// Shorter values of secret variables are flags such as "1" or "true".
+// Shorter values under a name that only suggests a secret are settings, such as "1" or "image".
 const minSecretLength = 8
 
-var secretName = regexp.MustCompile(`(?i)(^|[_-])(token|secret|passw(or)?d|passphrase|credentials?|signature|sas|pat|connection_string|(api|access|private)?_?key(_id)?)($|[_-])`)
+// How the names of secrets end, whatever comes before: PGPASSWORD, hfToken, wandb_key.
+const (
+	sureName = `(?:passw(?:or)?d|passphrase|secret|[_-]pwd|(?:hf|hub|auth|access|api|session|refresh)[_.-]?token|` +
+		`(?:api|access|secret|private|auth|account|license|wandb|comet|openai)[_.-]?key(?:_id)?)`
+	likelyName = `(?:token|signature|\bsig)`
+)
+
+var (
+	sureFlag   = regexp.MustCompile(`(?i)` + sureName + `$`)
+	likelyFlag = regexp.MustCompile(`(?i:token|(^|[_.-])(key|pass|auth|credentials?))$|[a-z]Key$`)
+	// A variable may go on after the word, as in TOKEN_FOR_CI.
+	secretVariable = regexp.MustCompile(`(?i)(` + sureName + `|token|(^|[_-])(credentials?|signature|sas|pat|pass|connection_string|key))($|[_-])`)
+	// A switch such as --use_auth_token takes these.
+	noSecret = regexp.MustCompile(`(?i)^(true|false|none|null|yes|no|0|1|-.*|\[redacted.*)$`)
+)
+
+// In each of these, the second group is the secret.
+var named = []*regexp.Regexp{
+	regexp.MustCompile(`(?i)((?:^|\s)--?[\w.-]*` + sureName + `\s+['"]?)([^\s'"]+)`),
+	regexp.MustCompile(`(?i)((?:^|\s)--?[\w.-]*token\s+['"]?)([^\s'"]{8,})`),
+	regexp.MustCompile(`(?i)(\b(?:authorization:\s*token|x-[\w-]*(?:key|token):|cookie:)\s*)([^\s'"]{8,})`),
+	regexp.MustCompile(`(?i)(` + sureName + `\\?['"]?\s*[=:]\s*\\?['"])((?:[^'"\\\n]|\\[^'"\n])+)`),
+	regexp.MustCompile(`(?i)(` + sureName + `['"]?=)([^\s'",)]+)`),
+	regexp.MustCompile(`(?i)(` + sureName + `: +)([^\s'",)]{8,})`),
+	regexp.MustCompile(`(?i)(` + likelyName + `\\?['"]?(?:=|\s*[=:]\s*\\?['"]))([^\s'",)\\]{8,})`),
+	regexp.MustCompile(`(['"](?:(?i:(?:[\w.-]*[_.-])?key)|\w+Key)\\?['"]\s*:\s*\\?['"])([^\s'"\\]{8,})`),
+}
 
 var rules = []struct {
 	pattern *regexp.Regexp
@@ -29,9 +55,6 @@ var rules = []struct {
 	{regexp.MustCompile(`\b(hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|sk-[\w-]{20,}|(AKIA|ASIA)[A-Z0-9]{16})`), Mask},
 	{regexp.MustCompile(`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}|\b(AIza[\w-]{35}|ya29\.[\w-]{20,}|glpat-[\w-]{20,}|xox[abp]-[\w-]{20,})`), Mask},
 	{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`), Mask},
-	{regexp.MustCompile(`(?i)((?:^|\s)--?[\w-]*(?:token|secret|passw(?:or)?d|(?:api|access)[_-]?key)\s+['"]?)[^\s'"\[-][^\s'"]{7,}`), "${1}" + Mask},
-	{regexp.MustCompile(`(?i)(\b(?:authorization:\s*token|x-[\w-]*(?:key|token):|cookie:)\s*)[^\s'"]{8,}`), "${1}" + Mask},
-	{regexp.MustCompile(`(?i)((?:signature|\bsig|token|secret|passw(?:or)?d|(?:api|access)[_-]?key)['"]?(?:=|\s*[=:]\s*['"]))[^\s'",)]{8,}`), "${1}" + Mask},
 }
 
 // Text masks the values of secret environment variables, the credentials and
@@ -39,7 +62,7 @@ var rules = []struct {
 func Text(text string) string {
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
-		if len(value) >= minSecretLength && strings.Contains(text, value) && secretName.MatchString(name) {
+		if len(value) >= minSecretLength && strings.Contains(text, value) && secretVariable.MatchString(name) {
 			text = strings.ReplaceAll(text, value, Mask)
 		}
 	}
@@ -49,6 +72,14 @@ func Text(text string) string {
 	})
 	for _, rule := range rules {
 		text = rule.pattern.ReplaceAllString(text, rule.with)
+	}
+	for _, pattern := range named {
+		text = pattern.ReplaceAllStringFunc(text, func(pair string) string {
+			if parts := pattern.FindStringSubmatch(pair); parts != nil && !noSecret.MatchString(parts[2]) {
+				return parts[1] + Mask
+			}
+			return pair
+		})
 	}
 	return text
 }
@@ -61,19 +92,33 @@ func Arguments(arguments []string) []string {
 		flag := arguments[max(0, i-1)]
 		name, value, paired := strings.Cut(argument, "=")
 		switch {
-		case paired && len(value) >= minSecretLength && secretFlag.MatchString(name):
+		case paired && isSecret(name, value):
 			remember(value)
 			argument = name + "=" + Mask
-		case i > 0 && strings.HasPrefix(flag, "-") && secretFlag.MatchString(flag) && len(argument) >= minSecretLength:
+		case i > 0 && strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && isSecret(flag, argument):
 			remember(argument)
 			argument = Mask
 		}
 		for _, found := range secretInURL.FindAllStringSubmatch(argument, -1) {
 			remember(found[1] + found[2])
 		}
+		for _, pattern := range named {
+			for _, found := range pattern.FindAllStringSubmatch(argument, -1) {
+				if !noSecret.MatchString(found[2]) {
+					remember(found[2])
+				}
+			}
+		}
 		masked = append(masked, Text(argument))
 	}
 	return masked
+}
+
+func isSecret(name, value string) bool {
+	if len(value) >= minSecretLength && !strings.HasPrefix(value, "--") {
+		return sureFlag.MatchString(name) || likelyFlag.MatchString(name)
+	}
+	return value != "" && sureFlag.MatchString(name) && !noSecret.MatchString(value)
 }
 
 // given holds the secrets of the command lines so far, since a program may print one bare.
@@ -89,5 +134,3 @@ func remember(secret string) {
 }
 
 var secretInURL = regexp.MustCompile(`(?i)://[^/\s:@]*:([^/\s@]+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)
-
-var secretFlag = regexp.MustCompile(`(?i)(^|[_.-])(token|secret|passw(or)?d|key)$`)

@@ -1,6 +1,9 @@
 package redact
 
 import (
+	"fmt"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -38,6 +41,32 @@ func TestArgumentsAfterASecretFlagAreMasked(t *testing.T) {
 	got := Arguments([]string{"train.py", "--hub_token", "0123456789", "wandb.key=0123456789", "--tokenizer", "bert-base-cased", "--key", "image"})
 	if want := "train.py --hub_token [redacted] wandb.key=[redacted] --tokenizer bert-base-cased --key image"; strings.Join(got, " ") != want {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestEveryUsualSpellingOfASecretIsMasked(t *testing.T) {
+	names := strings.Fields("apikey apiKey API_KEY api-key hfToken HF_TOKEN hftoken PGPASSWORD dbPassword db.passwd MYSQL_PWD client_secret secretKey wandb_key AWS_SECRET_ACCESS_KEY")
+	forms := []string{"--%s|%s", "--%s=%s", "%s=%s", `{"%s": "%s"}`, `--c={'a': {'%s':'%s'}}`, `{\"%s\": \"%s\"}`, "sh -c 'x --%s %s'", "%s='%s' train"}
+	for i, name := range names {
+		for j, form := range forms {
+			for _, secret := range []string{fmt.Sprint("long-", i, "-planted-", j), "zq7"} {
+				masked := Arguments(strings.Split(fmt.Sprintf(form, name, secret), "|"))
+				if got := strings.Join(masked, " "); strings.Contains(got, secret) || !strings.Contains(got, name) || !slices.Equal(Arguments(masked), masked) {
+					t.Errorf("got %s", got)
+				}
+			}
+		}
+		t.Setenv(name, fmt.Sprint("in-variable-", i, "."))
+		if got := Text("bad login " + os.Getenv(name)); got != "bad login "+Mask {
+			t.Errorf("$%s: got %s", name, got)
+		}
+	}
+	if got := Arguments([]string{`{"key": "planted-bare", "storeKey": "planted-camel", "monkey": "capuchin"}`}); got[0] != `{"key": "[redacted]", "storeKey": "[redacted]", "monkey": "capuchin"}` {
+		t.Error(got)
+	}
+	plain := strings.Fields("--use_auth_token True --no-password --lr 1 --max_tokens 100000000 --keyword something-long password=None PWD=/home/someone")
+	if got := Arguments(plain); !slices.Equal(got, plain) {
+		t.Error(got)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
@@ -47,7 +49,7 @@ func ReadBytes(path string, limit int64) ([]byte, error) {
 }
 
 // Write replaces a file in one step, so that a failure leaves the old one whole.
-// It keeps the old file's permissions, and writes through links and into devices.
+// It keeps the old file's owner, permissions and other names, and writes through links and into devices.
 func Write(path string, data []byte) error {
 	return cannotWrite(path, replace(path, data))
 }
@@ -91,8 +93,9 @@ func replace(path string, data []byte) error {
 		return err
 	}
 	defer os.Remove(temporary)
+	isAlike := true
 	if old != nil {
-		err = file.Chmod(old.Mode().Perm())
+		isAlike, err = makeAlike(file, path, old)
 	}
 	if err == nil {
 		_, err = file.Write(data)
@@ -100,5 +103,39 @@ func replace(path string, data []byte) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temporary, path)
+	if isAlike {
+		return os.Rename(temporary, path)
+	}
+	_ = os.Remove(temporary) // it has shown that there is room
+	return overwrite(path, data)
+}
+
+// makeAlike reports whether file can take the place of the one at path, and differ in nothing but its text.
+func makeAlike(file *os.File, path string, old fs.FileInfo) (bool, error) {
+	status := old.Sys().(*syscall.Stat_t)
+	isOwned := file.Chown(int(status.Uid), int(status.Gid)) == nil
+	return isOwned && status.Nlink == 1 && attributesOf(path) == attributesOf(file.Name()), file.Chmod(old.Mode())
+}
+
+// attributesOf returns a file's extended attributes, which hold its access lists.
+func attributesOf(path string) (all string) {
+	names, value := make([]byte, 64<<10), make([]byte, 64<<10)
+	length, _ := unix.Listxattr(path, names) // some file systems have none
+	for name := range strings.SplitSeq(string(names[:max(0, length)]), "\x00") {
+		length, _ := unix.Getxattr(path, name, value)
+		all += name + string(value[:max(0, length)])
+	}
+	return all
+}
+
+// overwrite cuts the file only after the write, so that it is never empty.
+func overwrite(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil {
+		err = file.Truncate(int64(len(data)))
+	}
+	return errors.Join(err, file.Sync(), file.Close())
 }

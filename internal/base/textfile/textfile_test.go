@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -34,5 +35,31 @@ func TestWriteKeepsLinksAndPermissions(t *testing.T) {
 	entries, _ := os.ReadDir(dir)
 	if string(data) != "new" || info.Mode().Perm() != 0o600 || len(entries) != 2 {
 		t.Errorf("%q with mode %v among %v", data, info.Mode(), entries)
+	}
+}
+
+func TestWriteKeepsTheOwnerAndTheOtherNames(t *testing.T) {
+	owner, group := os.Getuid(), os.Getgid()
+	if groups, _ := os.Getgroups(); owner == 0 {
+		owner, group = 1234, 5678
+	} else if len(groups) > 0 {
+		group = groups[len(groups)-1]
+	}
+	for _, names := range [][]string{{"a"}, {"a", "b"}} {
+		t.Chdir(t.TempDir())
+		err := errors.Join(os.WriteFile("a", []byte("the old text"), 0o600), os.Chown("a", owner, group), os.Chmod("a", 0o660))
+		if len(names) > 1 {
+			err = errors.Join(err, os.Link("a", "b"))
+		}
+		if err := errors.Join(err, Write("a", []byte("new"))); err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range names {
+			data, _ := os.ReadFile(name)
+			info, _ := os.Stat(name)
+			if status := info.Sys().(*syscall.Stat_t); string(data) != "new" || info.Mode() != 0o660 || int(status.Uid) != owner || int(status.Gid) != group {
+				t.Errorf("%s of %v: %q with %+v", name, names, data, status)
+			}
+		}
 	}
 }

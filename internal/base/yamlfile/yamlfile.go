@@ -24,14 +24,46 @@ func Read(path string) (*yaml.Node, error) {
 		return nil, err
 	}
 	data = bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")) // text pasted from a web page
-	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		return nil, fmt.Errorf("%s: %w; write one `key: value` on each line, indented with spaces", path, err)
+	top, err := Parse(data)
+	if err != nil && !errors.Is(err, errTooLarge) {
+		err = fmt.Errorf("%w; write one `key: value` on each line, indented with spaces", err)
 	}
-	if len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
-		return nil, nil
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return top, nil
+}
+
+var errTooLarge = errors.New("with its aliases written out it is over the limit of 4 MiB; use fewer of them")
+
+// Parse returns the top node of a text, or nil. It is safe to follow every alias in it.
+func Parse(text []byte) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
+		return nil, err
+	}
+	if expandedSize(document.Content[0], map[*yaml.Node]int{}) > maxExpanded {
+		return nil, errTooLarge
 	}
 	return document.Content[0], nil
+}
+
+const maxExpanded = 4 * MaxBytes
+
+func expandedSize(node *yaml.Node, ofAnchors map[*yaml.Node]int) int {
+	node = Resolved(node)
+	if size, known := ofAnchors[node]; known {
+		return size
+	}
+	size := 1 + len(node.Value)
+	if node.Anchor != "" {
+		ofAnchors[node] = maxExpanded + 1 // one that contains itself has no end
+		defer func() { ofAnchors[node] = size }()
+	}
+	for _, child := range node.Content {
+		size = min(size+expandedSize(child, ofAnchors), maxExpanded+1)
+	}
+	return size
 }
 
 // Each visits the keys of a mapping, spelt as flags. An error gets the file and the line of its key.

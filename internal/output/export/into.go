@@ -30,6 +30,9 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	}
 	settings, notes := settingsFor(withinLoader(study), name+" at "+cmp.Or(at, "its top"), func(knob string) string {
 		names := append([]string{loaderKey(knob), knob, transformersKeys[knob], ultralyticsKeys[knob]}, otherNames[knob]...)
+		if knob == probe.BatchSize && isDeepSpeed(name, table) {
+			names = []string{microBatchKey}
+		}
 		if i := slices.IndexFunc(names, func(key string) bool { return key != "" && table.Has(key) }); i >= 0 {
 			return names[i]
 		}
@@ -45,6 +48,12 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 		case study.Best.Config.IsIdle(s.knob) && s.key == s.knob && s.key != loaderKey(s.knob): // as for a factory, it keeps its value
 		case s.value == nil && !table.HasNull:
 			notes = append(notes, fmt.Sprintf("%s must be None, which TOML cannot say; remove that key", s.key))
+		case s.key == microBatchKey:
+			note, err := setMicroBatch(table, values, study.Best.Config.Int(s.knob))
+			if err != nil {
+				return Result{}, fmt.Errorf("%s: %w", name, err)
+			}
+			notes = append(notes, note...)
 		default:
 			values[s.key] = jsonOf(overAllRanks(study, s))
 		}

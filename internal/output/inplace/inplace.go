@@ -13,7 +13,11 @@ import (
 )
 
 // A span is where a value stands. It is empty for one that cannot be replaced, such as a list.
-type span struct{ from, to int }
+type span struct {
+	from, to int
+	// sharedWith names another key that would change with it.
+	sharedWith string
+}
 
 // A Table is the keys at one path of a text.
 type Table struct {
@@ -56,7 +60,7 @@ func (t *Table) read(text []byte) (map[string]span, error) {
 	plain := bytes.TrimPrefix(text, []byte("\ufeff"))
 	values, err := t.locate(plain, t.path)
 	for key, at := range values {
-		values[key] = span{at.from + len(text) - len(plain), at.to + len(text) - len(plain)}
+		values[key] = span{at.from + len(text) - len(plain), at.to + len(text) - len(plain), at.sharedWith}
 	}
 	return values, err
 }
@@ -67,6 +71,11 @@ func (t *Table) Has(key string) bool {
 	return has
 }
 
+// Literal returns a plain value as it is written.
+func (t *Table) Literal(key string) string {
+	return string(t.text[t.values[key].from:t.values[key].to])
+}
+
 // Set returns the text with new values, each given as its literal.
 func (t *Table) Set(literals map[string]string) ([]byte, error) {
 	text := slices.Clone(t.text)
@@ -75,6 +84,10 @@ func (t *Table) Set(literals map[string]string) ([]byte, error) {
 		at := t.values[key]
 		if at.from == at.to {
 			return nil, fmt.Errorf("%s: %s is not one plain value of its own, so nothing was changed; give it one, such as 0", t.name, key)
+		}
+		if at.sharedWith != "" && t.Literal(key) != literals[key] {
+			return nil, fmt.Errorf("%s: %s would change with %s, through an anchor or an interpolation, so nothing was changed; give it a value of its own, or set %s to %s by hand",
+				t.name, at.sharedWith, key, key, literals[key])
 		}
 		text = slices.Replace(text, at.from, at.to, []byte(literals[key])...)
 	}

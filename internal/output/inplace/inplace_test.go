@@ -10,6 +10,7 @@ import (
 var texts = map[string]string{
 	"a.yaml":      "\ufeff# top\r\nn: 1\r\ndata:\r\n  loader:   # why\r\n    n:   OLD  # keep\r\n\r\n    z: [1]\r\n",
 	"flow.YML":    "data: {é: 1, loader: {ü: 'x', n: OLD, z: 1}}\n",
+	"merged.yaml": "data:\n  loader: &l\n    n: OLD\n    z: 1\nval:\n  <<: *l\n  n: 3\n  y: ${data.loader.z}\n",
 	"a.json":      "{\n\t\"n\": 1, \"data\": {\"z\": [{\"n\": 2}], \"loader\": {\"n\" :  OLD }}\n}",
 	"a.toml":      "n = 1\n[data.loader] # why\nn = OLD # keep\n[[data.list]]\nn = 3\n",
 	"dotted.toml": "[data]\n\"loader\".n=OLD\n",
@@ -38,6 +39,12 @@ func TestWhatCannotBeChangedSafelyIsRefused(t *testing.T) {
 		{"a.yaml", "data: {loader: {n: &shared 1}}\nother: *shared", "not one plain value"},
 		{"a.yaml", "data:\n loader:\n  n: |\n   1\n", "not one plain value"},
 		{"a.json", `{"data": {"loader": {"n": [1]}}}`, "not one plain value"},
+		{"a.yaml", "data: {loader: &l {n: 1}}\nval: *l", "val.n would change with n"},
+		{"a.yaml", "data: {loader: &l {n: 1}}\nval: {<<: [*l], z: 1}", "val.n would change"},
+		{"a.yaml", "data: &d {loader: {n: 1}}\nall: [*d]", "all.0.loader.n would change"},
+		{"a.yaml", "data: {loader: {n: 1}}\nlr: ${mul:${data.loader.n},2}", "lr would change"},
+		{"a.yaml", "data:\n loader: {n: 1}\n val: ${.loader}", "data.val would change"},
+		{"a.yaml", "data: &d {loader: {n: 1, again: *d}}", "over the limit"},
 		{"a.json", `{"data": `, "cannot read a.json"},
 		{"a.ini", "", "format is unknown"},
 	} {

@@ -10,7 +10,7 @@ func locateJSON(text []byte, path []string) (map[string]span, error) {
 	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
 		return nil, err
 	}
-	values := membersAt(text, span{0, len(text)})
+	values := membersAt(text, span{to: len(text)})
 	for _, part := range path {
 		values = membersAt(text, values[part])
 	}
@@ -34,7 +34,7 @@ func membersAt(text []byte, object span) map[string]span {
 		key, _ := decoder.Token()
 		_ = decoder.Decode(&value)
 		end := object.from + int(decoder.InputOffset())
-		members[fmt.Sprint(key)] = span{end - len(value), end}
+		members[fmt.Sprint(key)] = span{from: end - len(value), to: end}
 	}
 	return members
 }

@@ -26,7 +26,7 @@ func locateTOML(text []byte, path []string) (values map[string]span, err error) 
 		if values == nil {
 			values = map[string]span{}
 		}
-		at := span{int(value.Raw.Offset), int(value.Raw.Offset + value.Raw.Length)}
+		at := span{from: int(value.Raw.Offset), to: int(value.Raw.Offset + value.Raw.Length)}
 		if value.Kind == unstable.InlineTable || value.Kind == unstable.Array || bytes.Contains(text[at.from:at.to], []byte("\n")) {
 			at = span{}
 		}

@@ -4,29 +4,31 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/feedtune/feedtune/internal/base/yamlfile"
 )
 
 var quotedScalar = regexp.MustCompile(`^("([^"\\\n]|\\.)*"|'([^'\n]|'')*')`)
 
 // locateYAML does not follow aliases and merges, whose values belong to other places too.
 func locateYAML(text []byte, path []string) (map[string]span, error) {
-	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 {
-		return nil, err
-	}
-	members := membersOf(document.Content[0])
+	top, err := yamlfile.Parse(text)
+	members := membersOf(top)
 	for _, part := range path {
 		members = membersOf(members[part])
 	}
 	if members == nil {
-		return nil, nil
+		return nil, err
 	}
-	values := map[string]span{}
+	values, uses := map[string]span{}, usesOf(top)
 	for key, node := range members {
-		values[key] = spanOf(text, node)
+		at := spanOf(text, node)
+		at.sharedWith = uses.other(node, strings.Join(append(slices.Clone(path), key), "."))
+		values[key] = at
 	}
 	return values, nil
 }
@@ -63,5 +65,5 @@ func spanOf(text []byte, node *yaml.Node) span {
 	if !bytes.HasPrefix(rest, written) {
 		return span{}
 	}
-	return span{from, from + len(written)}
+	return span{from: from, to: from + len(written)}
 }

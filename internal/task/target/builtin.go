@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/internal/task/check"
@@ -46,13 +47,18 @@ func (t *Target) openSources(ctx context.Context, request Request, specs map[str
 	if err := addBuiltinKnobs(t.Defaults, specs); err != nil {
 		return nil, err
 	}
-	loader, err := builtin.OpenContext(ctx, request.Sources...)
+	began := time.Now()
+	loader, err := builtin.OpenWith(stream.WithListing(ctx, counting(request.Say, "Listing the data")), stream.Opener{RequesterPays: request.RequesterPays}, request.Sources...)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	cold := request.Cold
-	if i := slices.Index(cold, ColdData); i >= 0 {
-		cold = slices.Concat(cold[:i], cold[i+1:], localFiles(loader.Dataset()))
+	t.listing = time.Since(began)
+	for _, choice := range loader.Dataset().Choices() {
+		request.Say(choice)
+	}
+	cold := request.eviction()
+	if i := slices.Index(cold.paths, ColdData); i >= 0 {
+		cold.paths = slices.Concat(cold.paths[:i], cold.paths[i+1:], localFiles(loader.Dataset()))
 	}
 	t.Objective, t.Subject = hostObjective{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
 	return loader, nil

@@ -15,7 +15,7 @@ var otherStudy = probe.Warning{Code: probe.OtherStudy,
 type hostObjective struct {
 	probe.Objective
 	versions func() map[string]string
-	cold     []string
+	cold     eviction
 	presence host.Presence
 }
 
@@ -33,10 +33,9 @@ func (l hostObjective) Compare(ctx context.Context, request probe.Request, plan 
 	return *m.Comparison, err
 }
 
+func (l hostObjective) Prepare(ctx context.Context) error { return l.cold.run(ctx) }
+
 func (l hostObjective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	if err := host.Evict(l.cold...); err != nil {
-		return err
-	}
 	othersRan := l.presence.OthersRunning()
 	err := l.Objective.Run(ctx, request, recorder)
 	if othersRan || l.presence.OthersRunning() {

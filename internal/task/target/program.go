@@ -43,7 +43,9 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 			return fmt.Errorf("the knobs %s and %s would share the variable FEEDTUNE_%s; rename one", min(knob, twin), max(knob, twin), strings.ToUpper(knob))
 		}
 		variables[strings.ToUpper(knob)] = knob
-		specs[knob] = spec.AsTyped()
+		if specs[knob] = spec.AsTyped(); slices.Contains(request.Set, knob) {
+			specs[knob] = spec.ForText()
+		}
 		t.Defaults[knob] = specs[knob].First()
 	}
 	if len(t.Defaults)+len(request.Variables) == 0 {
@@ -53,7 +55,7 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = hostObjective{program, func() map[string]string { return nil }, request.Cold, t.presence}, program.Close
+	t.Objective, t.Close = hostObjective{program, func() map[string]string { return nil }, request.eviction(), t.presence}, program.Close
 	request.Say("Protection: " + program.Protection())
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
 		// To most programs 0 workers means all cores, or is an error.

@@ -55,7 +55,7 @@ func (r *Request) SetArguments(arguments []string) error {
 				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional value needs its =, as in --cold=DIR", len(arguments))
 			}
 			r.Factory = argument
-		case err != nil && !strings.Contains(argument, "{"):
+		case err != nil && !strings.ContainsAny(argument, "{*?["):
 			return fmt.Errorf("there is no file or folder %s; name a folder of images, shards, or a factory as file.py:function", argument)
 		default:
 			r.Sources = append(r.Sources, argument)
@@ -90,6 +90,8 @@ func (r *Request) Resolve() error {
 		return errors.New("--replay is the target; leave out the other one")
 	case r.Replay != "" && r.Cold != nil:
 		return errors.New("a replay reads no files; leave out --cold")
+	case r.RequesterPays && (r.Factory != "" || r.Command != nil):
+		return errors.New("--requester-pays is for the built-in loader on s3://; your own code must ask for that itself")
 	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
 		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
 	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && (!r.ForCheck || r.Command != nil):

@@ -40,7 +40,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		return err
 	}
 	found := script.Found()
-	t.Objective, t.Close, t.Running = hostObjective{script, script.Versions, request.Cold, t.presence}, script.Close, script
+	t.Objective, t.Close, t.Running = hostObjective{script, script.Versions, request.eviction(), t.presence}, script.Close, script
 	if script.Follows() {
 		return ErrFollows
 	}

@@ -40,6 +40,7 @@ type Target struct {
 	Close   func()
 
 	presence host.Presence
+	listing  time.Duration
 }
 
 // Open starts the target of a resolved request, within timeout.
@@ -50,6 +51,11 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 	}
 	if request.Replay != "" {
 		return openReplay(request.Replay, specs)
+	}
+	if request.Factory != "" { // it may read its data as it is imported
+		if err := request.eviction().run(outer); err != nil {
+			return nil, err
+		}
 	}
 	began := time.Now()
 	variables, present := takeVariables(request.Variables, specs)
@@ -67,7 +73,7 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 	case request.Workload != "":
 		err = t.openWorkload(ctx, request, specs)
 	case request.Command == nil:
-		err = t.openBuiltin(ctx, request, specs)
+		err = t.openBuiltin(outer, request, specs) // a listing may take long, and shows its progress
 	case request.isProgram():
 		err = t.openProgram(request, specs)
 	default:
@@ -92,14 +98,11 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 		t.Close()
 		return nil, err
 	}
-	t.StartUp = time.Since(began)
+	t.StartUp = time.Since(began) - t.listing
 	return t, nil
 }
 
 func (t *Target) openFactory(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
-	if err := host.Evict(request.Cold...); err != nil {
-		return err
-	}
 	var protection *python.Protection
 	if request.Protection != "" {
 		protection = &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
@@ -119,11 +122,11 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = hostObjective{factory, factory.Versions, request.Cold, t.presence}, factory.Close
+	t.Objective, t.Close = hostObjective{factory, factory.Versions, request.eviction(), t.presence}, factory.Close
 	t.Subject, t.Parameters = check.Python{Surveyor: factory}, factory.Signature().Defaults
 	for knob, spec := range specs {
 		if slices.Contains(factory.Signature().Texts, knob) {
-			specs[knob] = spec.NumbersAsTyped()
+			specs[knob] = spec.ForText()
 		} else if probe.TraitsOf(knob).Further != nil {
 			if err := checkSwitch(knob, spec); err != nil {
 				return err
