@@ -3,6 +3,7 @@
 ARG BASE=debian:12-slim
 
 FROM golang:1.26-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends libturbojpeg0-dev
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

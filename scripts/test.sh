@@ -44,12 +44,13 @@ source scripts/tools.sh
 timing=(./objectives/python ./cmd/feedtune)
 concurrent=(./probe)
 flags=()
+with_other_decoder=JPEG
 # The macOS build leaves out the packages whose dependencies take minutes to compile.
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
 if [ "$tier" = --all ]; then
   install_ffcv_headers
   install_tools oldest newest
-  flags=(-race -tags slow) for_macos=(./...)
+  flags=(-race -tags slow) for_macos=(./...) with_other_decoder=.
 fi
 
 lint() {
@@ -65,7 +66,7 @@ all_but_timing() {
   # shellcheck disable=SC2046
   go_test "${flags[@]}" $(go list ./... | grep -vxF "$(go list "${timing[@]}" "${concurrent[@]}")")
   go_test -race "${flags[@]}" "${concurrent[@]}"
-  with_turbojpeg go_test -tags turbojpeg -run JPEG ./stream
+  with_turbojpeg go_test -tags turbojpeg -run "$with_other_decoder" ./stream
   stage "the linters and the other tests have ended"
   return "$status"
 }

@@ -61,6 +61,7 @@ func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Opt
 		if options.Side > 0 {
 			for name, decoded := range sample.Images {
 				sample.Images[name] = scale(decoded, options.Side)
+				recycle(decoded)
 			}
 			lap(&times.Scaling, began)
 		}

@@ -12,7 +12,10 @@ import (
 // JPEGDecoder names what decodes JPEG: by default the module jpegn. The build tag turbojpeg chooses libjpeg-turbo.
 const JPEGDecoder = "Go"
 
-func decodeQuickly(data []byte, _ image.Config, reduction int, asRGBA bool) image.Image {
-	decoded, _ := jpegn.Decode(bytes.NewReader(data), &jpegn.Options{ToRGBA: asRGBA, ScaleDenom: reduction}) // the caller has another try
+func decodeQuickly(data []byte, _ image.Config, reduction int, isToBeScaled bool) image.Image {
+	decoded, _ := jpegn.Decode(bytes.NewReader(data), &jpegn.Options{ToRGBA: isToBeScaled, ScaleDenom: reduction}) // the caller has another try
 	return decoded
 }
+
+// recycle has nothing to do, since jpegn takes no buffer.
+func recycle(image.Image) {}

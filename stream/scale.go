@@ -7,15 +7,27 @@ import (
 	"golang.org/x/image/draw"
 )
 
-// spareImages holds those that Release has handed back.
-var spareImages sync.Pool
+// An imagePool saves allocating and clearing the pixels of each image.
+type imagePool struct{ sync.Pool }
+
+var spareScaled imagePool
+
+// get returns an image whose pixels may have any values.
+func (p *imagePool) get(width, height int) *image.RGBA {
+	bounds := image.Rect(0, 0, width, height)
+	spare, _ := p.Get().(*image.RGBA)
+	if spare == nil || cap(spare.Pix) < 4*width*height {
+		return image.NewRGBA(bounds)
+	}
+	return &image.RGBA{Pix: spare.Pix[:4*width*height], Stride: 4 * width, Rect: bounds}
+}
 
 // Release lets later batches reuse the memory of this one's images, which must not be used afterwards. It is optional.
 func (b Batch) Release() {
 	for _, sample := range b {
 		for _, picture := range sample.Images {
-			if plain, ok := picture.(*image.RGBA); ok && plain.Rect.Dx() == plain.Rect.Dy() {
-				spareImages.Put(plain)
+			if plain, ok := picture.(*image.RGBA); ok {
+				spareScaled.Put(plain)
 			}
 		}
 		clear(sample.Images)
@@ -23,16 +35,16 @@ func (b Batch) Release() {
 }
 
 func scale(decoded image.Image, side int) image.Image {
-	bounds := image.Rect(0, 0, side, side)
-	scaled, _ := spareImages.Get().(*image.RGBA)
-	if scaled == nil || scaled.Rect != bounds || decoded.Bounds().Empty() {
-		scaled = image.NewRGBA(bounds)
-	}
-	if plain, ok := decoded.(*image.RGBA); ok {
+	scaled := spareScaled.get(side, side)
+	plain, isPlain := decoded.(*image.RGBA)
+	switch {
+	case decoded.Bounds().Empty():
+		clear(scaled.Pix)
+	case isPlain:
 		pickPixels(scaled, plain)
-		return scaled
+	default:
+		draw.NearestNeighbor.Scale(scaled, scaled.Rect, decoded, decoded.Bounds(), draw.Src, nil)
 	}
-	draw.NearestNeighbor.Scale(scaled, bounds, decoded, decoded.Bounds(), draw.Src, nil)
 	return scaled
 }
 
@@ -43,7 +55,7 @@ func pickPixels(to, from *image.RGBA) {
 	for x := range columns {
 		columns[x] = 4 * ((2*x + 1) * size.X / (2 * side))
 	}
-	for y := 0; y < side && len(from.Pix) > 0; y++ {
+	for y := range side {
 		source, row := from.Pix[(2*y+1)*size.Y/(2*side)*from.Stride:], to.Pix[y*to.Stride:]
 		for x, column := range columns {
 			*(*[4]byte)(row[4*x : 4*x+4 : 4*x+4]) = [4]byte(source[column : column+4 : column+4])

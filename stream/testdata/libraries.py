@@ -27,7 +27,9 @@ def path_of(*parts):
 
 def photo(width, height):
     y, x = numpy.mgrid[:height, :width]
-    waves = [127 + 120 * numpy.sin((x * a + y * b) * 6 / width) for a, b in ((1, 0), (0, 1), (1, 1))]
+    waves = [
+        127 + 120 * numpy.sin((x * a + y * b) * 6 / width) for a, b in ((1, 0), (0, 1), (1, 1))
+    ]
     grain = numpy.random.default_rng(0).normal(0, 3, (height, width, 1))
     return Image.fromarray((numpy.dstack(waves) + grain).clip(0, 255).astype("uint8"))
 
@@ -120,7 +122,9 @@ def images():
 
 
 def members():
-    names = "README a.txt LICENSE a.CLS __meta__ __info__/a.json b.x.txt d/__c__.txt d.e/plain d/e.txt"
+    names = (
+        "README a.txt LICENSE a.CLS __meta__ __info__/a.json b.x.txt d/__c__.txt d.e/plain d/e.txt"
+    )
     with tarfile.open(path := path_of("members.tar"), "w") as shard:
         for name in names.split():
             (member := tarfile.TarInfo(name)).size = len(name)
@@ -141,8 +145,9 @@ def write_tree(folder, names):
 def patterns():
     write_tree(
         "tree",
-        "top.jsonl data/train-0.jsonl data/test-1.jsonl data/en/train-2.jsonl data/de/x/train-a.jsonl"
-        " data/.old/train-3.jsonl data/.train-4.jsonl data/__cache__/train-5.jsonl data/__6.jsonl",
+        "top.jsonl data/train-0.jsonl data/test-1.jsonl data/en/train-2.jsonl"
+        " data/de/x/train-a.jsonl data/.old/train-3.jsonl data/.train-4.jsonl"
+        " data/__cache__/train-5.jsonl data/__6.jsonl",
     )
     texts = (
         "* ** **/*.jsonl data/* data/** data/**/train* data/*/*.jsonl */train-?.jsonl **/x/*"
@@ -153,10 +158,14 @@ def patterns():
 
 def repositories():
     two = "configs:\n- {config_name: en, data_files: 'en/*'}\n- config_name: de\n  default: true\n"
-    two += "  data_files:\n  - {split: train, path: ['de/a*', 'de/b*']}\n  - {split: test, path: t.jsonl}"
+    two += "  data_files:\n  - {split: train, path: ['de/a*', 'de/b*']}\n"
+    two += "  - {split: test, path: t.jsonl}"
     layouts = {
         "card": ("en/a.jsonl de/a.jsonl de/b.jsonl de/c.jsonl t.jsonl", two),
-        "folder": ("x/train.jsonl x/notes.jsonl y/train.jsonl", "configs: [{config_name: x, data_dir: x}]"),
+        "folder": (
+            "x/train.jsonl x/notes.jsonl y/train.jsonl",
+            "configs: [{config_name: x, data_dir: x}]",
+        ),
         "sharded": ("data/a-00000-of-00001.jsonl data/b-00000-of-00001.jsonl train.jsonl", ""),
         "folders": ("train/a.jsonl my_val/b.jsonl contest/c.jsonl test.jsonl", ""),
         "names": ("a/train_1.jsonl my-test.jsonl trains.jsonl", "license: mit"),

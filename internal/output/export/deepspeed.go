@@ -24,8 +24,8 @@ func isDeepSpeed(name string, table *inplace.Table) bool {
 
 // setMicroBatch keeps the total in proportion, since DeepSpeed refuses to start otherwise.
 func setMicroBatch(table *inplace.Table, values map[string]string, size int) (notes []string, err error) {
-	micro, err := strconv.Atoi(table.Literal(microBatchKey))
-	if err != nil || micro <= 0 {
+	micro, _ := strconv.Atoi(table.Literal(microBatchKey))
+	if micro <= 0 { // such as "auto"
 		return []string{fmt.Sprintf("%s is left to the trainer; give that a batch size of %d", microBatchKey, size)}, nil
 	}
 	values[microBatchKey] = strconv.Itoa(size)
