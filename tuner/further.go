@@ -3,6 +3,7 @@ package tuner
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -32,8 +33,10 @@ type tryout struct {
 	// Rival is the best rate with any workers before it, which it must not fall short of.
 	Rival    float64 `json:"rival"`
 	OfSupply bool    `json:"of_supply,omitempty"`
-	HasEnded bool    `json:"has_ended,omitempty"`
-	IsKept   bool    `json:"is_kept,omitempty"`
+	// IsWidened says that it has begun again with more workers.
+	IsWidened bool `json:"is_widened,omitempty"`
+	HasEnded  bool `json:"has_ended,omitempty"`
+	IsKept    bool `json:"is_kept,omitempty"`
 }
 
 func (t *Tuner) storeFurther() error { return t.store.setJSON(furtherKey, t.study.further) }
@@ -114,10 +117,35 @@ func (s *Study) advance(tried *tryout) probe.Config {
 		return tried.Without
 	case isClose && ofWith < tryoutProbes:
 		return tried.With
+	case with <= keptGain*without && s.widen(tried, probes):
+		return s.advance(tried)
 	default:
 		tried.HasEnded, tried.IsKept = true, with > keptGain*without && noGain*with > tried.Rival
 	}
 	return nil
+}
+
+// widen doubles the workers of a tryout whose knob saved CPU time and yet gained nothing: they were too few to use that time.
+func (s *Study) widen(tried *tryout, probes []stage) bool {
+	const savedShare = 0.25
+	cpuOf := func(config probe.Config) float64 {
+		i := slices.IndexFunc(probes, func(p stage) bool { return p.Config.Same(config) })
+		if i < 0 || probes[i].Rate == 0 {
+			return math.NaN()
+		}
+		return probes[i].Cores / probes[i].Rate
+	}
+	if saves := cpuOf(tried.With) < (1-savedShare)*cpuOf(tried.Without); !saves || tried.IsWidened {
+		return false
+	}
+	doubled := min(2*float64(tried.With.Int(probe.Workers)), s.mostWorkers())
+	workers := s.Space.grid(nil).Nearest(probe.Config{probe.Workers: doubled}, s.Defaults)[probe.Workers]
+	with := withValue(tried.With, probe.Workers, workers)
+	if with.Int(probe.Workers) <= tried.With.Int(probe.Workers) || s.faultAgainst(with) != nil {
+		return false
+	}
+	tried.IsWidened, tried.With, tried.Without = true, with, withValue(tried.Without, probe.Workers, workers)
+	return true
 }
 
 // gainOf is 0 if either of the tryout's settings has no rate.

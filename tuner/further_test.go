@@ -19,6 +19,7 @@ import (
 type knobbed struct {
 	*simulate.Loader
 	signs   func(probe.Config) probe.Signs
+	tensors int
 	spoilt  []string
 	checked []string
 	// restart is the price of another value of VARIABLE.
@@ -33,6 +34,9 @@ func (k *knobbed) Run(ctx context.Context, request probe.Request, recorder *prob
 		k.variable, k.restarts = value, k.restarts+1
 		k.Sleep(k.restart)
 		recorder.Started(k.restart)
+	}
+	if k.tensors > 0 {
+		recorder.Payload(probe.Payload{SharedParts: int64(k.tensors)})
 	}
 	if k.signs != nil {
 		recorder.Signs(k.signs(request.Config))
@@ -122,6 +126,31 @@ func TestAKnobThatGainsNothingLeavesNoTraceInTheAnswer(t *testing.T) {
 		study := tune(t, loader, furtherOptions(seed))
 		if count := probesWith(loader, probe.WorkerThreads); len(study.Best.Config) != 2 || count < 1 || count > 3 {
 			t.Errorf("seed %d: %s, after %d probes of it", seed, study.Best.Config, count)
+		}
+	}
+}
+
+// Two workers deliver just what the loop can take in, so neither more of them nor packing gains alone.
+func TestAKnobThatSavesCPUTimeIsTriedWithWorkersToUseIt(t *testing.T) {
+	for seed := range uint64(20) {
+		isPacked := func(c probe.Config) bool { return c[probe.PackTensors] == true }
+		loader := &knobbed{Loader: &simulate.Loader{
+			Noise: 0.03, Start: 30 * ms, Can: probe.Abilities{Compare: true},
+			Load: func(c probe.Config, _ int) time.Duration {
+				if isPacked(c) {
+					return 100 * ms
+				}
+				return max(100*ms, 50*ms*time.Duration(c.Int(probe.Workers)))
+			},
+			Usage: func(c probe.Config) host.Usage {
+				if isPacked(c) {
+					return host.Usage{Cores: 0.1 * float64(c.Int(probe.Workers))}
+				}
+				return host.Usage{Cores: 1.5}
+			},
+		}, tensors: 100}
+		if best := tune(t, loader, furtherOptions(seed)).Best.Config; !isPacked(best) || best.Int(probe.Workers) < 16 {
+			t.Errorf("seed %d: %s", seed, best)
 		}
 	}
 }

@@ -131,7 +131,7 @@ func TestInputPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
 	for want, arguments := range map[string][]string{
 		"over the limit of 1.0 MiB":      {"--config", "huge"},
 		"/dev/zero is over the limit":    {"--config", "/dev/zero"},
-		"only plain values":              {"--config", "bomb.yaml"},
+		"with its aliases written out":   {"--config", "bomb.yaml"},
 		"over the limit of 256 MiB":      {"--replay", "huge"},
 		"a line over the limit of 1 MiB": {"flood.py:make", "--python", testenv.Python(t)},
 		"knobs is over the limit of 16":  append(wide, "--", "true"+" {k0}"),

@@ -38,8 +38,9 @@ type Options struct {
 	Output io.Writer
 	// Protection, if set, keeps the factory's writes from the user's files.
 	Protection *Protection
-	// Variables names the knobs that are environment variables. A change of one takes a new process.
-	Variables []string
+	// Variables names the knobs that are environment variables, with spaces between them, since
+	// a slice would keep Options from being compared. A change of one takes a new process.
+	Variables string
 	// Caller, if set, is a socket to the parent process, which the package feedtune has forked for each start. Target and Interpreter are then unused.
 	Caller *os.File
 }
@@ -83,7 +84,7 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 		protection.Say("Protection: " + l.sandbox.String())
 	}
 	o := &Objective{l, agent.NewClient(l, agent.Options{
-		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch, Variables: options.Variables,
+		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch, Variables: strings.Fields(options.Variables),
 		InParent: options.Caller != nil,
 	})}
 	if err := o.client.Start(ctx); err != nil {

@@ -39,7 +39,8 @@ class Tuner:
         workers = self.plan(self.batches)
         if workers is not None:
             settings = {"workers": workers, "prefetch": 1 + self.batches % 3 if workers else 2}
-            fallback, in_turn = {"workers": 1, "prefetch": 2}, self.batches % 5 == 0
+            settings["added"] = {}
+            fallback, in_turn = {"workers": 1, "prefetch": 2, "added": {}}, self.batches % 5 == 0
             yield {"op": "change", "settings": settings, "fallback": fallback, "in_turn": in_turn}
 
     def said(self, kind, field):
@@ -213,7 +214,9 @@ class LiveTest(unittest.TestCase):
                 clock.perf_counter.return_value = asked
                 batches.asked()
                 clock.perf_counter.return_value = delivered
-                batches.delivered({"workers": 1, "prefetch": 2}, Loaded(None, 1, 0, ready), 1)
+                batches.delivered(
+                    {"workers": 1, "prefetch": 2}, Loaded(None, 1, (0, 0, 0), ready), 1
+                )
         self.assertEqual([(r["wait"], r["long_wait"]) for r in reports], [(2, 0), (5, 3)])
 
     def test_the_jobs_own_error_reaches_it_and_one_of_our_workers_does_not(self):
@@ -309,8 +312,8 @@ class SideCheckTest(unittest.TestCase):
         next(iter(batches))
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, theirs:
-            own, tried = {"workers": 0, "prefetch": 2}, {"workers": 2, "prefetch": 2}
-            command = side_check.command_for(own, tried, 60)
+            own, tried = {"workers": 0, "prefetch": 2}, {"workers": 2, "prefetch": 2, "added": {}}
+            command = side_check.command_for(own, {"settings": tried, "knob": "", "seconds": 60})
             side_check.SideCheck(batches, command, theirs.fileno(), shared)
             result = json.loads(ours.recv(1 << 16))
         self.assertEqual(result["unchecked"], "")

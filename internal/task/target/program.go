@@ -44,7 +44,7 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 		}
 		variables[strings.ToUpper(knob)] = knob
 		if specs[knob] = spec.AsTyped(); slices.Contains(request.Set, knob) {
-			specs[knob] = spec.ForText()
+			specs[knob] = specs[knob].ForText()
 		}
 		t.Defaults[knob] = specs[knob].First()
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/task/check"
@@ -116,7 +117,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		Counting:    request.counting(),
 		Output:      request.Output,
 		Protection:  protection,
-		Variables:   request.Variables,
+		Variables:   strings.Join(request.Variables, " "),
 		Caller:      request.Caller,
 	})
 	if err != nil {
