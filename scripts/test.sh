@@ -9,13 +9,15 @@ if [[ $# -gt 1 || ! $tier =~ ^(--quick|--all|)$ ]]; then
   exit 2
 fi
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+logs=$(mktemp -d)
+log="$logs/all"
+trap 'rm -rf "$logs"' EXIT
 status=0
 go_test() {
   local output
-  output=$(go test -count=1 -timeout 3h -v "$@" 2>&1) || status=$?
-  printf '%s\n' "$output" >>"$log" # in one piece, since two of these may run at once
+  output=$(mktemp "$logs/running.XXXX")
+  go test -count=1 -timeout 3h -v "$@" >"$output" 2>&1 || status=$?
+  cat "$output" >>"$log" # in one piece, since two of these may run at once
 }
 count() { grep -cE "^ *--- $1" "$log" || true; }
 stage() { echo "== $1 (at $SECONDS s)"; }
@@ -71,6 +73,7 @@ all_but_timing() {
   return "$status"
 }
 
+echo "== the output so far is in $logs"
 stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
 all_but_timing &
 beside=$!
