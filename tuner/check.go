@@ -58,6 +58,9 @@ func (t *Tuner) firstCheck(last *step) (*step, error) {
 	if last != nil || !t.checks() || t.study.checks != nil || t.study.Finished {
 		return nil, nil
 	}
+	if t.left() <= 0 && t.options.MaxRequests == 0 { // a resume makes it; now it might first have to start the job again
+		return nil, nil
+	}
 	config := maps.Clone(t.study.Defaults)
 	if own, has := config[probe.ReadThreads].(int); has { // processes for these take too long to start for a first look
 		config[probe.ReadThreads] = max(2*own, checkedThreads)

@@ -107,3 +107,17 @@ func TestAnAnswerThatWasNotComparedSaysSo(t *testing.T) {
 		t.Errorf("after %s it says %q", loader.took, line)
 	}
 }
+
+func TestACheckWaitsForAResumeIfTheBaselineTookTheWholeBudget(t *testing.T) {
+	o := optionsFrom(0, false)
+	o.Storage, o.Budget, o.HasBegun = database(t), 5*time.Second, true
+	loader := &flawedData{Loader: onCores(8)}
+	loader.Load = func(probe.Config, int) time.Duration { return 4 * time.Second }
+	if tune(t, loader, o); loader.took > 0 {
+		t.Errorf("a check ran for %s past the budget", loader.took)
+	}
+	o.Budget = 10 * time.Minute
+	if same := tune(t, loader, o).SameTraining; same == nil || !same.Checked {
+		t.Errorf("after the resume: %+v", same)
+	}
+}

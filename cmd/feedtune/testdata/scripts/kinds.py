@@ -43,6 +43,9 @@ class Clips(Data):
 
 
 class Scans(Data):
+    def __len__(self):
+        return 100_000  # freeing a longer list of indices would itself raise glibc's thresholds
+
     def __getitem__(self, index):
         scan = np.full((96, 96, 96), index % 251, "float32")
         return torch.from_numpy(((scan - 125) * 0.5 + scan * scan)[::32, ::32, ::32].copy())
