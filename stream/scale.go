@@ -3,6 +3,7 @@ package stream
 import (
 	"image"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/image/draw"
 )
@@ -53,12 +54,18 @@ func pickPixels(to, from *image.RGBA) {
 	side, size := to.Rect.Dx(), from.Rect.Size()
 	columns := make([]int, side)
 	for x := range columns {
-		columns[x] = 4 * ((2*x + 1) * size.X / (2 * side))
+		columns[x] = (2*x + 1) * size.X / (2 * side)
 	}
 	for y := range side {
-		source, row := from.Pix[(2*y+1)*size.Y/(2*side)*from.Stride:], to.Pix[y*to.Stride:]
+		source, row := pixelsOf(from, (2*y+1)*size.Y/(2*side)), pixelsOf(to, y)[:len(columns)]
 		for x, column := range columns {
-			*(*[4]byte)(row[4*x : 4*x+4 : 4*x+4]) = [4]byte(source[column : column+4 : column+4])
+			row[x] = source[column]
 		}
 	}
+}
+
+// pixelsOf returns a row as whole pixels, which are copied with fewer checks than their bytes.
+func pixelsOf(picture *image.RGBA, y int) [][4]byte {
+	row := picture.Pix[y*picture.Stride:][:4*picture.Rect.Dx()]
+	return unsafe.Slice((*[4]byte)(row), len(row)/4)
 }
