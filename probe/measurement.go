@@ -28,7 +28,8 @@ type Measurement struct {
 	FirstBatchSeconds float64 `json:"first_batch_seconds"`
 	WindowSeconds     float64 `json:"window_seconds"`
 	// LongestStallSeconds is the longest wait for a batch after the first.
-	LongestStallSeconds float64 `json:"longest_stall_seconds,omitempty"`
+	LongestStallSeconds float64    `json:"longest_stall_seconds,omitempty"`
+	Stragglers          Stragglers `json:"stragglers,omitzero"`
 	// WaitShare is the part of the window in which the consumer was blocked.
 	WaitShare float64 `json:"wait_share"`
 	// HandoverShare is the part of WaitShare that even a batch which lies ready takes to come from its worker.
@@ -125,6 +126,7 @@ func (r *Recorder) measureBatches() Measurement {
 		Rate:              w.rate(),
 		RelativeError:     w.relativeError,
 		Blocks:            w.blocks,
+		Stragglers:        stragglersOf(r.batches, r.burstPattern().round, w),
 		FillingRate:       w.fillingRate,
 		FactorySeconds:    r.loader.FactoryTime.Seconds(),
 		FirstBatchSeconds: r.batches[0].Wait.Seconds(),

@@ -19,6 +19,9 @@ type Plan struct {
 	// Thorough is for figures that are reported: it waits for queues and shuffle
 	// buffers to settle even where nothing shows that they have not.
 	Thorough bool
+	// Settle is how long such a probe may take to go through deep queues once, however short its window.
+	// Where that would take longer, it trusts a start in which no backlog shows.
+	Settle time.Duration
 	// Stepwise, if set, takes the evidence from each step where those are slow, for about this long at most.
 	// With EndsIfFed, such a probe ends as soon as it is clear that the step does not wait.
 	Stepwise  time.Duration

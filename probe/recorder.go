@@ -227,9 +227,13 @@ func (r *Recorder) decide(batch Batch) verdict {
 	if len(r.batches) > manyBatches {
 		defer runtime.GC()
 	}
+	plan := r.plan
+	if plan.Settle > 0 && bursts.distrustStart && r.canSettle(bursts) {
+		plan.Longest = max(plan.longest(), r.timeFor(bursts.queue+2*bursts.block())+plan.MaxWindow)
+	}
 	w, steady := steadyWindow(r.batches, bursts)
 	if !steady {
-		if len(r.batches) >= bursts.round+bursts.block() && elapsed >= r.plan.longest() {
+		if len(r.batches) >= bursts.round+bursts.block() && elapsed >= plan.longest() {
 			return enough
 		}
 		return goOn
@@ -239,7 +243,7 @@ func (r *Recorder) decide(batch Batch) verdict {
 		// Go well past the point where the buffer is full, to see the pace after it.
 		toFill = 2*r.loader.FillSamples - r.samples
 	}
-	return r.plan.judge(w, r.batches[0], batch, toFill)
+	return plan.judge(w, r.batches[0], batch, toFill)
 }
 
 // effective returns an integer knob as the library uses it.
@@ -254,10 +258,24 @@ func (r *Recorder) effective(knob string, fallback int) int {
 
 func (r *Recorder) burstPattern() burstPattern {
 	workers := max(0, r.effective(Workers, 0))
-	return burstPattern{
-		round:         max(1, workers, r.loader.RoundBatches),
-		step:          r.loader.StepBatches,
-		queue:         max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
-		distrustStart: r.plan.Thorough || r.loader.Opaque,
+	bursts := burstPattern{
+		round: max(1, workers, r.loader.RoundBatches),
+		step:  r.loader.StepBatches,
+		queue: max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
 	}
+	bursts.distrustStart = r.loader.Opaque || r.plan.Thorough && (r.plan.Settle == 0 || r.canSettle(bursts))
+	return bursts
+}
+
+func (r *Recorder) canSettle(bursts burstPattern) bool {
+	return r.timeFor(bursts.queue) <= r.plan.Settle
+}
+
+// timeFor returns how long the first n batches after the start took, or will take at the pace so far.
+func (r *Recorder) timeFor(n int) time.Duration {
+	seen := min(n, len(r.batches)-1)
+	if seen <= 0 {
+		return 0
+	}
+	return (r.batches[seen].End - r.batches[0].End) * time.Duration(n) / time.Duration(seen)
 }

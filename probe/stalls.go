@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -47,4 +48,52 @@ func stallEdges(batches []Batch, edges []int) []int {
 func recurs(batches []Batch, stalls, edges []int) bool {
 	length := func(among []int) time.Duration { return batches[among[len(among)-1]].End - batches[among[0]].End }
 	return len(stalls) > 1 && length(stalls) > length(edges)/3
+}
+
+// leastStraggler is the shortest wait that counts as one.
+const leastStraggler = 100 * time.Millisecond
+
+// Stragglers are the batches for which a probe waited far longer than the workers' rounds explain.
+type Stragglers struct {
+	Count int `json:"count"`
+	// Seconds is their waits together.
+	Seconds float64 `json:"seconds"`
+	// Share is the part of the window that they took.
+	Share        float64 `json:"share"`
+	BatchSamples float64 `json:"batch_samples"`
+}
+
+func stragglersOf(batches []Batch, round int, w window) (s Stragglers) {
+	var lengths, waits []time.Duration
+	for last := round - 1; last < len(batches); last += round * (1 + len(batches)/round/sampledRounds) {
+		longest := slices.MaxFunc(batches[last+1-round:last+1], func(a, b Batch) int { return cmp.Compare(a.Wait, b.Wait) })
+		lengths, waits = append(lengths, span(batches, last-round, last).duration), append(waits, longest.Wait)
+	}
+	if len(lengths) == 0 || w.samples == 0 {
+		return s
+	}
+	slices.Sort(lengths)
+	slices.Sort(waits)
+	first := batches[0].Wait // no usual batch takes longer than this one did
+	usualLength, usualWait := min(first, lengths[(len(lengths)-1)/2]), min(first, waits[(len(waits)-1)/2])
+	epochStart := 0
+	for i, batch := range batches {
+		if batch.NewEpoch {
+			epochStart = i
+		}
+		usual := 2 * first
+		if i >= epochStart+round { // the workers have started
+			usual = min(usual, usualLength+2*usualWait)
+		}
+		if batch.Wait > max(leastStraggler, usual) {
+			s.Count, s.Seconds = s.Count+1, s.Seconds+(batch.Wait-usualWait).Seconds()
+			if i > w.first && i <= w.last {
+				s.Share += (batch.Wait - usualWait).Seconds() / (w.duration + time.Microsecond).Seconds()
+			}
+		}
+	}
+	if s.Count > 0 {
+		s.BatchSamples = float64(w.samples) / float64(w.last-w.first)
+	}
+	return s
 }

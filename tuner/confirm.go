@@ -116,6 +116,9 @@ func (t *Tuner) wantedRepeats() int {
 	}
 	ratio := t.sampler.Noise() / wantedError
 	most := mostRepeats
+	if t.study.isAtCeiling() && t.study.straggles(t.study.Defaults) {
+		return settledRepeats
+	}
 	if t.study.isAtCeiling() {
 		most = usualRepeats
 	} else if t.study.isAtBound() {
@@ -155,20 +158,26 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 	// The end of the last probe, with the stop of its workers, must be inside the budget too.
 	left := t.left() - seconds(t.costs.Overhead(c.winner)/2) - t.options.Budget/100
 	share := left/time.Duration(toGo) - overhead
-	if next, _ := c.next(t.study); next.Same(c.winner) { // beside a slow baseline a short window saves little, and may see only the queue drain
+	next, _ := c.next(t.study)
+	if next.Same(c.winner) { // beside a slow baseline a short window saves little, and may see only the queue drain
 		if spare := overhead - t.probeCost(c.winner, 0); spare > 0 {
 			share = max(share, min(probe.UsualWindow, spare/2))
 		}
 	}
-	if t.study.isAtBound() && !t.study.Thorough {
+	isEven := !t.study.Thorough && !t.study.straggles(next)
+	if t.study.isAtBound() && isEven {
 		share = min(share, probe.UsualWindow)
 	}
-	if t.study.isAtCeiling() && !t.study.Thorough { // a step that is fed sets an even pace
+	if t.study.isAtCeiling() && isEven && !t.study.straggles(t.study.Defaults) { // a step that is fed sets an even pace
 		share = min(share, probe.UsualWindow/2)
 	}
 	plan = probe.ReportPlan(max(leastWindow, share))
+	plan.Settle = max(0, left/time.Duration(toGo))
+	if !isEven { // a probe that has met no straggler yet only looks precise
+		plan.MinWindow = plan.MaxWindow
+	}
 	if t.study.Thorough { // early probes that stretch would leave the last ones too short, and widen the interval
-		plan.MinWindow, plan.Longest = plan.MaxWindow, 4*plan.MaxWindow/3+overhead
+		plan.Longest = 4*plan.MaxWindow/3 + overhead
 	}
 	if t.options.MaxRequests > 0 {
 		plan.MaxRequests = max(1, t.requestsLeft()/int64(toGo))

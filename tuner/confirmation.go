@@ -109,7 +109,7 @@ func (s *Study) IsAsFastAndSmaller() bool {
 
 // firstConfirmation returns the trial that began the confirmation: a probe of the winner.
 func firstConfirmation(trials []Trial) (first Trial, begun bool) {
-	for _, trial := range trials {
+	for _, trial := range sinceReopening(trials) {
 		if !begun && trial.Phase == PhaseConfirm {
 			first, begun = trial, true
 		}

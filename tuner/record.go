@@ -62,6 +62,9 @@ func (t *Tuner) recordTrial(told *step, measurement probe.Measurement, err error
 
 	t.study.Trials = append(t.study.Trials, trial)
 	stored := &t.study.Trials[len(t.study.Trials)-1]
+	if stored.Reopens = t.missedStragglers(); stored.Reopens {
+		t.phases = slices.Insert(t.phases, 0, t.search)
+	}
 	t.study.markWrong()
 	t.study.pendingTryout(false) // this trial may end it
 	t.observe()

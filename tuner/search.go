@@ -70,26 +70,12 @@ func (t *Tuner) searchPlan(config probe.Config, limit time.Duration) probe.Plan 
 	window := min(time.Duration(stretch*float64(search.Window)), t.options.Budget/20)
 	plan := probe.Plan{MinWindow: window, MaxWindow: 2 * window, Precision: searchPrecision / stretch, Limit: limit}
 	// A shorter probe would mostly miss the stalls, and the luckiest would lead.
-	plan.MinWindow = max(window, min(seconds(min(3, 2+visits)*t.study.stragglerSeconds()), t.options.Budget/20))
+	plan.MinWindow = max(window, min(seconds(min(3, 2+visits)*t.study.stragglers().Seconds), t.options.Budget/20))
 	plan.MaxWindow = max(plan.MaxWindow, plan.MinWindow)
 	if leader := t.leader(); leader != nil && t.study.Goal == GoalFastest {
 		plan.Floor = loserShare * t.study.summarize(leader, "").Rate
 	}
 	return plan
-}
-
-// stragglerSeconds is the longest wait of over two rounds of the workers, or 0 until two probes have met one.
-func (s *Study) stragglerSeconds() float64 {
-	var stalls []float64
-	for _, trial := range s.Trials {
-		if trial.Config.Int(probe.BatchSize) > 0 && trial.LongestStallSeconds*trial.Rate > 2*search.RoundSamples(trial.Config) {
-			stalls = append(stalls, trial.LongestStallSeconds)
-		}
-	}
-	if len(stalls) < 2 {
-		return 0
-	}
-	return slices.Max(stalls)
 }
 
 // giveUpAfter ends a probe that takes far longer than expected, so that a wrong

@@ -34,12 +34,12 @@ func (s *Study) latestLeader() *probe.Summary {
 
 // starvedShare is the part of the time in which a configuration's step waits for a batch that is not ready.
 func (s *Study) starvedShare(config probe.Config) (share float64) {
-	probes := probesOf(s.Trials, config, "")
+	probes, stragglers := probesOf(s.Trials, config, ""), s.stragglers()
 	for _, m := range probes {
 		if m.HandoverShare < mostHandover {
 			m.WaitShare -= m.HandoverShare
 		}
-		share += m.WaitShare / float64(len(probes))
+		share += max(m.WaitShare, 1-1/stragglers.Slowdown(config, m.Rate)) / float64(len(probes))
 	}
 	return share
 }

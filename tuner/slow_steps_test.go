@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -144,51 +143,5 @@ func TestNoGainIsConfirmedWhereThereIsNone(t *testing.T) {
 		if t.Log(kind, wrong); wrong > simulatedStudies*25/1000 {
 			t.Errorf("%s steps: %d of %d studies confirmed a gain", kind, wrong, simulatedStudies)
 		}
-	}
-}
-
-func TestRareStallsAreNamedOrMeasured(t *testing.T) {
-	for seed := range uint64(40) {
-		rng := rand.New(rand.NewPCG(seed, 1))
-		loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
-			if rng.IntN(150) == 0 {
-				return 1500 * ms
-			}
-			return 15 * ms
-		}}
-		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
-			Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
-		}})
-		isTooFast := study.Baseline.Low > 1/(0.015+1.485/150)
-		if isTooFast && study.BudgetNeeded == 0 && !warned(study, tuner.RareStalls) {
-			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low, study.Baseline.High)
-		}
-	}
-}
-
-func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
-	const stall = 800 * ms
-	rng := rand.New(rand.NewPCG(1, 1))
-	loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
-		if rng.IntN(60) == 0 {
-			return stall
-		}
-		return 15 * ms
-	}}
-	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: tuner.Definition{
-		Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
-	}})
-	var stalls int
-	var windows []float64
-	for _, trial := range study.Trials {
-		if stalls >= 2 && trial.Phase == tuner.PhaseSearch && trial.State == tuner.Complete {
-			windows = append(windows, trial.WindowSeconds)
-		}
-		if trial.LongestStallSeconds > stall.Seconds()/2 {
-			stalls++
-		}
-	}
-	if len(windows) < 2 || slices.Min(windows) < 1.5*stall.Seconds() {
-		t.Errorf("after two stalls the search measured for %.2f s", windows)
 	}
 }

@@ -50,6 +50,9 @@ type Trial struct {
 	Disturbed bool `json:"disturbed,omitempty"`
 	// Rough says that a probe of the confirmation ended before a whole cycle of the loader, and so confirms nothing.
 	Rough bool `json:"rough,omitempty"`
+	// Reopens says that this probe of the confirmation met stragglers that the search had missed. The search
+	// then goes on, and the confirmation starts afresh.
+	Reopens bool `json:"reopens,omitempty"`
 	// Repeated says that the server refused this probe, and that it got another chance after a pause.
 	Repeated bool `json:"repeated,omitempty"`
 	// OverLimit names the limits that keep this configuration from being the answer.
@@ -97,6 +100,9 @@ func ruledOut(trials []Trial) (bad []Trial) {
 // probesOf returns the usable measurements of config, in one phase or, with "", in all.
 func probesOf(trials []Trial, config probe.Config, phase string) []probe.Measurement {
 	var found []probe.Measurement
+	if phase == PhaseConfirm {
+		trials = sinceReopening(trials)
+	}
 	for _, trial := range trials {
 		if trial.usable() && (phase == "" || trial.Phase == phase) && trial.Config.Same(config) {
 			found = append(found, trial.Measurement)

@@ -44,7 +44,11 @@ func (s *bayesian) Observe(history History) {
 		problem: s.problem, grid: s.grid, prior: s.prior,
 		trials: trials, visits: map[int]int{}, excluded: ruledOutPoints(s.grid, trials), atCeiling: history.AtCeiling,
 	}
-	all := observations(s.grid, s.problem.Cheapest, trials)
+	var stragglers Stragglers
+	if !s.problem.Cheapest {
+		stragglers = StragglersOf(trials)
+	}
+	all := observations(s.grid, s.problem.Cheapest, stragglers.calmed(trials))
 	if len(all) == 0 {
 		return
 	}
@@ -53,6 +57,7 @@ func (s *bayesian) Observe(history History) {
 	}
 	s.feasibility = newFeasibility(s.problem, history)
 	s.surrogate = fitSurrogate(s.grid, all, s.prior)
+	s.surrogate.stragglers = stragglers
 	for _, trial := range trials {
 		if !trial.Usable {
 			continue

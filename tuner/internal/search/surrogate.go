@@ -24,6 +24,8 @@ type surrogate struct {
 	*gp.Model
 	prior *prior
 	cliff *cliff
+	// stragglers slow down what the rest predicts for the time between them.
+	stragglers Stragglers
 }
 
 // A posterior is the surrogate's mean and variance at one point.
@@ -33,6 +35,9 @@ func (m surrogate) at(p point) posterior {
 	expected := m.prior.at(p)
 	b := m.Predict(m.withCliff(expected.Point))
 	b.Mean += expected.mean
+	if m.stragglers.PerSample > 0 {
+		b.Mean -= math.Log(m.stragglers.Slowdown(m.prior.grid.config(p), math.Exp(b.Mean)))
+	}
 	return b
 }
 

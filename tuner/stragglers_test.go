@@ -1,0 +1,128 @@
+package tuner_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/feedtune/feedtune/internal/testing/simulate"
+	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/tuner"
+)
+
+// A stragglingJob has a batch that takes stall longer than the others, once in so many.
+type stragglingJob struct {
+	step, load, stall time.Duration
+	oneIn, workers    int
+}
+
+func (j stragglingJob) loader(seed uint64) *simulate.Loader {
+	rng := rand.New(rand.NewPCG(seed, 1))
+	return &simulate.Loader{
+		Start: 200 * ms, Jitter: 0.05, Noise: 0.02, Step: func(int) time.Duration { return j.step },
+		Load: func(probe.Config, int) time.Duration {
+			if rng.IntN(j.oneIn) == 0 {
+				return j.load + j.stall
+			}
+			return j.load
+		},
+	}
+}
+
+func (j stragglingJob) longRun(t *testing.T, config probe.Config) float64 {
+	long := 4 * time.Duration(j.oneIn) * 20 * j.step
+	m, err := probe.Measure(t.Context(), j.loader(99), probe.Request{Config: config}, probe.Plan{MinWindow: long, MaxWindow: long})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m.Rate
+}
+
+func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
+	const seeds = 12
+	space := tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	for _, job := range []stragglingJob{
+		{step: 12 * ms, load: 50 * ms, stall: 600 * ms, oneIn: 25},
+		{step: 5 * ms, load: 10 * ms, stall: 400 * ms, oneIn: 100, workers: 2},
+		{step: 30 * ms, load: 80 * ms, stall: 1500 * ms, oneIn: 40, workers: 2},
+		{step: 20 * ms, load: 30 * ms, stall: 250 * ms, oneIn: 15},
+		{step: 60 * ms, load: 200 * ms, stall: 2000 * ms, oneIn: 30, workers: 1},
+	} {
+		best, share, confirmed, seconds := job.longRun(t, probe.Config{probe.Workers: 32, probe.Prefetch: 8}), 0.0, 0, 0.0
+		for seed := range uint64(seeds) {
+			study := tune(t, job.loader(seed), tuner.Options{Definition: tuner.Definition{
+				Space: space, Defaults: probe.Config{probe.Workers: job.workers, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
+			}})
+			share += job.longRun(t, study.Best.Config) / best / seeds
+			seconds += study.Seconds / seeds
+			if study.GainConfirmed {
+				confirmed++
+			}
+		}
+		if t.Log(job, share, confirmed, seconds); share < 0.95 || confirmed < seeds*3/4 {
+			t.Errorf("%+v: the answers reach %.2f of the best, and %d of %d are confirmed", job, share, confirmed, seeds)
+		}
+	}
+}
+
+func TestRareStallsAreNamedOrMeasured(t *testing.T) {
+	for seed := range uint64(40) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
+			if rng.IntN(150) == 0 {
+				return 1500 * ms
+			}
+			return 15 * ms
+		}}
+		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
+			Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
+		}})
+		isTooFast := study.Baseline.Low > 1/(0.015+1.485/150)
+		if isTooFast && study.BudgetNeeded == 0 && !warned(study, tuner.RareStalls) {
+			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low, study.Baseline.High)
+		}
+	}
+}
+
+func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
+	const stall = 800 * ms
+	rng := rand.New(rand.NewPCG(1, 1))
+	loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
+		if rng.IntN(60) == 0 {
+			return stall
+		}
+		return 15 * ms
+	}}
+	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: tuner.Definition{
+		Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
+	}})
+	var stalls int
+	var windows []float64
+	for _, trial := range study.Trials {
+		if stalls >= 2 && trial.Phase == tuner.PhaseSearch && trial.State == tuner.Complete {
+			windows = append(windows, trial.WindowSeconds)
+		}
+		if trial.LongestStallSeconds > stall.Seconds()/2 {
+			stalls++
+		}
+	}
+	if len(windows) < 2 || slices.Min(windows) < 1.5*stall.Seconds() {
+		t.Errorf("after two stalls the search measured for %.2f s", windows)
+	}
+}
+
+func TestAnAnswerWithDeepQueuesIsConfirmed(t *testing.T) {
+	for _, step := range []time.Duration{20 * ms, 100 * ms, 200 * ms} {
+		loader := &simulate.Loader{Start: 100 * ms, Jitter: 0.02, Load: simulate.PerSample(12 * step), Step: func(int) time.Duration { return step }}
+		study := tune(t, loader, tuner.Options{Definition: tuner.Definition{
+			Space:    tuner.Space{{Name: probe.Workers, Values: probe.Values{2, 16}}, {Name: probe.Prefetch, Values: probe.Values{16}}},
+			Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 16}, Seed: 1, Host: host.Info{Cores: 32},
+		}})
+		if !study.GainConfirmed || math.Abs(study.Best.Rate*step.Seconds()-1) > 0.02 {
+			t.Errorf("with steps of %v: %.1f samples/s, gain %+v", step, study.Best.Rate, study.Gain)
+		}
+	}
+}
