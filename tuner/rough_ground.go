@@ -59,7 +59,8 @@ func (s *Study) warnOfRareStalls(list *warningList, phase string) {
 		measured, missed = measured+m.WindowSeconds, missed || m.LongestStallSeconds < stall/2
 	}
 	isRepeated := len(slices.DeleteFunc(slices.Clone(s.Trials), func(t Trial) bool { return t.LongestStallSeconds < stall/2 })) > 1
-	if stall > leastRareStall && isRepeated && missed && measured < stallsForARate*stall && s.Best.WaitShare > probe.FedShare {
+	isCovered := s.stragglers().PerSample > 0 && !s.straggles(s.Best.Config)
+	if stall > leastRareStall && isRepeated && missed && !isCovered && measured < stallsForARate*stall && s.Best.WaitShare > probe.FedShare {
 		list.add(RareStalls, "now and then one batch takes %.1f s, as a rare slow sample makes it. The probes are too short to say how often, so a long run may be slower "+
 			"than reported; --soak %.0fs measures the answer for longer. More workers and a deeper prefetch hide such a wait", stall, stallsForARate*stall)
 	}

@@ -70,7 +70,7 @@ func (t *Tuner) searchPlan(config probe.Config, limit time.Duration) probe.Plan 
 	window := min(time.Duration(stretch*float64(search.Window)), t.options.Budget/20)
 	plan := probe.Plan{MinWindow: window, MaxWindow: 2 * window, Precision: searchPrecision / stretch, Limit: limit}
 	// A shorter probe would mostly miss the stalls, and the luckiest would lead.
-	plan.MinWindow = max(window, min(seconds(min(3, 2+visits)*t.study.stragglers().Seconds), t.options.Budget/20))
+	plan.MinWindow = max(window, min(seconds(min(5, 4+visits)*t.study.stragglers().Seconds), t.options.Budget/20))
 	plan.MaxWindow = max(plan.MaxWindow, plan.MinWindow)
 	if leader := t.leader(); leader != nil && t.study.Goal == GoalFastest {
 		plan.Floor = loserShare * t.study.summarize(leader, "").Rate
