@@ -75,11 +75,12 @@ all_but_timing() {
 
 echo "== the output so far is in $logs"
 stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
+timing_tests() { for package in "${timing[@]}"; do go_test "${flags[@]}" "$package"; done; }
+[ "$tier" != --all ] || timing_tests # alone, since the slow ones measure the use of the cores too
 all_but_timing &
 beside=$!
-[ "$tier" != --all ] || wait "$beside" || status=$? # the slow tests measure the use of the cores too
-for package in "${timing[@]}"; do go_test "${flags[@]}" "$package"; done
-[ "$tier" = --all ] || wait "$beside" || status=$?
+[ "$tier" = --all ] || timing_tests
+wait "$beside" || status=$?
 
 if [ "$tier" = --all ]; then
   stage "thousands of replays, and the fuzz targets"

@@ -52,7 +52,7 @@ def check(loader, own, **tried):
     adapter = loaders.adapter_for(loader)
     sameness = SamenessCheck(functools.partial(adapter.configured, loader), iter)
     command = {"arguments": own | tried, "own": own, "workers": tried.get("workers"), "seed": 1}
-    command.update(batch_size=None, count_by="", samples_per_batch=0)
+    command.update(batch_size=None, count_by="", samples_per_batch=0, knob="")
     try:
         result = sameness.run(command, time.monotonic() + 60)
     finally:
