@@ -73,6 +73,11 @@ func (t *Tuner) askForSetAside(latest Trial) {
 	t.setAside = max(t.setAside, min(wanted, t.setAside+t.left()-t.confirmationReserve(latest.Leader)))
 }
 
+// takeBack leaves at least that much of the budget, as far as it was only set aside.
+func (t *Tuner) takeBack(needed time.Duration) {
+	t.setAside -= min(t.setAside, max(0, needed-t.left()))
+}
+
 func (t *Tuner) yield() {
 	if t.options.Yield != nil {
 		began := t.now()

@@ -56,9 +56,15 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 	if toGo == 0 {
 		return nil, t.finish()
 	}
+	if !c.hasIntervals() { // without them there is no answer, which matters more than the caller's other studies
+		t.takeBack(t.pairCost(c.winner, 2*probe.UsualWindow))
+	}
 	plan, fits := t.confirmPlan(c, toGo)
 	if !fits {
 		return nil, t.stopConfirming(c)
+	}
+	if !c.hasIntervals() {
+		plan.Limit += t.setAside
 	}
 	t.yield()
 	plan.Fill = len(c.ofWinner) == 0 && plan.MaxWindow >= probe.UsualWindow
