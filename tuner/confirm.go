@@ -178,7 +178,7 @@ func (t *Tuner) confirmPlan(c confirmation, toGo int) (plan probe.Plan, fits boo
 		share = min(share, probe.UsualWindow/2)
 	}
 	plan = probe.ReportPlan(max(leastWindow, share))
-	plan.Settle = max(0, left/time.Duration(toGo))
+	plan.Settle = max(leastWindow, left/time.Duration(toGo)-t.probeCost(next, plan.MinWindow))
 	if !isEven { // a probe that has met no straggler yet only looks precise
 		plan.MinWindow = plan.MaxWindow
 	}

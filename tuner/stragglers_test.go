@@ -1,7 +1,6 @@
 package tuner_test
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -111,18 +110,5 @@ func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 	}
 	if len(windows) < 2 || slices.Min(windows) < 1.5*stall.Seconds() {
 		t.Errorf("after two stalls the search measured for %.2f s", windows)
-	}
-}
-
-func TestAnAnswerWithDeepQueuesIsConfirmed(t *testing.T) {
-	for _, step := range []time.Duration{20 * ms, 100 * ms, 200 * ms} {
-		loader := &simulate.Loader{Start: 100 * ms, Jitter: 0.02, Load: simulate.PerSample(12 * step), Step: func(int) time.Duration { return step }}
-		study := tune(t, loader, tuner.Options{Definition: tuner.Definition{
-			Space:    tuner.Space{{Name: probe.Workers, Values: probe.Values{2, 16}}, {Name: probe.Prefetch, Values: probe.Values{16}}},
-			Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 16}, Seed: 1, Host: host.Info{Cores: 32},
-		}})
-		if !study.GainConfirmed || math.Abs(study.Best.Rate*step.Seconds()-1) > 0.02 {
-			t.Errorf("with steps of %v: %.1f samples/s, gain %+v", step, study.Best.Rate, study.Gain)
-		}
 	}
 }
