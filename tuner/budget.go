@@ -17,6 +17,8 @@ type clock struct {
 	deadline time.Duration
 	// reserved is the part of the budget that Options.Budget leaves to the diagnosis.
 	reserved time.Duration
+	// forSuggestion is the part of reserved that was added for a probe of threads.
+	forSuggestion time.Duration
 	// setAside is the part that it leaves to the caller.
 	setAside time.Duration
 	// checking is what the checks of the same training have taken.

@@ -56,8 +56,10 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 	if toGo == 0 {
 		return nil, t.finish()
 	}
-	if !c.hasIntervals() { // without them there is no answer, which matters more than the caller's other studies
-		t.takeBack(t.pairCost(c.winner, 2*probe.UsualWindow))
+	if !c.hasIntervals() { // without them there is no answer, which matters more than a suggestion or the caller's other studies
+		if t.takeBack(t.pairCost(c.winner, 2*probe.UsualWindow)); t.left() < 3*t.probeCost(config, 0)/2 {
+			t.deadline, t.reserved, t.forSuggestion = t.deadline+t.forSuggestion, t.reserved-t.forSuggestion, 0
+		}
 	}
 	plan, fits := t.confirmPlan(c, toGo)
 	if !fits {

@@ -241,3 +241,19 @@ func TestEachValueOfAVariableIsTriedWithFewRestarts(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowBatchesLeaveTimeToSuggestThreads(t *testing.T) {
+	loader := &knobbed{Loader: &simulate.Loader{Start: 100 * ms, Can: probe.Abilities{Profile: true},
+		Load: func(c probe.Config, _ int) time.Duration {
+			return 2500 * ms / time.Duration(max(1, c.Int(probe.FetchThreads)))
+		},
+		Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.02} },
+	}}
+	study := tune(t, loader, tuner.Options{Definition: tuner.Definition{
+		Space:    tuner.Space{{Name: probe.Workers, Values: probe.Values{2, 4}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}, batchOf32},
+		Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 2, probe.BatchSize: 32}, Seed: 1, Host: host.Info{Cores: 4},
+	}})
+	if len(study.Suggestions) != 1 || !study.GainConfirmed || loader.Now() > tuner.DefaultBudget+3*time.Second {
+		t.Errorf("after %s: gain %+v, and %+v", loader.Now(), study.Gain, study.Suggestions)
+	}
+}

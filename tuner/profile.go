@@ -54,7 +54,7 @@ func (t *Tuner) profile(last *step) (*step, error) {
 		window /= 2
 	}
 	restart := t.restartBetween(t.lastProbed, config)
-	limit := min(t.left()+t.reserved-cleanUpTime, restart+4*window+seconds(t.costs.Overhead(config)))
+	limit := min(t.left()+t.reserved-t.forSuggestion-cleanUpTime, restart+4*window+seconds(t.costs.Overhead(config)))
 	if limit < restart+window {
 		return nil, nil
 	}

@@ -26,6 +26,7 @@ func (t *Tuner) search(last *step) (*step, error) {
 	if audit, err := t.audit(); audit != nil || err != nil {
 		return audit, err
 	}
+	t.reserveForSuggestion()
 	limit := t.searchTimeLeft()
 	if limit <= 0 || t.requestsLeft() <= t.requestShare(confirmRequests) {
 		return nil, nil

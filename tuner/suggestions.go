@@ -29,6 +29,20 @@ func (s *Study) mayBeSuggested(knob string) bool {
 	return !isInSpace && s.offers(knob) && s.Goal == GoalFastest && s.starvedShare(s.Best.Config) > 1-search.BusyEnough
 }
 
+// reserveForSuggestion keeps time for a probe of threads, once the leader waits on idle cores. With slow batches
+// the search would use the whole budget, for far less than threads may give.
+func (t *Tuner) reserveForSuggestion() {
+	s, leader := t.study, t.study.latestLeader()
+	_, isInSpace := s.Defaults[probe.FetchThreads]
+	if t.forSuggestion > 0 || t.reserved < diagnosisTime || leader == nil || isInSpace || !s.offers(probe.FetchThreads) {
+		return
+	}
+	if leader.WaitShare > 1-search.BusyEnough && leader.Cores < idleCores {
+		t.forSuggestion = seconds(min(sideShare*t.options.Budget.Seconds(), 2*leader.FirstBatchSeconds)) + 4*search.Window
+		t.deadline, t.reserved = t.deadline-t.forSuggestion, t.reserved+t.forSuggestion
+	}
+}
+
 // withThreads returns the settings to probe for a loader that waits for its store, or nil.
 func (t *Tuner) withThreads() probe.Config {
 	s := t.study
