@@ -104,7 +104,8 @@ func (t *Tuner) sideStep(config probe.Config, window time.Duration) *step {
 	s := t.study
 	restart := t.restartBetween(t.lastProbed, config)
 	limit := min(t.left()+t.reserved-cleanUpTime, restart+window+seconds(sideShare*t.options.Budget.Seconds()))
-	needed := restart + window + seconds(t.costs.Overhead(config)+2*s.Best.FirstBatchSeconds)
+	// Where no knob gives the batch size, the overhead already holds the first round.
+	needed := restart + window + seconds(max(t.costs.Overhead(config), s.Best.FirstBatchSeconds)+s.Best.FirstBatchSeconds)
 	if _, isProbed := s.rateOf(config); isProbed || s.faultAgainst(config) != nil || limit < needed {
 		return nil
 	}
