@@ -75,9 +75,19 @@ func (t *Tuner) askForSetAside(latest Trial) {
 	t.setAside = max(t.setAside, min(wanted, t.setAside+t.left()-t.confirmationReserve(latest.Leader)))
 }
 
-// takeBack leaves at least that much of the budget, as far as it was only set aside.
-func (t *Tuner) takeBack(needed time.Duration) {
-	t.setAside -= min(t.setAside, max(0, needed-t.left()))
+// takeBack gives a confirmation that has no intervals yet the time that was kept for the caller, and then
+// that for a suggestion. Neither matters without an answer.
+func (t *Tuner) takeBack(winner, next probe.Config) {
+	t.setAside -= min(t.setAside, max(0, t.pairCost(winner, 2*probe.UsualWindow)-t.left()))
+	if t.left() < 3*t.probeCost(next, 0)/2 {
+		t.keepForSuggestion(0)
+	}
+}
+
+// keepForSuggestion moves time between the study and its reserve, so that this much of it is for a suggestion.
+func (t *Tuner) keepForSuggestion(kept time.Duration) {
+	more := kept - t.forSuggestion
+	t.deadline, t.reserved, t.forSuggestion = t.deadline-more, t.reserved+more, kept
 }
 
 func (t *Tuner) yield() {

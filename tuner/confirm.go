@@ -56,10 +56,8 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 	if toGo == 0 {
 		return nil, t.finish()
 	}
-	if !c.hasIntervals() { // without them there is no answer, which matters more than a suggestion or the caller's other studies
-		if t.takeBack(t.pairCost(c.winner, 2*probe.UsualWindow)); t.left() < 3*t.probeCost(config, 0)/2 {
-			t.deadline, t.reserved, t.forSuggestion = t.deadline+t.forSuggestion, t.reserved-t.forSuggestion, 0
-		}
+	if !c.hasIntervals() {
+		t.takeBack(c.winner, config)
 	}
 	plan, fits := t.confirmPlan(c, toGo)
 	if !fits {
@@ -124,10 +122,10 @@ func (t *Tuner) wantedRepeats() int {
 	}
 	ratio := t.sampler.Noise() / wantedError
 	most := mostRepeats
-	if t.study.isAtCeiling() && t.study.straggles(t.study.Defaults) {
-		return settledRepeats
-	}
 	if t.study.isAtCeiling() {
+		if t.study.straggles(t.study.Defaults) {
+			return settledRepeats
+		}
 		most = usualRepeats
 	} else if t.study.isAtBound() {
 		most = settledRepeats

@@ -18,16 +18,20 @@ type stragglingJob struct {
 	oneIn, workers    int
 }
 
-func (j stragglingJob) loader(seed uint64) *simulate.Loader {
+func straggling(seed uint64, oneIn int, usual, slow time.Duration) func(probe.Config, int) time.Duration {
 	rng := rand.New(rand.NewPCG(seed, 1))
+	return func(probe.Config, int) time.Duration {
+		if rng.IntN(oneIn) == 0 {
+			return slow
+		}
+		return usual
+	}
+}
+
+func (j stragglingJob) loader(seed uint64) *simulate.Loader {
 	return &simulate.Loader{
 		Start: 200 * ms, Jitter: 0.05, Noise: 0.02, Step: func(int) time.Duration { return j.step },
-		Load: func(probe.Config, int) time.Duration {
-			if rng.IntN(j.oneIn) == 0 {
-				return j.load + j.stall
-			}
-			return j.load
-		},
+		Load: straggling(seed, j.oneIn, j.load, j.load+j.stall),
 	}
 }
 
@@ -69,13 +73,7 @@ func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 
 func TestRareStallsAreNamedOrMeasured(t *testing.T) {
 	for seed := range uint64(40) {
-		rng := rand.New(rand.NewPCG(seed, 1))
-		loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
-			if rng.IntN(150) == 0 {
-				return 1500 * ms
-			}
-			return 15 * ms
-		}}
+		loader := &simulate.Loader{Start: 30 * ms, Load: straggling(seed, 150, 15*ms, 1500*ms)}
 		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
 			Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
 		}})
@@ -88,13 +86,7 @@ func TestRareStallsAreNamedOrMeasured(t *testing.T) {
 
 func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 	const stall = 800 * ms
-	rng := rand.New(rand.NewPCG(1, 1))
-	loader := &simulate.Loader{Start: 30 * ms, Load: func(probe.Config, int) time.Duration {
-		if rng.IntN(60) == 0 {
-			return stall
-		}
-		return 15 * ms
-	}}
+	loader := &simulate.Loader{Start: 30 * ms, Load: straggling(1, 60, 15*ms, stall)}
 	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: tuner.Definition{
 		Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
 	}})

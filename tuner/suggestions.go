@@ -38,8 +38,7 @@ func (t *Tuner) reserveForSuggestion() {
 		return
 	}
 	if leader.WaitShare > 1-search.BusyEnough && leader.Cores < idleCores {
-		t.forSuggestion = seconds(min(sideShare*t.options.Budget.Seconds(), 2*leader.FirstBatchSeconds)) + 4*search.Window
-		t.deadline, t.reserved = t.deadline-t.forSuggestion, t.reserved+t.forSuggestion
+		t.keepForSuggestion(seconds(min(sideShare*t.options.Budget.Seconds(), 2*leader.FirstBatchSeconds)) + 4*search.Window)
 	}
 }
 
