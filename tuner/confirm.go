@@ -25,7 +25,7 @@ const (
 
 // confirm probes the winner and the baseline afresh, in the order ABBA ABBA, so
 // that a drift of the machine hits both alike. The number of repeats is fixed
-// first: stopping once the result looks good would confirm gains that are luck.
+// first, and only the spread raises it: stopping once the result looks good would confirm gains that are luck.
 func (t *Tuner) confirm(last *step) (*step, error) {
 	if t.study.Finished {
 		return nil, nil
@@ -51,6 +51,9 @@ func (t *Tuner) confirm(last *step) (*step, error) {
 			return check, nil
 		}
 		c.repeats = t.repeatsFor(c.winner)
+	}
+	if _, toGo := c.next(t.study); toGo == 0 {
+		c.repeats = t.repeatsToTell(c)
 	}
 	config, toGo := c.next(t.study)
 	if toGo == 0 {

@@ -107,12 +107,13 @@ func (s *Study) IsAsFastAndSmaller() bool {
 	return s.Gain.Ratio >= 1-search.Indifference || s.Goal == GoalCheapest && 1-s.Best.WaitShare >= search.BusyEnough
 }
 
-// firstConfirmation returns the trial that began the confirmation: a probe of the winner.
+// firstConfirmation returns the trial that began the confirmation: a probe of the winner. Its Repeats are the latest.
 func firstConfirmation(trials []Trial) (first Trial, begun bool) {
 	for _, trial := range sinceReopening(trials) {
 		if !begun && trial.Phase == PhaseConfirm {
 			first, begun = trial, true
 		}
+		first.Repeats = max(first.Repeats, trial.Repeats)
 		if trial.rulesOut() && trial.Config.Same(first.Config) {
 			begun = false // a winner that fails or does not fit is given up, and the next one starts afresh
 		}

@@ -3,6 +3,7 @@ package tuner
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
 	"github.com/feedtune/feedtune/probe"
@@ -36,6 +37,23 @@ func (s *Study) budgetNeeded(c confirmation) float64 {
 		needed = spent * max(2, repeatsWithin(c.ofWinner, c.ofBase)/repeats)
 	}
 	return 30 * math.Ceil(needed/30)
+}
+
+// repeatsToTell raises the repeats of a confirmation that would end undecided, as far as the time that is left allows.
+func (t *Tuner) repeatsToTell(c confirmation) int {
+	if t.options.MaxRequests > 0 || !c.isTooWide() {
+		return c.repeats
+	}
+	affordable := c.repeats + int(t.left()/t.pairCost(c.winner, 2*leastWindow))
+	return max(c.repeats, min(affordable, int(repeatsWithin(c.ofWinner, c.ofBase))))
+}
+
+func (c confirmation) isTooWide() bool {
+	logs := []stats.Interval{stats.MeanInterval(probe.LogRates(c.ofWinner))}
+	if !c.alone {
+		logs = append(logs, stats.MeanInterval(probe.LogRates(c.ofBase)), stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase)))
+	}
+	return slices.ContainsFunc(logs, func(log stats.Interval) bool { return IsTooWide(math.Exp(log.Low), math.Exp(log.High)) })
 }
 
 // repeatsWithin returns how often probes that spread as these do must be repeated, for an interval well within WidestShown.
