@@ -34,7 +34,7 @@ func LiveVerdict(study *tuner.Study) string {
 // LiveRows has a row for each change that was kept.
 func LiveRows(live *tuner.Live) (rows [][]string) {
 	for _, change := range live.Changes {
-		rows = append(rows, []string{"at " + duration(change.Seconds), change.String()})
+		rows = append(rows, []string{"by " + duration(change.Seconds), change.String()})
 	}
 	for _, other := range live.OtherLoaders {
 		rows = append(rows, []string{"besides", fmt.Sprintf("%s, has %s", other.Where, other.Config)})
