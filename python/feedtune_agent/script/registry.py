@@ -56,8 +56,7 @@ class LoaderRegistry:
         site = next((site for site in self.sites if site.origin == origin), None)
         is_rebuilt = module_of(frames[0]).startswith(REBUILDERS) and not adapter.is_seen_when_read
         if is_rebuilt:
-            inner = id(dataset), id(getattr(dataset, "dataset", None))
-            site = next((r for r in reversed(self.sites) if r.dataset_id in inner), None)
+            site = self._original_of(dataset, frames)
         if site is None:
             ordinal = sum(other.kind == kind for other in self.sites)
             is_command = os.path.dirname(code.co_filename) == os.path.dirname(sys.executable)
@@ -73,6 +72,20 @@ class LoaderRegistry:
         if not is_rebuilt and not adapter.is_seen_when_read:
             site.dataset_id = id(dataset)
         return site
+
+    def _original_of(self, dataset: Any, frames: list[FrameType]) -> LoaderSite | None:
+        """Of several loaders on one dataset, it is the one that the rebuilder has in hand."""
+        inner = id(dataset), id(getattr(dataset, "dataset", None))
+        sites = [site for site in self.sites if site.dataset_id in inner]
+        if len(sites) > 1:
+            owners = {id(loader): site for site in sites for loader in site.loaders}
+            for frame in frames:
+                if not module_of(frame).startswith(REBUILDERS):
+                    break
+                for value in frame.f_locals.values():
+                    if id(value) in owners:
+                        return owners[id(value)]
+        return sites[-1] if sites else None
 
     def succeeds(self, loader: Any, site: LoaderSite) -> bool:
         """A loader on the same dataset takes over a site whose own loaders are gone."""
