@@ -276,3 +276,15 @@ func TestAWholeFirstEpochIsNoFasterThanItsLink(t *testing.T) {
 		t.Errorf("%v samples/s, an epoch of %d: %v", m.Rate, m.EpochSamples, err)
 	}
 }
+
+func TestProbesOfOneRoundProveLittleByAgreeing(t *testing.T) {
+	for _, c := range []struct {
+		oneRound        bool
+		waitShare, high float64
+	}{{false, 1, 100}, {true, 0, 100}, {true, 1, 121.65}} {
+		m := probe.Measurement{Rate: 100, OneRound: c.oneRound, WaitShare: c.waitShare}
+		if high := probe.Summarize(nil, []probe.Measurement{m, m, m}).High; math.Abs(high-c.high) > 0.01 {
+			t.Errorf("%+v: the interval ends at %v", c, high)
+		}
+	}
+}

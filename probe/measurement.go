@@ -20,6 +20,8 @@ type Measurement struct {
 	RelativeError float64 `json:"relative_error"`
 	// Blocks is the number of stretches from which RelativeError was estimated.
 	Blocks int `json:"blocks"`
+	// OneRound says that the window is a single round of the workers, which cannot show how rounds differ.
+	OneRound bool `json:"one_round,omitempty"`
 	// FillingRate is the rate of a slower phase before the steady one, if any.
 	FillingRate float64 `json:"filling_samples_per_second,omitempty"`
 
@@ -126,6 +128,7 @@ func (r *Recorder) measureBatches() Measurement {
 		Rate:              w.rate(),
 		RelativeError:     w.relativeError,
 		Blocks:            w.blocks,
+		OneRound:          steady && !w.wholeEpochs && w.last-w.first <= r.burstPattern().round,
 		Stragglers:        stragglersOf(r.batches, r.burstPattern().round, w),
 		FillingRate:       w.fillingRate,
 		FactorySeconds:    r.loader.FactoryTime.Seconds(),

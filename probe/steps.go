@@ -153,7 +153,7 @@ func (r *Recorder) takeSteps(m *Measurement) {
 	each := s.Time()
 	m.Steps, m.Rate, m.RelativeError, m.Blocks = s, 1/each.Mean, math.Sqrt(each.Variance)/each.Mean, s.Count
 	m.WaitShare, m.WindowSeconds = max(0, 1-s.Step.Mean/each.Mean), span(r.batches, first, last).duration.Seconds()
-	m.SteadyFrom, m.SteadyTo, m.FillingRate = first+1, last+1, 0
+	m.SteadyFrom, m.SteadyTo, m.FillingRate, m.OneRound = first+1, last+1, 0, false
 	m.CutShort = s.Cycles == 0 && r.verdict == goOn
 	m.Warnings = slices.DeleteFunc(m.Warnings, func(w Warning) bool { return w.Code == NotSteady && !m.CutShort })
 }

@@ -65,7 +65,7 @@ func Summarize(config Config, probes []Measurement) Summary {
 	if s.FillingRate /= max(1, filling); filling <= n/2 {
 		s.FillingRate = 0
 	}
-	interval := stats.MeanInterval(LogRates(probes))
+	interval := stats.MeanInterval(LogRates(probes)).AtLeast(LeastError(probes))
 	if len(probes) == 1 {
 		margin := 2 * math.Hypot(probes[0].RelativeError, betweenProbes)
 		interval.Low, interval.High = interval.Center-margin, interval.Center+margin
@@ -76,6 +76,18 @@ func Summarize(config Config, probes []Measurement) Summary {
 		s.Cache = reads.Cache()
 	}
 	return s
+}
+
+// LeastError is the least standard error of the probes' mean log rate. Probes of one round
+// may agree only because each waited for the same batches, so their error does not average out.
+func LeastError(probes []Measurement) float64 {
+	sum := 0.0
+	for _, m := range probes {
+		if m.OneRound {
+			sum += roundSpread * m.WaitShare
+		}
+	}
+	return sum / float64(len(probes))
 }
 
 // LogRates returns the logarithm of each rate, the scale on which noise is symmetric.

@@ -77,7 +77,7 @@ func (c confirmation) hasIntervals() bool {
 
 // gain returns the winner's rate over the baseline's, with its 95% interval.
 func (c confirmation) gain() Gain {
-	logs := stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase))
+	logs := stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase)).AtLeast(math.Hypot(probe.LeastError(c.ofWinner), probe.LeastError(c.ofBase)))
 	if c.steps != nil {
 		logs = c.steps.logGain().Interval()
 	}

@@ -3,7 +3,6 @@ package tuner
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
 	"github.com/feedtune/feedtune/probe"
@@ -49,11 +48,12 @@ func (t *Tuner) repeatsToTell(c confirmation) int {
 }
 
 func (c confirmation) isTooWide() bool {
-	logs := []stats.Interval{stats.MeanInterval(probe.LogRates(c.ofWinner))}
-	if !c.alone {
-		logs = append(logs, stats.MeanInterval(probe.LogRates(c.ofBase)), stats.DifferenceInterval(probe.LogRates(c.ofWinner), probe.LogRates(c.ofBase)))
+	winner := probe.Summarize(c.winner, c.ofWinner)
+	if c.alone {
+		return IsTooWide(winner.Low, winner.High)
 	}
-	return slices.ContainsFunc(logs, func(log stats.Interval) bool { return IsTooWide(math.Exp(log.Low), math.Exp(log.High)) })
+	base, gain := probe.Summarize(nil, c.ofBase), c.gain()
+	return IsTooWide(winner.Low, winner.High) || IsTooWide(base.Low, base.High) || IsTooWide(gain.Low, gain.High)
 }
 
 // repeatsWithin returns how often probes that spread as these do must be repeated, for an interval well within WidestShown.

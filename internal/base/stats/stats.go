@@ -15,6 +15,12 @@ const Confidence = 0.95
 // is too scarce to give any.
 type Interval struct{ Center, Low, High float64 }
 
+// AtLeast widens the interval to that of a known standard error, if it is narrower.
+func (i Interval) AtLeast(standardError float64) Interval {
+	known := around(i.Center, standardError*standardError, math.Inf(1))
+	return Interval{i.Center, min(i.Low, known.Low), max(i.High, known.High)}
+}
+
 // MeanInterval returns Student's interval for the mean of xs.
 func MeanInterval(xs []float64) Interval {
 	mean, variance := stat.MeanVariance(xs, nil)
