@@ -30,7 +30,7 @@ type trainer struct {
 	says string
 	// hasOwnOrder is for a stream, whose order follows its workers.
 	hasOwnOrder bool
-	// budget is for a step that is a real model's.
+	// budget is for a job whose probes are slow.
 	budget string
 	// pythonPath has a sitecustomize that slows a command's own dataset down.
 	pythonPath string
@@ -48,7 +48,7 @@ var trainers = []trainer{
 	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
 		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "2m"},
-	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
+	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`, budget: "45s"},
 	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
 	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`, hasOwnOrder: true},
@@ -148,7 +148,7 @@ func (j trainingJob) againstPlain(epochs int, says string, flags ...string) floa
 	j.reset()
 	output, samples, took := j.start(epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
 	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
-	if !strings.Contains(output, says) || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
+	if !regexp.MustCompile(says).MatchString(output) || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
 		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples), len(plainSamples), says, output)
 	}
 	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plainFiles) {
@@ -172,7 +172,7 @@ func TestCompatibility(t *testing.T) {
 
 func TestTrainersAreTunedLive(t *testing.T) {
 	for _, r := range trainers {
-		says, epochs := "went from workers=", 3
+		says, epochs := `went from workers=|ended while workers=[1-9].* were being tried`, 3 // with workers, the job ends within seconds
 		switch r.library {
 		case "torchdata", "litdata", "grain":
 			says = "is not tuned live"
