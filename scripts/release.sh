@@ -12,7 +12,8 @@ for pair in amd64:x86_64 arm64:aarch64; do
     echo "no wheel for $architecture, since $compiler is not installed" >&2
     continue
   fi
-  GOARCH=$architecture CC=$compiler GOFLAGS=-trimpath python3 -m pip wheel --quiet --no-deps --wheel-dir "$out" .
+  # Without --verbose, pip hides the build's warning of a slower JPEG decoder.
+  GOARCH=$architecture CC=$compiler GOFLAGS=-trimpath python3 -m pip wheel --verbose --no-deps --wheel-dir "$out" .
 done
 cd "$out"
 sha256sum feedtune-*.whl | tee SHA256SUMS
