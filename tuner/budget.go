@@ -21,6 +21,8 @@ type clock struct {
 	forSuggestion time.Duration
 	// setAside is the part that it leaves to the caller.
 	setAside time.Duration
+	// takenBack is how much of that the confirmation has had instead.
+	takenBack time.Duration
 	// checking is what the checks of the same training have taken.
 	checking time.Duration
 	// startUp is what it took to get to that batch. A new process costs it again.
@@ -76,9 +78,11 @@ func (t *Tuner) askForSetAside(latest Trial) {
 }
 
 // takeBack gives a confirmation that has no intervals yet the time that was kept for the caller, and then
-// that for a suggestion. Neither matters without an answer.
+// that for a suggestion. Neither matters without an answer. Longer windows get half of the caller's time at most.
 func (t *Tuner) takeBack(winner, next probe.Config) {
-	t.setAside -= min(t.setAside, max(0, t.pairCost(winner, 2*probe.UsualWindow)-t.left()))
+	needed, wanted := t.pairCost(winner, 2*leastWindow)-t.left(), t.pairCost(winner, 2*probe.UsualWindow)-t.left()
+	more := min(t.setAside, max(0, needed, min(wanted, (t.setAside-t.takenBack)/2)))
+	t.setAside, t.takenBack = t.setAside-more, t.takenBack+more
 	if t.left() < 3*t.probeCost(next, 0)/2 {
 		t.keepForSuggestion(0)
 	}

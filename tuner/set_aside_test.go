@@ -27,3 +27,16 @@ func TestASlowConfirmationTakesTheTimeThatWasSetAside(t *testing.T) {
 		}
 	}
 }
+
+func TestANoisyConfirmationLeavesTheCallerPartOfItsTime(t *testing.T) {
+	for seed := range uint64(10) {
+		study := tune(t, &simulate.Loader{Load: straggling(seed, 20, 8*ms, 250*ms)}, tuner.Options{
+			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Defaults: probe.Config{probe.Workers: 1}, Seed: seed + 1},
+			Budget:     15 * time.Second,
+			SetAside:   func(_, _ float64) time.Duration { return 8 * time.Second },
+		})
+		if !study.Finished || study.Seconds > 12 {
+			t.Errorf("seed %d took %.1f s; finished: %v", seed, study.Seconds, study.Finished)
+		}
+	}
+}
