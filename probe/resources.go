@@ -105,7 +105,7 @@ func (r *Recorder) Fill(ctx context.Context, hold func()) {
 	}
 	hold()
 	round := min(expected*time.Duration(r.burstPattern().round), r.batches[0].Wait)
-	isFull := r.awaitRest(ctx, max(3*round/2, 60*time.Millisecond), longest)
+	isFull := r.awaitRest(ctx, 3*round/2+60*time.Millisecond, longest)
 	r.sampleResources(ctx)
 	if isFull && r.payload != nil {
 		r.withFullQueues = r.addQueues(r.last, queued, false)
@@ -139,18 +139,19 @@ func (r *Recorder) addQueues(now host.Resources, queued int64, empty bool) host.
 	return now
 }
 
-// awaitRest reports whether the processes stopped growing for quiet, within longest.
+// awaitRest reports whether the processes kept their size for quiet, within longest. A fall
+// is no rest, since another job that frees shared memory would hide the growth.
 func (r *Recorder) awaitRest(ctx context.Context, quiet, longest time.Duration) bool {
 	const noise = 256 << 10
 	began := time.Now()
-	var most int64
-	for grew := began; time.Since(grew) < quiet; {
+	var last int64
+	for changed := began; time.Since(changed) < quiet; {
 		if time.Since(began) > longest || ctx.Err() != nil {
 			return false
 		}
 		r.lastHeard.Store(int64(r.elapsed()))
-		if size := host.ReadActivity(r.sampler.watched()).ResidentBytes - host.SpareSharedMemory(); most == 0 || size > most+noise {
-			most, grew = size, time.Now()
+		if size := host.ReadActivity(r.sampler.watched()).ResidentBytes - host.SpareSharedMemory(); size > last+noise || size < last-noise {
+			last, changed = size, time.Now()
 		}
 		sleep(ctx, max(20*time.Millisecond, quiet/8))
 	}
