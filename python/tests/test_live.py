@@ -8,6 +8,7 @@ import random
 import signal
 import socket
 import tempfile
+import threading
 import unittest
 from unittest import mock
 
@@ -254,6 +255,19 @@ class LiveTest(unittest.TestCase):
             list(DataLoader(Deadly(), num_workers=1, collate_fn=list))
 
     def test_a_stream_changes_between_passes_and_survives_a_death(self):
+        self.check_that_a_stream_survives(lambda: kill_a_chosen_worker(random))
+
+    def test_a_death_may_first_show_as_a_broken_handover(self):
+        def break_off(_):
+            patch.stop()
+            threading.Timer(0.05, kill_a_chosen_worker, [random]).start()
+            raise ConnectionResetError
+
+        iterator = torch.utils.data.dataloader._MultiProcessingDataLoaderIter
+        patch = mock.patch.object(iterator, "_next_data", break_off)
+        self.check_that_a_stream_survives(patch.start)
+
+    def check_that_a_stream_survives(self, kill):
         class Stream(IterableDataset):
             def __iter__(self):
                 info = get_worker_info()
@@ -269,7 +283,7 @@ class LiveTest(unittest.TestCase):
                     passes[-1][0].extend(numbers.tolist())
                     passes[-1][1].update(workers.tolist())
                     if len(passes) == 2 and len(passes[-1][0]) == 20:
-                        kill_a_chosen_worker(random)
+                        kill()
         self.assertEqual([workers for _, workers in passes], [{0}, {2}, {1}])
         self.assertEqual([sorted(numbers) for numbers, _ in passes], [[*range(LENGTH)]] * 3)
         self.assertEqual(tuner.said("lost", "cause"), ["died"])

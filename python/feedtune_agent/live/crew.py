@@ -167,6 +167,11 @@ class Crew:
                         break
                     if not str(error).startswith("DataLoader timed out"):
                         raise
+                except (OSError, EOFError) as error:
+                    # A dying worker breaks its batch's handover before its death is signalled.
+                    if not str(error).startswith("Caught "):  # which is the dataset's own error
+                        time.sleep(POLL_SECONDS)
+                    raise
                 if time.monotonic() > end:
                     raise WorkersLost(f"stood still for {patience:.0f} s")
             raise WorkersLost("died")
