@@ -104,3 +104,31 @@ func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 		t.Errorf("after two stalls the search measured for %.2f s", windows)
 	}
 }
+
+// Many workers on few cores stall soon after they start, which looks like stragglers that deep queues would cover.
+func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
+	space := tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	for seed := range uint64(30) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		loader := &simulate.Loader{Start: 200 * ms, Jitter: 0.05, Noise: 0.05, Step: func(int) time.Duration { return 6 * ms }}
+		loader.Load = func(config probe.Config, batch int) time.Duration {
+			if workers := config.Int(probe.Workers); batch == 2*workers && rng.IntN(32) < workers {
+				return time.Duration(workers) * 100 * ms
+			}
+			return 70 * ms
+		}
+		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
+			Space: space, Defaults: probe.Config{probe.Workers: 1, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
+		}})
+		end := slices.IndexFunc(study.Trials, func(trial tuner.Trial) bool { return trial.Phase == tuner.PhaseConfirm })
+		var ofWinner, ofAll float64
+		for _, trial := range study.Trials[:end] {
+			if ofAll = max(ofAll, trial.Rate); trial.Config.Same(study.Trials[end].Config) {
+				ofWinner = max(ofWinner, trial.Rate)
+			}
+		}
+		if ofWinner < ofAll/2 {
+			t.Errorf("seed %d confirms %s, which reached %.0f samples/s where others reached %.0f", seed, study.Trials[end].Config, ofWinner, ofAll)
+		}
+	}
+}

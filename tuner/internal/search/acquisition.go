@@ -33,7 +33,7 @@ func (s *bayesian) gainPerCost(b posterior, seconds float64) float64 {
 		}
 		lead = rival.Mean - b.Mean
 	}
-	if s.visits[s.grid.key(b.Indexes)] > 0 {
+	if key := s.grid.key(b.Indexes); s.visits[key] > 1 || s.visits[key] == 1 && !s.unproven[key] {
 		lead = -math.Abs(lead)
 	}
 	// shift is how far the probe is likely to move the lead.

@@ -21,6 +21,9 @@ type bayesian struct {
 	trials    []Trial
 	surrogate surrogate
 	visits    map[int]int
+	// fastest holds each point's highest rate as it was measured.
+	fastest  map[int]float64
+	unproven map[int]bool
 	// excluded holds the points that failed or ran out of time.
 	excluded    map[int]bool
 	feasibility *feasibility
@@ -42,7 +45,7 @@ func (s *bayesian) Observe(history History) {
 	trials := history.Trials
 	*s = bayesian{
 		problem: s.problem, grid: s.grid, prior: s.prior,
-		trials: trials, visits: map[int]int{}, excluded: ruledOutPoints(s.grid, trials), atCeiling: history.AtCeiling,
+		trials: trials, visits: map[int]int{}, fastest: map[int]float64{}, excluded: ruledOutPoints(s.grid, trials), atCeiling: history.AtCeiling,
 	}
 	var stragglers Stragglers
 	if !s.problem.Cheapest {
@@ -65,10 +68,12 @@ func (s *bayesian) Observe(history History) {
 		p := s.grid.locate(trial.Config)
 		key := s.grid.key(p)
 		s.visits[key]++
+		s.fastest[key] = max(s.fastest[key], trial.Rate)
 		if s.visits[key] == 1 && s.grid.inside(p) && !s.excluded[key] {
 			s.probed = append(s.probed, s.surrogate.at(p))
 		}
 	}
+	s.setAsideUnproven()
 	for _, trial := range trials {
 		if key := s.grid.key(s.grid.locate(trial.Config)); trial.GivenUp && s.visits[key] == 0 {
 			s.excluded[key] = true
@@ -168,7 +173,9 @@ func (s *bayesian) Prepare(rng *rand.Rand, costs Costs, limit time.Duration) boo
 		}
 		return seconds
 	}
-	s.next = s.opening()
+	if s.next = s.opening(); s.next == nil {
+		s.next = s.overlooked()
+	}
 	if s.next != nil && (cost(s.surrogate.at(s.next)) > limit.Seconds() || s.feasibility.chance(s.next) > 0.5) {
 		s.next = nil
 	}
