@@ -76,6 +76,30 @@ func TestThePileBehindASlowFirstStepIsNotThroughput(t *testing.T) {
 	}
 }
 
+func TestWhatWasReadAheadBeforeTheFirstBatchIsNotThroughput(t *testing.T) {
+	const supply, readAhead, batchSize = 9 * ms, 1000, 8
+	for _, handover := range []time.Duration{1 * ms, 3 * ms, 5 * ms} {
+		draining := int(readAhead / batchSize * supply / (supply - handover))
+		loader := &simulate.Loader{Start: 3 * time.Second, Load: func(_ probe.Config, batch int) time.Duration {
+			if batch < draining {
+				return handover
+			}
+			return supply
+		}}
+		c := config(1, 4, batchSize)
+		c[probe.ReadAhead] = readAhead
+		near(t, "the rate", measure(t, loader, c, quick).Rate, batchSize/supply.Seconds(), 0.05)
+	}
+}
+
+func TestAReadAheadThatHadNoTimeToFillCostsNoTime(t *testing.T) {
+	c, loader := config(0, 2, 1), &simulate.Loader{Load: simulate.PerSample(10 * ms)}
+	c[probe.ReadAhead] = 1000
+	if measure(t, loader, c, quick); loader.Now() > quick.MaxWindow {
+		t.Errorf("the probe took %v", loader.Now())
+	}
+}
+
 func TestARateThatDriftsIsMeasuredAfterItSettles(t *testing.T) {
 	contended := func(batch int) time.Duration {
 		if batch < 60 {

@@ -263,6 +263,9 @@ func (r *Recorder) burstPattern() burstPattern {
 		step:  r.loader.StepBatches,
 		queue: max(workers, min(workers, 1)*r.loader.RoundBatches) * max(1, r.effective(Prefetch, 2)),
 	}
+	if len(r.batches) > 0 {
+		bursts.ahead = max(1, workers) * r.effective(ReadAhead, 0) / max(1, r.batches[0].Samples)
+	}
 	bursts.distrustStart = r.loader.Opaque || r.plan.Thorough && (r.plan.Settle == 0 || r.canSettle(bursts))
 	return bursts
 }

@@ -18,6 +18,8 @@ const (
 	// backlogRounds is how many queue lengths must pass without a wait before the
 	// queue is believed to be refilled as fast as it is emptied.
 	backlogRounds = 4
+	// A head start matters until the run is this many times as long.
+	headStartsToOutlast = 20
 	// mostMisfit is the share of a block that may belong to a broken round.
 	mostMisfit = 0.03
 )
@@ -26,6 +28,7 @@ const (
 type burstPattern struct {
 	round int // N workers deliver in bursts of N
 	queue int // the batches that can pile up while the consumer is away
+	ahead int // the batches that threads may read before they reach that queue
 	step  int // the last of so many batches carries the optimizer
 	// distrustStart assumes a backlog even where no slow step shows.
 	distrustStart bool
@@ -92,7 +95,7 @@ func steadyWindow(batches []Batch, r burstPattern) (window, bool) {
 	w := measureBlocks(batches, thin(steady), len(steady)-1)
 	// A gradual drift leaves only a short end that looks steady.
 	w.drifting = drifting || w.duration < (batches[w.last].End-batches[origin].End)/4
-	w.backlogLeft, w.loneStall = backlogLeft, stalls != nil
+	w.backlogLeft, w.loneStall = backlogLeft || mayDrainReadAhead(batches, r), stalls != nil
 	if steady[0] > origin {
 		if early := span(batches, origin, steady[0]).rate(); early < w.rate() {
 			w.fillingRate = early
@@ -169,6 +172,16 @@ func endOfStartUp(batches []Batch, r burstPattern) (origin int, backlogLeft bool
 		}
 	}
 	return endOfRound(slow + r.queue), backlogLeft
+}
+
+// mayDrainReadAhead reports whether the run may still live on what threads read before the loop got going.
+// A wait proves nothing here, since taking a finished batch from another process is a wait too.
+func mayDrainReadAhead(batches []Batch, r burstPattern) bool {
+	if len(batches) >= backlogRounds*r.ahead {
+		return false
+	}
+	slow, _ := lastSlowStep(batches, r)
+	return batches[len(batches)-1].End < headStartsToOutlast*batches[max(0, slow)].End
 }
 
 // lastSlowStep finds a step near the start in which the workers could finish a
