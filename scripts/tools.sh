@@ -16,9 +16,10 @@ install_venv() {
   echo opencv-python >"$tools/venv/excluded" # Ultralytics asks for this build, which needs a desktop's libraries
   "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$python" --excludes "$tools/venv/excluded" -r scripts/requirements.txt
   # Without bytecode every start would compile these, and a protected script's is discarded.
-  env -u PYTHONDONTWRITEBYTECODE YOLO_OFFLINE=true YOLO_CONFIG_DIR="$tools/venv" "$python" -c 'import torch._dynamo, torch.distributed.run, torch.utils.tensorboard, torchvision.transforms.v2
+  env -u PYTHONDONTWRITEBYTECODE KERAS_BACKEND=jax KERAS_HOME="$tools/venv" YOLO_OFFLINE=true YOLO_CONFIG_DIR="$tools/venv" "$python" -c 'import torch._dynamo, torch.distributed.run, torch.utils.tensorboard, torchvision.transforms.v2
 import boto3, datasets, grain.python, jax, litdata, monai.data, pyarrow.parquet, scipy.stats, timm, ultralytics.data, webdataset
-from transformers import Trainer'
+import accelerate, hydra, keras, lightning.pytorch.cli, torchdata.stateful_dataloader, ultralytics.models.yolo.detect
+from transformers import BertModel, Trainer'
 }
 
 oldest_packages="torch==2.0.1 numpy==1.26.4" newest_packages="torch==2.16.0 numpy==2.4.6"

@@ -18,6 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
@@ -32,6 +34,8 @@ type trainer struct {
 	hasOwnOrder bool
 	// budget is for a job whose probes are slow.
 	budget string
+	// space replaces smallSpace for a loader with other knobs.
+	space string
 	// pythonPath has a sitecustomize that slows a command's own dataset down.
 	pythonPath string
 }
@@ -48,13 +52,15 @@ var trainers = []trainer{
 	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
 		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "2m"},
-	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`, budget: "45s"},
+	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
 	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
 	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`, hasOwnOrder: true},
 	{name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader", command: "python with_keras.py", says: `num_workers=\d+`},
-	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`},
-	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, hasOwnOrder: true},
+	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`,
+		space: "--param read_threads=1..8"},
+	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, hasOwnOrder: true,
+		space: "--workers 0,1 --param read_threads=1..8", budget: "40s"},
 }
 
 func (r trainer) row(t testing.TB) string {
@@ -130,60 +136,90 @@ func (r trainer) job(t testing.TB) trainingJob {
 	return j
 }
 
-// compare tunes the job, and returns the time of `run` over that of the plain job.
-func (r trainer) compare(t testing.TB, epochs int) float64 {
-	j := r.job(t)
-	untouched := j.files()
-	answer, _, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
-	if !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
-		t.Errorf("the study changed the folder, or lacks %q:\n%s", r.says, answer)
-	}
-	return j.againstPlain(epochs, "applying the settings", "--study", "s")
+// A plainRun is what the job does without feedtune.
+type plainRun struct {
+	epochs         int
+	samples, files []string
+	took           time.Duration
 }
 
-// againstPlain holds `run` with those flags to the plain job's samples and files, and returns the ratio of their times.
-func (j trainingJob) againstPlain(epochs int, says string, flags ...string) float64 {
-	_, plainSamples, plainTime := j.start(epochs)
-	plainFiles := slices.Sorted(maps.Keys(j.files()))
-	j.reset()
-	output, samples, took := j.start(epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
-	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
-	if !regexp.MustCompile(says).MatchString(output) || len(samples) == 0 || !slices.Equal(samples, plainSamples) {
-		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples), len(plainSamples), says, output)
-	}
-	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plainFiles) {
-		j.Errorf("run left %v, and the plain job %v", files, plainFiles)
-	}
-	return took.Seconds() / plainTime.Seconds()
+func (r trainer) runPlain(t testing.TB, epochs int) plainRun {
+	j := r.job(t)
+	_, samples, took := j.start(epochs)
+	return plainRun{epochs, samples, slices.Sorted(maps.Keys(j.files())), took}
 }
+
+// compare tunes the job with those flags, and returns the time of `run` over that of the plain job.
+func (r trainer) compare(t testing.TB, plain plainRun, flags ...string) float64 {
+	j := r.job(t)
+	untouched := j.files()
+	answer, _, _ := j.start(1000, slices.Concat([]string{"feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s")}, flags, []string{"--"})...)
+	if t.Log(answer); !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
+		t.Errorf("the study changed the folder, or lacks %q", r.says)
+	}
+	return j.against(plain, "applying the settings", "--study", "s")
+}
+
+// against holds `run` with those flags to the plain job's samples and files, and returns the ratio of their times.
+func (j trainingJob) against(plain plainRun, says string, flags ...string) float64 {
+	output, samples, took := j.start(plain.epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
+	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
+	if !regexp.MustCompile(says).MatchString(output) || len(samples) == 0 || !slices.Equal(samples, plain.samples) {
+		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples), len(plain.samples), says, output)
+	}
+	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plain.files) {
+		j.Errorf("run left %v, and the plain job %v", files, plain.files)
+	}
+	return took.Seconds() / plain.took.Seconds()
+}
+
+// saysLive is what `run --live` prints.
+func (r trainer) saysLive() string {
+	switch r.library {
+	case "torchdata", "litdata", "grain":
+		return "is not tuned live"
+	case "datasets":
+		return "reading the stream changes"
+	}
+	return `went from workers=|ended while workers=[1-9].* were being tried` // with workers, the job ends within seconds
+}
+
+// runAllPlain overlaps the plain jobs, which mostly sleep and are not timed.
+func runAllPlain(t *testing.T) []plainRun {
+	runs := make([]plainRun, len(trainers))
+	var group errgroup.Group
+	group.SetLimit(5)
+	for i, r := range trainers {
+		epochs := 3
+		if r.library == "accelerate" { // a stream is read whole for its live check, and then changes between passes
+			epochs = 6
+		}
+		group.Go(func() error {
+			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, epochs) })
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil || t.Failed() {
+		t.Fatal("a job fails without feedtune", err)
+	}
+	return runs
+}
+
+// smallSpace bounds the test: more workers would fill two cores, and the machine's noise would decide. The benchmark has no bound.
+const smallSpace = "--workers 0..6"
 
 const compatibilityPage = "docs/compatibility.md"
 
 func TestCompatibility(t *testing.T) {
 	page, _ := os.ReadFile(testenv.Path(compatibilityPage))
-	for _, r := range trainers {
-		t.Run(r.name, func(t *testing.T) {
-			if r.compare(t, 1); !strings.Contains(string(page), r.row(t)) {
+	plain := runAllPlain(t)
+	for i, r := range trainers {
+		t.Run(r.name+"/tuned", func(t *testing.T) {
+			if r.compare(t, plain[i], strings.Fields(cmp.Or(r.space, smallSpace))...); !strings.Contains(string(page), r.row(t)) {
 				t.Errorf("%s lacks %s; run BenchmarkCompatibility with -table", compatibilityPage, r.row(t))
 			}
 		})
-	}
-}
-
-func TestTrainersAreTunedLive(t *testing.T) {
-	for _, r := range trainers {
-		says, epochs := `went from workers=|ended while workers=[1-9].* were being tried`, 3 // with workers, the job ends within seconds
-		switch r.library {
-		case "torchdata", "litdata", "grain":
-			says = "is not tuned live"
-		case "datasets":
-			says = "reading the stream changes"
-		case "accelerate": // a stream is read whole for its check, and then changes between passes
-			epochs = 6
-		}
-		t.Run(r.name, func(t *testing.T) {
-			t.Logf("%.2f of the plain job's time", r.job(t).againstPlain(epochs, says, "--live"))
-		})
+		t.Run(r.name+"/live", func(t *testing.T) { r.job(t).against(plain[i], r.saysLive(), "--live") })
 	}
 }
 
@@ -193,7 +229,7 @@ func BenchmarkCompatibility(b *testing.B) {
 		b.Run(r.name, func(b *testing.B) {
 			var ratio float64
 			for b.Loop() {
-				ratio = r.compare(b, 5)
+				ratio = r.compare(b, r.runPlain(b, 5))
 			}
 			b.ReportMetric(ratio, "run/plain")
 			page, err := os.ReadFile(path)
