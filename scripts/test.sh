@@ -52,6 +52,7 @@ for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
 if [ "$tier" = --all ]; then
   install_ffcv_headers
   install_tools oldest newest
+  install_compared_libraries
   flags=(-race -tags slow) for_macos=(./...) with_other_decoder=.
 fi
 

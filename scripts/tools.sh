@@ -106,6 +106,11 @@ install_ffcv_headers() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >/dev/null
 }
 
+# install_compared_libraries runs here, since the test scripts see neither the user's proxy and certificates nor uv's cache.
+install_compared_libraries() {
+  FEEDTUNE_ENVIRONMENTS="$tools/environments" PATH="$tools/venv/bin:$PATH" go run ./cmd/feedtune compare --list --install
+}
+
 # with_turbojpeg COMMAND... lets a build with the tag turbojpeg find that library.
 with_turbojpeg() { # with CGO_CFLAGS, Go would compile nearly every dependency again
   CPATH="$tools/conda/include" LIBRARY_PATH="$tools/conda/lib" LD_RUN_PATH="$tools/conda/lib" "$@"
