@@ -155,6 +155,27 @@ func TestAKnobThatSavesCPUTimeIsTriedWithWorkersToUseIt(t *testing.T) {
 	}
 }
 
+// Close tryouts take many probes, and must not use up a short search before the one probe that gains most.
+func TestCostlySendingIsTriedWithoutWorkersBeforeAnyFurtherKnob(t *testing.T) {
+	for seed := range uint64(20) {
+		loader := &knobbed{Loader: &simulate.Loader{
+			Noise: 0.03, Start: 250 * ms, Can: probe.Abilities{Compare: true},
+			Load: func(c probe.Config, _ int) time.Duration {
+				if c.InProcess() {
+					return 5 * ms
+				}
+				return time.Duration(c.Int(probe.Workers)) * (80*ms - 6*ms*time.Duration(len(c)))
+			},
+			Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 4} },
+		}, tensors: 150, signs: func(probe.Config) probe.Signs { return probe.Signs{PoolShare: 0.6, KernelShare: 0.3} }}
+		options := furtherOptions(seed)
+		options.Budget = 15 * time.Second
+		if best := tune(t, loader, options).Best.Config; !best.InProcess() {
+			t.Errorf("seed %d: %s", seed, best)
+		}
+	}
+}
+
 func TestAKnobThatChangesTheSamplesIsNeverTheAnswer(t *testing.T) {
 	loader := crowded(50*ms, 6)
 	loader.spoilt = []string{probe.WorkerThreads}

@@ -31,21 +31,24 @@ func (t *Tuner) search(last *step) (*step, error) {
 	if limit <= 0 || t.requestsLeft() <= t.requestShare(confirmRequests) {
 		return nil, nil
 	}
+	before := t.study.Trials[len(t.study.Trials)-1]
+	isToBeRepeated := before.Disturbed || before.Repeated
+	// This one probe comes first, since tryouts can use up a short search.
+	if config := t.study.withoutWorkers(); config != nil && t.study.Sampler == SamplerFeedtune && !isToBeRepeated && !t.isSettled() {
+		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.searchPlan(config, limit))
+	}
 	if next, err := t.tryFurther(limit); next != nil || err != nil {
 		return next, err
 	}
 	if next, err := t.tryVariable(limit, t.isSettled()); next != nil || err != nil || t.isSettled() {
 		return next, err
 	}
-	if before := t.study.Trials[len(t.study.Trials)-1]; before.Disturbed || before.Repeated {
+	if isToBeRepeated {
 		plan := t.searchPlan(before.Config, limit)
 		if before.Disturbed && before.Rate > plan.Floor { // it was no loser even then, so one pause must not make it one
 			plan.Floor = 0
 		}
 		return t.propose(Trial{Config: before.Config, Phase: PhaseSearch}, plan)
-	}
-	if config := t.study.withoutWorkers(); config != nil && t.study.Sampler == SamplerFeedtune {
-		return t.propose(Trial{Config: config, Phase: PhaseSearch}, t.searchPlan(config, limit))
 	}
 	if !t.sampler.Prepare(t.random(streamSampler), t.costs, limit) {
 		return t.tryVariable(limit, true)
