@@ -76,8 +76,12 @@ all_but_timing() {
 
 echo "== the output so far is in $logs"
 stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
-timing_tests() { for package in "${timing[@]}"; do go_test "${flags[@]}" "$package"; done; }
-[ "$tier" != --all ] || timing_tests # alone, since the slow ones measure the use of the cores too
+slow_scripts='^TestSlowScripts$'
+timing_tests() { for package in "${timing[@]}"; do go_test "${flags[@]}" -skip "$slow_scripts" "$package"; done; }
+if [ "$tier" = --all ]; then # alone, since the slow ones measure the use of the cores too
+  go_test "${flags[@]}" -run "$slow_scripts" ./cmd/feedtune # first, since they are the likeliest to fail
+  timing_tests
+fi
 all_but_timing &
 beside=$!
 [ "$tier" = --all ] || timing_tests
