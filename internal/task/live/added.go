@@ -52,16 +52,18 @@ func (c *Controller) valueToTry(knob probe.Traits, seen Report, cores float64) a
 	return nil
 }
 
-// withKnob returns the current settings with the next knob that is worth a try, or as they are. Each has one try.
+// withKnob returns the current settings with the next knob that is worth a try, or as they are.
+// One that was dropped has another try with more workers, since too few may have hidden its gain.
 func (c *Controller) withKnob(seen Report, cores float64) Settings {
 	next := c.current
 	for _, knob := range probe.FurtherKnobs() {
 		_, isOn := next.Added.config()[knob.Name]
-		if isOn || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) || slices.Contains(c.triedKnobs, knob.Name) {
+		workers, wasTried := c.triedWith[knob.Name]
+		if isOn || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) || wasTried && next.Workers <= workers {
 			continue
 		}
 		if value := c.valueToTry(knob, seen, cores); value != nil && value != knob.Further.Off {
-			next.Added, c.triedKnobs = next.Added.with(knob.Name, value), append(c.triedKnobs, knob.Name)
+			next.Added, c.triedWith[knob.Name] = next.Added.with(knob.Name, value), next.Workers
 			break
 		}
 	}

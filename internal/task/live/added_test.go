@@ -25,6 +25,30 @@ func TestWorkersThatAreSlowerForWantOfAKnobGetIt(t *testing.T) {
 	}
 }
 
+// Two workers deliver less than the loop can take in, so at first packing gains nothing.
+func TestADroppedKnobIsTriedAgainWithMoreWorkers(t *testing.T) {
+	for seed := range uint64(10) {
+		j := &job{step: 0.01, cpu: 0.1, noise: 0.05}
+		j.load = func(_ float64, workers int) float64 {
+			if j.control.current.Added.PackTensors {
+				return 0.2
+			}
+			return max(0.2, 0.07*float64(workers))
+		}
+		if j.run(two, &Bounds{Offers: allAdded, Tensors: 500}, 5000, seed); !j.control.Good.Added.PackTensors || j.control.Good.Workers < 16 {
+			t.Errorf("seed %d: it tried %v", seed, j.tried)
+		}
+	}
+}
+
+func TestARefusedKnobIsNotTriedAgain(t *testing.T) {
+	c := NewController(two, two, Bounds{Offers: []string{probe.PackTensors}, Tensors: 500})
+	c.Refuse(probe.PackTensors)
+	if c.current = settingsOf(16, 2); c.withKnob(Report{}, cores) != c.current {
+		t.Error("more workers brought it back")
+	}
+}
+
 func TestAKnobThatGainsNothingIsTriedOnce(t *testing.T) {
 	j := &job{step: 0.01, cpu: 1, load: constant(0.1)}
 	j.run(settingsOf(cores, 2), &Bounds{Offers: allAdded, Tensors: 500}, 20_000, 1)

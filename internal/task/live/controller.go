@@ -59,10 +59,11 @@ type Controller struct {
 	// isContended says that the last workers added have slowed the others down.
 	isContended bool
 	// tooMany is a number of workers that was slower than fewer, or 0.
-	tooMany    int
-	failed     []Settings
-	triedKnobs []string
-	isFrozen   bool
+	tooMany int
+	failed  []Settings
+	// triedWith holds the workers of each added knob's latest try.
+	triedWith map[string]int
+	isFrozen  bool
 }
 
 type trial struct {
@@ -77,7 +78,7 @@ type rest struct {
 
 // NewController is for a loader that starts with those settings.
 func NewController(own, start Settings, bounds Bounds) *Controller {
-	return &Controller{bounds: bounds, Own: own, Good: start, Wanted: start, current: start}
+	return &Controller{bounds: bounds, Own: own, Good: start, Wanted: start, current: start, triedWith: map[string]int{}}
 }
 
 // Observe takes the next report, after which Wanted may differ. room is called only when it matters.
@@ -312,7 +313,7 @@ func (c *Controller) Lost(lost, fallback Settings, isToBlame bool) {
 
 // Refuse ends the trial of a knob that has not passed its check.
 func (c *Controller) Refuse(knob string) {
-	c.trial, c.Wanted, c.triedKnobs = nil, c.Good, append(c.triedKnobs, knob)
+	c.trial, c.Wanted, c.triedWith[knob] = nil, c.Good, math.MaxInt
 }
 
 // Freeze ends the tuning, at those settings.
