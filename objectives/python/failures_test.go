@@ -62,7 +62,9 @@ func TestWhatOnlySeemsToFail(t *testing.T) {
 }
 
 func TestMemoryIsThatOfFullQueues(t *testing.T) {
-	const batch, queued = 4 << 20, 2 * 48
+	// The queues must outweigh PyTorch's libraries, of which another test's process can take a share at any time.
+	const batch, deepPrefetch = 4 << 20, 96
+	const queued = 2 * deepPrefetch
 	objective := open(t, Options{Target: "testdata/failures.py:make"})
 	weigh := func(trouble string, prefetch int, fill bool) probe.Measurement {
 		plan := probe.Plan{MinWindow: 100 * time.Millisecond, MaxWindow: 5 * time.Second, Precision: 1, Fill: fill}
@@ -70,13 +72,13 @@ func TestMemoryIsThatOfFullQueues(t *testing.T) {
 	}
 	shallow := weigh("tensors", 1, false).Resources
 	for name, m := range map[string]probe.Measurement{
-		"worked out": weigh("tensors", 48, false), "filled": weigh("tensors", 48, true), "of unknown size": weigh("blobs", 48, false),
+		"worked out": weigh("tensors", deepPrefetch, false), "filled": weigh("tensors", deepPrefetch, true), "of unknown size": weigh("blobs", deepPrefetch, false),
 	} {
 		deep := m.Resources
 		if batches := deep.SharedMemory.Used / batch; batches < queued || batches > queued+4 {
 			t.Errorf("%s: /dev/shm holds %d batches", name, batches)
 		}
-		if more := (deep.Memory.Used - shallow.Memory.Used) / batch; more < queued/2 { // another test's PyTorch takes a share of the libraries
+		if more := (deep.Memory.Used - shallow.Memory.Used) / batch; more < queued/2 {
 			t.Errorf("%s: the memory is larger by %d batches", name, more)
 		}
 		if deep.OpenFiles.Used < shallow.OpenFiles.Used+4 || deep.Threads.Used < 5 || deep.Memory.Limit <= deep.Memory.Used {
