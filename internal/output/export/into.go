@@ -39,8 +39,11 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 		return ""
 	})
 	if !slices.ContainsFunc(settings, func(s setting) bool { _, had := study.Best.Config[s.knob]; return had }) {
-		return Result{}, fmt.Errorf("%s has none of the keys for %s at %s; give their place with --at, such as data.loader",
-			name, strings.Join(study.Best.Config.Names(), ", "), cmp.Or(at, "its top"))
+		remedy := "give their place with --at, such as data.loader"
+		if table.Has("<<") {
+			remedy = "those that it takes through << may be shared, so write them there as keys of its own"
+		}
+		return Result{}, fmt.Errorf("%s has none of the keys for %s at %s; %s", name, strings.Join(study.Best.Config.Names(), ", "), cmp.Or(at, "its top"), remedy)
 	}
 	values := map[string]string{}
 	for _, s := range settings {
