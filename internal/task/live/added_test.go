@@ -49,6 +49,18 @@ func TestARefusedKnobIsNotTriedAgain(t *testing.T) {
 	}
 }
 
+func TestAKnobIsBarredOnlyWhereItIsToBlameForLostWorkers(t *testing.T) {
+	for _, isToBlame := range []bool{true, false} {
+		c := NewController(two, two, Bounds{Offers: []string{probe.PackTensors}, Tensors: 500})
+		c.current = two
+		c.Lost(c.withKnob(Report{}, cores), two, isToBlame)
+		c.current = settingsOf(16, 2)
+		if isTried := c.withKnob(Report{}, cores).Added.PackTensors; isTried == isToBlame {
+			t.Errorf("to blame: %v, tried with more workers: %v", isToBlame, isTried)
+		}
+	}
+}
+
 func TestAKnobThatGainsNothingIsTriedOnce(t *testing.T) {
 	j := &job{step: 0.01, cpu: 1, load: constant(0.1)}
 	j.run(settingsOf(cores, 2), &Bounds{Offers: allAdded, Tensors: 500}, 20_000, 1)

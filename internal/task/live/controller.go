@@ -307,6 +307,11 @@ func (c *Controller) Lost(lost, fallback Settings, isToBlame bool) {
 		c.putToRest(moreWorkers, calmSeconds)
 		return
 	}
+	for knob := range lost.Added.config() {
+		if _, wasOn := fallback.Added.config()[knob]; !wasOn {
+			c.triedWith[knob] = math.MaxInt
+		}
+	}
 	c.failed = append(c.failed, lost)
 	c.isFrozen = c.isFrozen || len(c.failed) >= mostFailures
 }
