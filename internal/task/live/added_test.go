@@ -41,6 +41,30 @@ func TestADroppedKnobIsTriedAgainWithMoreWorkers(t *testing.T) {
 	}
 }
 
+// The workers are ahead, so the loop never waits for a batch that is not ready.
+func TestALoopThatIsBusyReceivingGetsPacking(t *testing.T) {
+	for receiving, wanted := range map[float64]bool{0.001: false, 0.02: true, 0.2: true} {
+		for seed := range uint64(5) {
+			j := &job{step: 0.05, receiving: receiving, cpu: 0.1, noise: 0.05, load: constant(0.05)}
+			j.run(two, &Bounds{Offers: allAdded, Tensors: 500}, 1000, seed)
+			if j.control.Good.Added.PackTensors != wanted || !wanted && len(j.tried) > 1 {
+				t.Errorf("%v s, seed %d: it tried %v", receiving, seed, j.tried)
+			}
+		}
+	}
+}
+
+func TestAKnobsTrialOutlastsALongCheckWhileTheLoopIsBusyReceiving(t *testing.T) {
+	c := NewController(two, two, Bounds{Offers: allAdded, Tensors: 500})
+	r := Report{Settings: two, Steady: true, Batches: 10, Samples: 10, Seconds: 1, Wait: 0.9, Load: 1, TypicalLoad: 0.1}
+	for range 3 * keptSeconds {
+		c.Observe(r, func() Room { return Room{Cores: cores} })
+	}
+	if !c.Wanted.Added.PackTensors {
+		t.Errorf("it wants %v", c.Wanted)
+	}
+}
+
 func TestARefusedKnobIsNotTriedAgain(t *testing.T) {
 	c := NewController(two, two, Bounds{Offers: []string{probe.PackTensors}, Tensors: 500})
 	c.Refuse(probe.PackTensors)

@@ -25,6 +25,8 @@ const (
 	leastGain, loadSpread = 0.04, 0.2
 	// knobGain is what an added knob must bring.
 	knobGain = 1.12
+	// knobShare is the least wait whose end would bring that.
+	knobShare = 1 - 1/knobGain
 )
 
 // A Change is new settings that stay.
@@ -130,8 +132,12 @@ func (c *Controller) plan(room func() Room) {
 	if areAlike(evidence.typicalNeed(), c.recent.typicalNeed()) {
 		before = c.recent
 	}
+	isStarved := evidence.sum().starvedShare() > fedShare
+	if !isStarved && evidence.sum().waitShare() > knobShare { // no worker can speed up the receiving of ready batches
+		c.try(addKnob, before, evidence.sum(), room)
+	}
 	switch {
-	case evidence.sum().starvedShare() > fedShare:
+	case isStarved:
 		c.calm = Report{}
 		promising := movesWhenStarved(evidence.sum(), isLong)
 		slices.SortStableFunc(promising, func(a, b move) int { return cmp.Compare(c.rests[a].misses, c.rests[b].misses) })
@@ -189,7 +195,7 @@ func (c *Controller) await() {
 	if c.current != c.Good || !isWhole || c.trial.move == giveBack {
 		return
 	}
-	if whole.sum().starvedShare() < fedShare {
+	if seen := whole.sum(); seen.starvedShare() < fedShare && (c.trial.move != addKnob || seen.waitShare() < knobShare) {
 		c.trial, c.Wanted = nil, c.Good
 	}
 }
@@ -214,7 +220,7 @@ func (c *Controller) judge(room func() Room) *Change {
 func (c *Controller) verdict() (keeps bool, after Report, isKnown bool) {
 	m, before := c.trial.move, c.trial.before.sum()
 	// New workers deliver what has piled up, so their start can only flatter them.
-	if c.since.Batches > 2*c.current.Workers && c.since.Seconds > longSeconds && c.since.Wait/c.since.Seconds > suddenShare && c.since.rate() < 0.6*before.rate() {
+	if c.since.Batches > 2*c.current.Workers && c.since.Seconds > longSeconds && c.since.waitShare() > suddenShare && c.since.rate() < 0.6*before.rate() {
 		return false, c.since, true
 	}
 	if _, isQuick := c.recent.latest(quickSeconds, quickReports); !isQuick {

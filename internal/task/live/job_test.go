@@ -13,6 +13,8 @@ type job struct {
 	step float64
 	// load gives a batch's time at a moment, with that many workers.
 	load func(now float64, workers int) float64
+	// receiving is the time that the loop takes to get a ready batch from a worker, unless it is packed.
+	receiving float64
 	// cpu is the part of it that computes.
 	cpu, noise float64
 	// One batch in stragglers takes twenty times as long.
@@ -98,9 +100,13 @@ func (j *job) serve(s Settings, began float64, batches int, random *rand.Rand) (
 			}
 		}
 		ready = append(ready, begins+load)
-		wait, step := max(0, ready[done]-j.now), j.step*math.Exp(j.noise/2*random.NormFloat64())
+		longWait, step := max(0, ready[done]-j.now), j.step*math.Exp(j.noise/2*random.NormFloat64())
+		wait := longWait
+		if s.Workers > 0 && !s.Added.PackTensors {
+			wait += j.receiving
+		}
 		taken, loads, j.now = append(taken, j.now+wait), append(loads, load), j.now+wait+step
-		r.add(Report{Settings: s, Batches: 1, Samples: 1, Seconds: wait + step, Wait: wait, LongWait: wait, Load: load, CPU: cpu})
+		r.add(Report{Settings: s, Batches: 1, Samples: 1, Seconds: wait + step, Wait: wait, LongWait: longWait, Load: load, CPU: cpu})
 		if r.Seconds < 0.1 || r.Batches%round != 0 {
 			continue
 		}

@@ -79,10 +79,12 @@ func (r Report) areWorkersBusy() bool {
 	return r.Settings.Workers == 0 || r.Load > 0.8*float64(r.Settings.Workers)*r.Seconds
 }
 
+func (r Report) waitShare() float64 { return r.Wait / max(r.Seconds, instant) }
+
 // starvedShare is the part of the time in which the loop waited for a batch that was not ready.
 func (r Report) starvedShare() float64 {
 	if r.areWorkersBusy() {
-		return r.Wait / max(r.Seconds, instant)
+		return r.waitShare()
 	}
 	return r.LongWait / max(r.Seconds, instant)
 }
