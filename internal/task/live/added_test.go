@@ -1,6 +1,7 @@
 package live
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -50,6 +51,24 @@ func TestALoopThatIsBusyReceivingGetsPacking(t *testing.T) {
 			if j.control.Good.Added.PackTensors != wanted || !wanted && len(j.tried) > 1 {
 				t.Errorf("%v s, seed %d: it tried %v", receiving, seed, j.tried)
 			}
+		}
+	}
+}
+
+func TestTheTimeThatAKnobSavesIsCounted(t *testing.T) {
+	threads, _ := tuner.ParseSpec(probe.FetchThreads, "1..16")
+	for knob, specs := range map[string]map[string]tuner.Spec{probe.PackTensors: nil, probe.FetchThreads: {probe.FetchThreads: threads}} {
+		newJob := func() *job {
+			j := &job{step: 0.05, cpu: 0.01, noise: 0.05, receiving: 0.1, load: constant(0.05)}
+			if knob == probe.FetchThreads {
+				j.receiving, j.load = 0, func(float64, int) float64 { return 0.8 / float64(max(1, j.control.current.Added.FetchThreads)) }
+			}
+			return j
+		}
+		j := newJob()
+		saved := newJob().run(two, nil, 2000, 1) - j.run(two, &Bounds{Offers: []string{knob}, Tensors: 500, Specs: specs}, 2000, 1)
+		if saved < 100 || math.Abs(j.ledger.saved/saved-1) > 0.1 {
+			t.Errorf("%s saved %.0f s, and is said to have saved %.0f s", knob, saved, j.ledger.saved)
 		}
 	}
 }

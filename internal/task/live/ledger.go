@@ -83,6 +83,9 @@ func (l *ledger) savedBy(r Report, c *Controller) float64 {
 		expected = max(steps, r.Load/float64(c.Own.Workers))
 	}
 	measured := float64(r.Samples) / rate
+	if r.Settings.Added != c.Own.Added { // a knob changes the batches' times, so they bound nothing
+		expected = max(expected, measured)
+	}
 	// If the data has become slower since, that is no loss of ours.
 	return max(min(measured, expected), min(expected, r.Seconds)) - r.Seconds
 }
@@ -90,7 +93,7 @@ func (l *ledger) savedBy(r Report, c *Controller) float64 {
 func (l *ledger) timeline(ranks int) []tuner.Moment {
 	timeline := make([]tuner.Moment, len(l.moments))
 	for i, m := range l.moments {
-		timeline[i] = tuner.Moment{Seconds: m.end, Rate: float64(ranks) * m.rate(), WaitShare: m.Wait / max(instant, m.Seconds), Config: m.Settings.config()}
+		timeline[i] = tuner.Moment{Seconds: m.end, Rate: float64(ranks) * m.rate(), WaitShare: m.waitShare(), Config: m.Settings.config()}
 	}
 	return timeline
 }
@@ -108,5 +111,5 @@ func summaryOf(config probe.Config, w window, ranks int) *probe.Summary {
 		spread = math.Exp(interval.High - interval.Center)
 	}
 	rate := float64(ranks) * total.rate()
-	return &probe.Summary{Config: config, Rate: rate, Low: rate / spread, High: rate * spread, Probes: len(logs), WaitShare: total.Wait / max(instant, total.Seconds)}
+	return &probe.Summary{Config: config, Rate: rate, Low: rate / spread, High: rate * spread, Probes: len(logs), WaitShare: total.waitShare()}
 }

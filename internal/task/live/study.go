@@ -63,7 +63,7 @@ func (n *node) study() *tuner.Study {
 	study.Warnings = append(study.Warnings, l.gate.warnings...)
 	study.Live = &tuner.Live{
 		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]tuner.LiveChange{}, l.ledger.changes...),
-		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.Wait / max(instant, l.ledger.all.Seconds),
+		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.waitShare(),
 		OtherLoaders: []tuner.OtherLoader{},
 	}
 	for i, subject := range subjects {
