@@ -20,6 +20,8 @@ READS_IN_PROCESS, READS_IN_WORKER = 3, 7
 # Loading gets a share of the time, or more if it must. The rest is for forks and the next check.
 LOADING_SHARE, MOST_LOADING_SHARE = 0.3, 0.8
 GUESSED_SECONDS = 0.01
+# So many other samples are read first, to see whether a sample follows those before it.
+HISTORY_SAMPLES = 2
 CACHED_SAMPLES, CACHE_SPEEDUP = 4, 4
 # Errors that a shortage causes say nothing about the samples.
 SHORTAGE = re.compile(r"(?i)memory|space left|too many|killed|timed out|pickle|CUDA")
@@ -103,7 +105,8 @@ class Experiment:
         suspects = verdicts.suspect_fields(workers, local) if local else []
         if local and suspects:
             alone = self._fork(self._read_alone)
-            later = self.reader.read([[self.seeded]], in_process=True)[0][0]
+            history = Fetch(self.reader.start_of(self.before, HISTORY_SAMPLES))
+            later = self.reader.read([[history, self.seeded]], in_process=True)[0][1]
             found = (verdicts.explain_difference(f, workers, local, alone, later) for f in suspects)
             faults.update(filter(None, found))
         if "shared_state" in faults:  # samples that a race has mixed up can look like draws

@@ -79,6 +79,10 @@ class Reader:
         length = min(length, -(-samples // self.size_of(pieces[0])))
         return [pieces[start * length : (start + 1) * length] for start in range(sets)]
 
+    def start_of(self, batches: list[Any], samples: int) -> list[Any]:
+        """Returns the first batch, cut to at most that many samples."""
+        return self._adapter.split_indices(self.loader, batches[0], samples)[:1]
+
     def size_of(self, batch: Any) -> int:
         return len(batch) if self.loader.batch_sampler is not None else 1
 

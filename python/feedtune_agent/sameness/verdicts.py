@@ -56,9 +56,9 @@ def suspect_fields(workers: list[Worker], local: InProcess) -> list[str]:
 def explain_difference(
     field: str, workers: list[Worker], local: InProcess, alone: Hashes, later: Hashes
 ) -> str | None:
-    """`alone` is from a single worker, and `later` without workers after all else."""
+    """`alone` is from a single worker, and `later` without workers, last and after other samples."""
     wanted = local.seeded[field]
-    if later.get(field) != wanted:  # a clock that ticks slowly
+    if later.get(field) != wanted:  # a clock that ticks slowly, or a buffer of recent samples
         return None
     by_worker = [_seeded(worker, field) for worker in workers]
     if alone.get(field) == wanted:
