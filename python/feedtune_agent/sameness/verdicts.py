@@ -56,7 +56,7 @@ def suspect_fields(workers: list[Worker], local: InProcess) -> list[str]:
 def explain_difference(
     field: str, workers: list[Worker], local: InProcess, alone: Hashes, later: Hashes
 ) -> str | None:
-    """`alone` is from a single worker, and `later` without workers, last and after other samples."""
+    """`alone` is from a single worker, and `later` without workers after other samples."""
     wanted = local.seeded[field]
     if later.get(field) != wanted:  # a clock that ticks slowly, or a buffer of recent samples
         return None
