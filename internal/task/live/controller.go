@@ -25,8 +25,6 @@ const (
 	leastGain, loadSpread = 0.04, 0.2
 	// knobGain is what an added knob must bring.
 	knobGain = 1.12
-	// knobShare is the least wait whose end would bring that.
-	knobShare = 1 - 1/knobGain
 )
 
 // A Change is new settings that stay.
@@ -132,16 +130,16 @@ func (c *Controller) plan(room func() Room) {
 	if areAlike(evidence.typicalNeed(), c.recent.typicalNeed()) {
 		before = c.recent
 	}
-	isStarved := evidence.sum().starvedShare() > fedShare
-	if !isStarved && evidence.sum().waitShare() > knobShare { // no worker can speed up the receiving of ready batches
-		c.try(addKnob, before, evidence.sum(), room)
+	seen := evidence.sum()
+	isStarved := seen.starvedShare() > fedShare
+	if !isStarved && couldKnobPay(seen) { // no worker can speed up the receiving of ready batches
+		c.try(addKnob, before, seen, room)
 	}
 	switch {
 	case isStarved:
 		c.calm = Report{}
-		promising := movesWhenStarved(evidence.sum(), isLong)
+		promising := movesWhenStarved(seen, isLong)
 		slices.SortStableFunc(promising, func(a, b move) int { return cmp.Compare(c.rests[a].misses, c.rests[b].misses) })
-		seen := evidence.sum()
 		if isSudden && c.current.Workers > 1 && len(quick) == quickReports { // the first may be partly from before the data slowed
 			seen = quick[1]
 		}
@@ -195,7 +193,7 @@ func (c *Controller) await() {
 	if c.current != c.Good || !isWhole || c.trial.move == giveBack {
 		return
 	}
-	if seen := whole.sum(); seen.starvedShare() < fedShare && (c.trial.move != addKnob || seen.waitShare() < knobShare) {
+	if seen := whole.sum(); seen.starvedShare() < fedShare && (c.trial.move != addKnob || !couldKnobPay(seen)) {
 		c.trial, c.Wanted = nil, c.Good
 	}
 }
@@ -331,3 +329,6 @@ func (c *Controller) Refuse(knob string) {
 func (c *Controller) Freeze(at Settings) {
 	c.trial, c.Good, c.Wanted, c.InTurn, c.isFrozen = nil, at, at, false, true
 }
+
+// couldKnobPay reports whether an end to all of the loop's waiting would bring the gain that a knob must show.
+func couldKnobPay(seen Report) bool { return seen.waitShare() > 1-1/knobGain }
