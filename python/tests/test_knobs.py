@@ -170,6 +170,12 @@ class Scratch(Calls):
         return self.latest * 2
 
 
+class Labels(Calls):
+    def __getitem__(self, index):
+        self.label = self.fetch(index)
+        return self.label + random.random()
+
+
 class OwnGenerator(Calls):
     generator = np.random.default_rng(0)
 
@@ -178,8 +184,8 @@ class OwnGenerator(Calls):
 
 
 class CheckTest(unittest.TestCase):
-    def faults(self, dataset, workers, knob="fetch_threads", value=4):
-        loader = DataLoader(dataset, 4, num_workers=workers)
+    def faults(self, dataset, workers, knob="fetch_threads", value=4, batch=4):
+        loader = DataLoader(dataset, batch, num_workers=workers)
         check = SamenessCheck(lambda config: configured(loader, **config), iter)
         self.addCleanup(check.close)
         command = {"arguments": {knob: value}, "knob": knob, "seed": 1, "count_by": ""}
@@ -195,6 +201,11 @@ class CheckTest(unittest.TestCase):
         for workers in (0, 1):
             for dataset in Records(), Scratch(None), Calls(only_in_one_thread):
                 self.assertEqual(self.faults(dataset, workers), ["fetch_threads"], dataset)
+
+    def test_a_race_is_caught_although_most_samples_are_alike(self):
+        for rare in range(8):
+            labels = Labels(lambda index, rare=rare: index == rare)
+            self.assertEqual(self.faults(labels, 0, batch=8), ["fetch_threads"], rare)
 
     def test_a_dataset_that_is_safe_in_threads_passes(self):
         def augmented(index):

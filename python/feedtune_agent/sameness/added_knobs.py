@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Callable
 
@@ -35,8 +37,11 @@ class KnobCheck:
         self._loader = build(command["arguments"])
         self._adapter = loaders.adapter_for(self._loader)
         self._is_stream = self._adapter.is_stream(self._loader)
+        self._batch_size = 1
         if not self._is_stream:
-            self._batches = Reader(self._loader, iterate, command).choose(SAMPLES, 1)[0]
+            reader = Reader(self._loader, iterate, command)
+            self._batches = reader.choose(SAMPLES, 1)[0]
+            self._batch_size = reader.size_of(self._batches[0])
 
     def compare(self) -> tuple[bool, int]:
         """Returns whether the samples differ, and how many were compared."""
@@ -54,12 +59,24 @@ class KnobCheck:
         try:
             differs = not fixed <= _agreeing(plain, *self._read(alone, [seed], _hasten_switches))
             if is_threaded and not differs:
-                differs = not steady <= _agreeing(plain, *self._read(alone, [seed], _interrupt))
+                differs = any(
+                    not steady <= _agreeing(plain, read) for read in self._interrupted_reads(alone)
+                )
         except Raised as error:
             if SHORTAGE.search(str(error)):
                 raise
             differs = True
         return differs, len(plain[min(steady)])
+
+    def _interrupted_reads(self, config: Config) -> Iterator[Hashes]:
+        """Each sample is the rival in turn: a race between two that are alike leaves no trace."""
+        halfway = (time.monotonic() + self._deadline) / 2  # a further read must end in time
+        for rival in range(max(1, self._batch_size - 1)):
+            began = time.monotonic()
+            yield from self._read(config, [self._seed], functools.partial(_interrupt, rival))
+            ended = time.monotonic()
+            if ended + (ended - began) > halfway:
+                return
 
     def _read(
         self, config: Config, seeds: list[int], prepare: Callable[[], None] = lambda: None
@@ -96,7 +113,7 @@ def _hasten_switches() -> None:
     sys.setswitchinterval(1e-6)
 
 
-def _interrupt() -> None:
+def _interrupt(rival: int) -> None:
     """Has a whole other fetch come between the steps of one, as a race would by chance."""
 
     def fetch_batch(self: Threaded, indices: list[Any]) -> list[Any]:
@@ -104,7 +121,7 @@ def _interrupt() -> None:
         began = time.monotonic()
         samples = [self.dataset[index] for index in others]
         patience = 0.02 + 3 * (time.monotonic() - began) / max(1, len(others))
-        with Interrupter(lambda: self.dataset[indices[0]], patience):
+        with Interrupter(lambda: self.dataset[indices[rival % max(1, len(others))]], patience):
             return [*samples, self.dataset[last]]
 
     Threaded.__getitems__ = fetch_batch  # type: ignore[method-assign]
