@@ -12,7 +12,9 @@ import select
 import signal
 import stat
 import sys
+import threading
 import time
+import traceback
 from collections.abc import Iterator
 from typing import Any, Callable, NoReturn, TypeVar
 
@@ -20,6 +22,8 @@ from ..measure.stacks import STACK_SIGNAL
 
 Result = TypeVar("Result")
 OUT_OF_TIME = "the loader was too slow, or stood still, for a tenth of the budget"
+# Workers get at most this share of the time left to end, since they may hang.
+ENDING_SHARE = 0.25
 _is_copy = False
 
 
@@ -81,6 +85,18 @@ def become_copy() -> None:
     torch = sys.modules.get("torch")
     if torch is not None:
         torch.set_num_threads(1)  # its pool of threads was not copied
+
+
+def end_workers(error: BaseException, deadline: float) -> None:
+    """Drops the iterator that `error` came from, whose other workers would go on reading.
+
+    They would move the files under the next experiment. Killing them could leave a lock held.
+    """
+    ending = threading.Thread(
+        target=traceback.clear_frames, args=[error.__traceback__], daemon=True
+    )
+    ending.start()
+    ending.join(ENDING_SHARE * (deadline - time.monotonic()))
 
 
 def _answer(function: Callable[[], Any], pipe: int) -> None:

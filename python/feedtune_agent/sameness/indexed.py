@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import loaders
 from . import verdicts
-from .forks import Inconclusive, Raised, in_fork
+from .forks import Inconclusive, Raised, end_workers, in_fork
 from .races import Races
 from .reading import Fetch, Hashes, Reader, next_draws
 
@@ -144,6 +144,7 @@ class Experiment:
         except Exception as error:
             if SHORTAGE.search(str(error).strip().rpartition("\n")[2]):
                 raise
+            end_workers(error, self.deadline)
             return "worker_count" if "init_fn(worker_id)" in str(error) else "shared_state"
         if races.in_native_code():
             return "shared_state"
