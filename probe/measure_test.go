@@ -88,7 +88,14 @@ func TestWhatWasReadAheadBeforeTheFirstBatchIsNotThroughput(t *testing.T) {
 		}}
 		c := config(1, 4, batchSize)
 		c[probe.ReadAhead] = readAhead
-		near(t, "the rate", measure(t, loader, c, quick).Rate, batchSize/supply.Seconds(), 0.05)
+		for _, plan := range []probe.Plan{quick, probe.ReportPlan(100 * ms), probe.ReportPlan(20 * ms)} {
+			near(t, "the rate", measure(t, loader, c, plan).Rate, batchSize/supply.Seconds(), 0.05)
+		}
+		hurried := quick
+		hurried.Limit = loader.Start + time.Duration(draining)*handover/2
+		if m := measure(t, loader, c, hurried); !m.CutShort {
+			t.Errorf("a probe that ran out of time within the read-ahead passes %.0f samples/s off as steady", m.Rate)
+		}
 	}
 }
 

@@ -124,6 +124,8 @@ func (r *Recorder) measureBatches() Measurement {
 		needed := time.Duration(float64(w.samples) / r.supply * float64(time.Second))
 		w.duration, w.wait = needed, w.wait+needed-w.duration
 	}
+	// A rate that is too high still shows a loser.
+	endedInReadAhead := r.verdict != clearLoser && span(r.batches, 0, len(r.batches)-1).duration < w.headStart
 	m := Measurement{
 		Rate:              w.rate(),
 		RelativeError:     w.relativeError,
@@ -139,7 +141,7 @@ func (r *Recorder) measureBatches() Measurement {
 		Usage:             r.usage,
 		Effective:         r.overruled(),
 		Warnings:          slices.Clone(r.warnings),
-		CutShort:          !steady,
+		CutShort:          !steady || endedInReadAhead,
 		Pruned:            r.verdict == clearLoser,
 		StartUp:           time.Duration(r.firstHeard.Load()),
 		Batches:           r.batches,

@@ -69,7 +69,7 @@ const (
 // shuffle buffer may still need.
 func (p Plan) judge(w window, first, last Batch, toFill int) verdict {
 	elapsed := last.End - first.End
-	longest := p.longest()
+	longest := max(p.longest(), w.headStart) // a short window must outlast the read-ahead too
 	if !w.drifting && w.duration >= p.MinWindow/3 && w.rate()*math.Exp(2*w.relativeError) < p.Floor {
 		return clearLoser
 	}

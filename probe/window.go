@@ -63,6 +63,8 @@ type window struct {
 	drifting bool
 	// backlogLeft says that the window may still live on batches that piled up.
 	backlogLeft bool
+	// headStart is how long threads could read ahead, if the window may begin within what they read.
+	headStart time.Duration
 	// loneStall says that there was a stall, and it is too early to tell whether it recurs.
 	loneStall bool
 	// fillingRate is the rate of a slower phase that came before the window.
@@ -95,7 +97,11 @@ func steadyWindow(batches []Batch, r burstPattern) (window, bool) {
 	w := measureBlocks(batches, thin(steady), len(steady)-1)
 	// A gradual drift leaves only a short end that looks steady.
 	w.drifting = drifting || w.duration < (batches[w.last].End-batches[origin].End)/4
-	w.backlogLeft, w.loneStall = backlogLeft || mayDrainReadAhead(batches, r), stalls != nil
+	headStart := headStartThatMatters(batches, r)
+	w.backlogLeft, w.loneStall = backlogLeft || headStart > 0, stalls != nil
+	if w.first < r.ahead {
+		w.headStart = headStart
+	}
 	if steady[0] > origin {
 		if early := span(batches, origin, steady[0]).rate(); early < w.rate() {
 			w.fillingRate = early
@@ -174,14 +180,17 @@ func endOfStartUp(batches []Batch, r burstPattern) (origin int, backlogLeft bool
 	return endOfRound(slow + r.queue), backlogLeft
 }
 
-// mayDrainReadAhead reports whether the run may still live on what threads read before the loop got going.
+// headStartThatMatters returns how long threads could read before the loop got going, or 0 once the run cannot live on that.
 // A wait proves nothing here, since taking a finished batch from another process is a wait too.
-func mayDrainReadAhead(batches []Batch, r burstPattern) bool {
+func headStartThatMatters(batches []Batch, r burstPattern) time.Duration {
 	if len(batches) >= backlogRounds*r.ahead {
-		return false
+		return 0
 	}
 	slow, _ := lastSlowStep(batches, r)
-	return batches[len(batches)-1].End < headStartsToOutlast*batches[max(0, slow)].End
+	if headStart := batches[max(0, slow)].End; batches[len(batches)-1].End < headStartsToOutlast*headStart {
+		return headStart
+	}
+	return 0
 }
 
 // lastSlowStep finds a step near the start in which the workers could finish a
