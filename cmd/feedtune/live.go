@@ -15,7 +15,7 @@ import (
 // probingFlags would change what a study does, and mean nothing to a job that is only watched.
 var probingFlags = []string{"tune", "step", "soak", "goal", "sampler", "max-requests", "max-first-batch", "cold", "protection", "allow-write", "thorough"}
 
-func runLive(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string) error {
+func runLive(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string, exact bool) error {
 	// A config file serves `tune` too, so only the command line is held to this.
 	if i := slices.IndexFunc(probingFlags, cmd.Flags().Changed); i >= 0 && g.config == "" {
 		return fmt.Errorf("--live makes no probes, so --%s has nothing to act on; leave out one of the two", probingFlags[i])
@@ -30,7 +30,7 @@ func runLive(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []str
 	if err != nil {
 		return err
 	}
-	job, err := session.LiveJob(database, options, host.Detect(cmd.Context()))
+	job, err := session.LiveJob(database, options, host.Detect(cmd.Context()), exact)
 	if err != nil {
 		return err
 	}

@@ -36,12 +36,14 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 	cmd.Flags().BoolVar(&tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
 	var isLive bool
 	cmd.Flags().BoolVar(&isLive, "live", false, "move workers, prefetch and the further knobs while the job runs, within --workers, --prefetch, --param and --max-memory")
+	var exact bool
+	cmd.Flags().BoolVar(&exact, "exact", false, "use only the means that keep every random draw as in the plain job")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")
 		}
 		if isLive {
-			return runLive(cmd, g, flags, arguments)
+			return runLive(cmd, g, flags, arguments, exact)
 		}
 		hasPeers := python.HasPeers(arguments)
 		if tuneFirst && hasPeers {
@@ -68,9 +70,9 @@ feedtune becomes the command, so its input, output, signals and exit status are 
 		}
 		var job session.Job
 		if isMissing && hasPeers {
-			job, err = session.PeerJob(arguments)
+			job, err = session.PeerJob(arguments, exact)
 		} else if err == nil {
-			job, err = session.JobOf(study, arguments, machine)
+			job, err = session.JobOf(study, arguments, machine, exact)
 		}
 		if err = errors.Join(err, cmd.Context().Err()); err != nil {
 			return err

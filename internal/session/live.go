@@ -33,7 +33,7 @@ type livePlan struct {
 }
 
 // LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting.
-func LiveJob(database string, options Options, machine host.Info) (Job, error) {
+func LiveJob(database string, options Options, machine host.Info, exact bool) (Job, error) {
 	arguments := options.Request.Command
 	if err := options.checkForLive(); err != nil {
 		return Job{}, err
@@ -70,7 +70,7 @@ func LiveJob(database string, options Options, machine host.Info) (Job, error) {
 		return Job{}, err
 	}
 	text, _ := json.Marshal(plan) // of plain values
-	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, []string{self, LiveTunerCommand, string(text)})
+	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, exact, []string{self, LiveTunerCommand, string(text)})
 	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)
 	return job, err
 }
@@ -120,13 +120,12 @@ func startOfLive(database string, options Options, arguments []string, machine h
 // liveAnswers returns those of a study's that keep the bounds, and of each what leaves the batches as they are.
 func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.Limits) []python.Answer {
 	found := target.ScriptOf(study.Settings)
-	// The dataset in an edited script has not been checked.
-	if found == nil || found.Changed() || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
+	if found == nil || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
 		return nil
 	}
 	answers, _ := otherAnswers(study)
-	if IsApplied(study) && (study.Live != nil || cmp.Or(study.SameTraining, &tuner.SameTraining{}).Checked) {
-		answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config})
+	if IsApplied(study) {
+		answers = slices.Insert(answers, 0, trainingAnswer(study, *found))
 	}
 	for i := range answers {
 		answers[i].Config = maps.Clone(answers[i].Config)

@@ -78,13 +78,13 @@ func whyNotApplied(study *tuner.Study) string {
 func IsApplied(study *tuner.Study) bool { return study.Best != nil && whyNotApplied(study) == "" }
 
 // PeerJob is for a node that has no study, in a job of which another node may have one.
-func PeerJob(arguments []string) (Job, error) {
-	environment, err := python.AnswersEnvironment(nil, true)
+func PeerJob(arguments []string, exact bool) (Job, error) {
+	environment, err := python.AnswersEnvironment(nil, python.RunOptions{Shared: true, Exact: exact})
 	return Job{arguments, environment, []string{"this node has no study of this command, so it takes the settings of a node that has one, if any does"}}, err
 }
 
 // JobOf applies a study's answer to a command.
-func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, error) {
+func JobOf(study *tuner.Study, arguments []string, machine host.Info, exact bool) (Job, error) {
 	request, err := RequestOf(study)
 	if err != nil || request.Shown == nil || study.Best == nil {
 		return Job{}, fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
@@ -106,21 +106,23 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info) (Job, erro
 		job.Notes = append(job.Notes, fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason))
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
 	} else {
-		answers, job.Notes = slices.Insert(answers, 0, python.Answer{Found: *found, Config: study.Best.Config}), notesOnAnswer(study, machine)
+		answers, job.Notes = slices.Insert(answers, 0, trainingAnswer(study, *found)), notesOnAnswer(study, machine)
 		job.Environment = study.Best.Config.Environment(study.Variables)
-		if same := study.SameTraining; study.Live == nil && (same == nil || !same.Checked) {
-			job.Notes = append(job.Notes, "warning: nothing has shown that these settings train the same; to check that, tune again, or run `feedtune check` on this command")
-		}
 	}
 	if job.Notes = append(job.Notes, notes...); answers != nil && found.Changed() {
 		job.Notes = append(job.Notes, fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
 	}
 	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
-		hook, err := python.AnswersEnvironment(answers, hasPeers)
+		hook, err := python.AnswersEnvironment(answers, python.RunOptions{Shared: hasPeers, Exact: exact})
 		job.Environment = append(job.Environment, hook...)
 		return job, err
 	}
 	return job, nil
+}
+
+func trainingAnswer(study *tuner.Study, found python.Found) python.Answer {
+	checked := study.Live == nil && study.SameTraining != nil && study.SameTraining.Checked
+	return python.Answer{Found: found, Config: study.Best.Config, Checked: checked}
 }
 
 func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) {

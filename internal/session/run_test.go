@@ -2,6 +2,7 @@ package session
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -23,23 +24,54 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		says      string
 	}{
 		"a confirmed gain":          {8, 2, true, passed, true, ""},
-		"one that was not checked":  {8, 2, true, unchecked, true, "feedtune check"},
+		"one that was not checked":  {8, 2, true, unchecked, true, ""},
 		"a likely gain":             {8, 1.3, false, passed, false, "no gain was confirmed"},
 		"as fast and smaller":       {2, 1, false, passed, true, ""},
 		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
 		"smaller and slower":        {2, 0.7, false, passed, false, "not both as fast and smaller"},
 		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
-		"from an earlier release":   {8, 1.3, false, nil, true, "tune again, or run `feedtune check`"},
+		"from an earlier release":   {8, 1.3, false, nil, true, ""},
 	} {
 		study := &tuner.Study{
 			Definition: tuner.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
 			Best:       &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
 			Gain: &tuner.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
 		}
-		job, err := JobOf(study, []string{"python"}, host.Info{})
+		job, err := JobOf(study, []string{"python"}, host.Info{}, false)
 		notes := strings.Join(job.Notes, "\n")
 		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) || c.says == "" && len(job.Notes) > 1 {
 			t.Errorf("%s: applied %v, error %v, notes %s", name, job.Environment != nil, err, notes)
+		}
+	}
+}
+
+func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	edited := `{"file":"gone.py","digest":"0"}`
+	for _, c := range []struct {
+		same           *tuner.SameTraining
+		live           *tuner.Live
+		exact, checked bool
+	}{
+		{same: &tuner.SameTraining{Checked: true}, checked: true},
+		{same: &tuner.SameTraining{}, exact: true},
+		{same: &tuner.SameTraining{Checked: true}, live: &tuner.Live{}},
+		{},
+	} {
+		settings := map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: edited}
+		study := &tuner.Study{
+			Definition:    tuner.Definition{Settings: settings},
+			Best:          &probe.Summary{Config: probe.Config{probe.Workers: 8}},
+			GainConfirmed: true, SameTraining: c.same, Live: c.live,
+		}
+		job, err := JobOf(study, []string{"python"}, host.Info{}, c.exact)
+		environment := strings.Join(job.Environment, "\n")
+		want := fmt.Sprintf(`"checked":%v}],"exact":%v`, c.checked, c.exact)
+		if err != nil || !strings.Contains(environment, want) {
+			t.Errorf("want %s, got %s, %v", want, environment, err)
+		}
+		if answers := liveAnswers(study, nil, tuner.Limits{}); len(answers) != 1 || answers[0].Checked != c.checked {
+			t.Errorf("%+v: a live job starts from %+v", c, answers)
 		}
 	}
 }

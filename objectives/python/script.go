@@ -162,25 +162,38 @@ func (s *Script) Close() {
 // ApplyEnvironment returns the variables under which a script runs with config on
 // the loader that was found, and on no other.
 func ApplyEnvironment(found Found, config probe.Config) ([]string, error) {
-	return AnswersEnvironment([]Answer{{found, config}}, false)
+	return AnswersEnvironment([]Answer{{Found: found, Config: config}}, RunOptions{})
 }
 
 // An Answer is the settings for one loader of a script.
 type Answer struct {
 	Found  Found        `json:"found"`
 	Config probe.Config `json:"config"`
+	// Checked says that they passed a study's check of the same training on this loader.
+	Checked bool `json:"checked"`
 }
 
-// AnswersEnvironment is ApplyEnvironment for several loaders, the training loader first. If they are
-// shared, each node of the job must have such an environment, and those without answers get them from another.
-func AnswersEnvironment(answers []Answer, shared bool) ([]string, error) {
-	return agent.HookEnvironment(agent.RunHook{Answers: append([]Answer{}, answers...), Shared: shared})
+// RunOptions says how a script takes its answers.
+type RunOptions struct {
+	// Shared gives the nodes without answers those of another. Each node of the job must then have it.
+	Shared bool
+	// Exact allows only the means that keep every random draw as in the plain job.
+	Exact bool
+}
+
+// AnswersEnvironment is ApplyEnvironment for several loaders, the training loader first.
+func AnswersEnvironment(answers []Answer, options RunOptions) ([]string, error) {
+	return agent.HookEnvironment(agent.RunHook{
+		Answers: append([]Answer{}, answers...), Shared: options.Shared, Exact: options.Exact,
+	})
 }
 
 // LiveEnvironment returns the variables under which a script begins with the answers, and has its loaders, or
 // only the named one, tuned while it runs. The first to deliver a batch on each node starts the command tuner.
-func LiveEnvironment(answers []Answer, loader string, tuner []string) ([]string, error) {
-	return agent.HookEnvironment(agent.LiveHook{Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner})
+func LiveEnvironment(answers []Answer, loader string, exact bool, tuner []string) ([]string, error) {
+	return agent.HookEnvironment(agent.LiveHook{
+		Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner, Exact: exact,
+	})
 }
 
 // Changed reports whether the script's file is no longer the one that was tuned.

@@ -232,6 +232,8 @@ type RunHook struct {
 	Answers any `json:"answers"`
 	// Shared has the nodes of a job pass the answers to those that have none.
 	Shared bool `json:"shared"`
+	// Exact allows only the means that keep every random draw as in the plain job.
+	Exact bool `json:"exact"`
 }
 
 // A LiveHook tells it to begin with the answers, and then to follow the tuner of its node.
@@ -242,6 +244,8 @@ type LiveHook struct {
 	// Job tells this job's tuner from another's. Tuner is the command that starts one, with its listening socket as descriptor 3.
 	Job   string   `json:"job"`
 	Tuner []string `json:"tuner"`
+	// Exact is as in a RunHook.
+	Exact bool `json:"exact"`
 }
 
 // A Hook is one of these three. Its mode is added as it is written.
