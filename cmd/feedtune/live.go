@@ -15,29 +15,20 @@ import (
 // probingFlags would change what a study does, and mean nothing to a job that is only watched.
 var probingFlags = []string{"tune", "step", "soak", "goal", "sampler", "max-requests", "max-first-batch", "cold", "protection", "allow-write", "thorough"}
 
-func runLive(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string, exact bool) error {
+func (r *runFlags) liveJob(cmd *cobra.Command, arguments []string) (session.Job, error) {
 	// A config file serves `tune` too, so only the command line is held to this.
-	if i := slices.IndexFunc(probingFlags, cmd.Flags().Changed); i >= 0 && g.config == "" {
-		return fmt.Errorf("--live makes no probes, so --%s has nothing to act on; leave out one of the two", probingFlags[i])
+	if i := slices.IndexFunc(probingFlags, cmd.Flags().Changed); i >= 0 && r.config == "" {
+		return session.Job{}, fmt.Errorf(
+			"--live makes no probes, so --%s has nothing to act on; leave out one of the two", probingFlags[i])
 	}
 	progress := view.NewProgress(os.Stderr)
-	options, err := flags.parse(cmd, arguments, progress)
+	options, err := r.target.parse(cmd, arguments, progress)
 	progress.Close()
 	if err != nil {
-		return err
+		return session.Job{}, err
 	}
-	database, err := g.databasePath()
-	if err != nil {
-		return err
-	}
-	job, err := session.LiveJob(database, options, host.Detect(cmd.Context()), exact)
-	if err != nil {
-		return err
-	}
-	if isAttached(cmd) {
-		return g.print(cmd, job, "")
-	}
-	return become(cmd, job)
+	database, _ := r.databasePath() // without one the job is tuned all the same, and its last line says so
+	return session.LiveJob(database, options, host.Detect(cmd.Context()), r.exact)
 }
 
 func newLiveTuner() *cobra.Command {

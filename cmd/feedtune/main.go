@@ -19,7 +19,7 @@ const exitInterrupted = 130
 func main() { os.Exit(execute()) }
 
 func execute() int {
-	if !storage.Available {
+	if !storage.Available && !isDisabled() {
 		fmt.Fprintln(os.Stderr, "feedtune: warning:", storage.ErrNoCgo)
 	}
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}

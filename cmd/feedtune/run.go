@@ -4,15 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/output/view"
-	"github.com/feedtune/feedtune/internal/process/pythonhook"
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe/host"
@@ -20,83 +16,110 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
+type runFlags struct {
+	*globals
+	target                   *targetFlags
+	tuneFirst, isLive, exact bool
+}
+
 func newRun(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run -- COMMAND",
 		Short: "Run a job with the best settings found for it",
 		Long: `Run a job with the best settings found for that command, from this folder, on this hardware.
-feedtune becomes the command, so its input, output, signals and exit status are the job's own.`,
+feedtune becomes the command, so its input, output, signals and exit status are the job's own.
+If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs as it is.`,
 		Example: `  feedtune run -- python train.py --lr 0.1
   feedtune run --live -- python train.py --lr 0.1              # tune while it runs, with no study beforehand
   feedtune run --tune -- python train.py --lr 0.1              # tune first, unless that was done
   feedtune run --study resnet -- python train.py --lr 0.01     # another command, the same loader`,
 	}
-	flags := addTuneFlags(cmd, g)
-	var tuneFirst bool
-	cmd.Flags().BoolVar(&tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
-	var isLive bool
-	cmd.Flags().BoolVar(&isLive, "live", false, "move workers, prefetch and the further knobs while the job runs, within --workers, --prefetch, --param and --max-memory")
-	var exact bool
-	cmd.Flags().BoolVar(&exact, "exact", false, "use only the means that keep every random draw as in the plain job")
-	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+	r := &runFlags{globals: g, target: addTuneFlags(cmd, g)}
+	flags := cmd.Flags()
+	flags.BoolVar(&r.tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
+	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the further knobs while the job runs, "+
+		"within --workers, --prefetch, --param and --max-memory")
+	flags.BoolVar(&r.exact, "exact", false, "use only the means that keep every random draw as in the plain job")
+	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")
 		}
-		if isLive {
-			return runLive(cmd, g, flags, arguments, exact)
+		if isDisabled() && !isAttached(cmd) {
+			return becomeJob(session.Job{Arguments: arguments})
 		}
-		hasPeers := python.HasPeers(arguments)
-		if tuneFirst && hasPeers {
-			return errors.New("the nodes of a job cannot agree on --tune; run `feedtune tune` on them first")
+		return applyConfig(cmd, g.config)
+	}
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		prepare := r.tunedJob
+		if r.isLive {
+			prepare = r.liveJob
 		}
-		machine := host.Detect(cmd.Context())
-		var study *tuner.Study
-		err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
-			if name := flags.options.Study; name != "" {
-				study, err = tuner.Load(db, name)
-			} else {
-				study, err = session.StudyOf(db, arguments, machine)
-			}
-			return err
-		})
-		if errors.Is(err, storage.ErrNoDatabase) {
-			err = session.ErrNotTuned
+		if !r.isLive || !isAttached(cmd) {
+			return start(cmd.Context(), arguments, func() (session.Job, error) { return prepare(cmd, arguments) })
 		}
-		isMissing := errors.Is(err, session.ErrNotTuned) || errors.Is(err, storage.ErrNoStudy)
-		if tuneFirst && (isMissing || err == nil && !study.Finished) {
-			if study, err = tune(cmd, g, flags, arguments); err == nil {
-				cmd.PrintErr(view.Study(study))
-			}
-		}
-		var job session.Job
-		if isMissing && hasPeers {
-			job, err = session.PeerJob(arguments, exact)
-		} else if err == nil {
-			job, err = session.JobOf(study, arguments, machine, exact)
-		}
-		if err = errors.Join(err, cmd.Context().Err()); err != nil {
+		job, err := prepare(cmd, arguments)
+		if err != nil {
 			return err
 		}
-		return become(cmd, job)
+		return g.print(cmd, job, "")
 	}
 	return cmd
 }
 
-// become replaces this process by the job.
-func become(cmd *cobra.Command, job session.Job) error {
-	for _, note := range job.Notes {
-		cmd.PrintErrln("feedtune:", note)
+// tunedJob returns the command with its study's answer applied.
+func (r *runFlags) tunedJob(cmd *cobra.Command, arguments []string) (session.Job, error) {
+	hasPeers := python.HasPeers(arguments)
+	if r.tuneFirst && hasPeers {
+		return session.Job{}, errors.New("the nodes of a job cannot agree on --tune; run `feedtune tune` on them first")
 	}
-	program, err := exec.LookPath(job.Arguments[0])
-	if err == nil {
-		if path := pythonhook.Path(program, job.Environment); path != os.Getenv("PATH") {
-			job.Environment = append(job.Environment, "PATH="+path)
+	machine := host.Detect(cmd.Context())
+	study, err := r.storedStudy(arguments, machine)
+	switch {
+	case err != nil && hasPeers: // the other nodes expect this one to take part
+		job, hookErr := session.PeerJob(arguments, r.exact)
+		if !isMissing(err) {
+			job.Notes = []string{"taking the settings of another node, if any has a study, since " + oneLine(err)}
 		}
-		replaced := func(variable string) bool {
-			name, _, _ := strings.Cut(variable, "=")
-			return slices.ContainsFunc(job.Environment, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
+		return job, hookErr
+	case r.tuneFirst && (isMissing(err) || err == nil && !study.Finished):
+		if err := r.withDatabase(storage.Open, func(*storage.DB) error { return nil }); err != nil {
+			return session.Job{}, session.SetupError{Err: err}
 		}
-		err = syscall.Exec(program, job.Arguments, append(slices.DeleteFunc(os.Environ(), replaced), job.Environment...))
+		if study, err = tune(cmd, r.globals, r.target, arguments); err != nil {
+			return session.Job{}, err
+		}
+		cmd.PrintErr(view.Study(study))
+	case isMissing(err):
+		return session.Job{}, err
+	case err != nil:
+		return session.Job{}, session.SetupError{Err: err}
 	}
-	return fmt.Errorf("cannot run %s: %w; check the command, and that its environment is active", job.Arguments[0], err)
+	return session.JobOf(study, arguments, machine, r.exact)
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, session.ErrNotTuned) || errors.Is(err, storage.ErrNoStudy)
+}
+
+func (r *runFlags) storedStudy(arguments []string, machine host.Info) (study *tuner.Study, err error) {
+	err = r.withDatabase(session.OpenBeforeJob, func(db *storage.DB) (err error) {
+		if name := r.target.options.Study; name != "" {
+			study, err = tuner.Load(db, name)
+		} else {
+			study, err = session.StudyOf(db, arguments, machine)
+		}
+		return err
+	})
+	if !errors.Is(err, storage.ErrNoDatabase) {
+		return study, err
+	}
+	// A node that has not mounted the home folder cannot tell whether the command was tuned.
+	path, _ := r.databasePath() // it was just opened
+	if home := os.Getenv("HOME"); home != "" && strings.HasPrefix(path, home+"/") && !r.tuneFirst {
+		if _, err := os.Stat(home); err != nil {
+			return nil, fmt.Errorf("the database is in a home folder that is missing: %w", err)
+		}
+	}
+	return nil, session.ErrNotTuned
 }

@@ -32,7 +32,8 @@ type livePlan struct {
 	Variables             probe.Config
 }
 
-// LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting.
+// LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting,
+// and with a database of "" nothing is stored.
 func LiveJob(database string, options Options, machine host.Info, exact bool) (Job, error) {
 	arguments := options.Request.Command
 	if err := options.checkForLive(); err != nil {
@@ -42,9 +43,12 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 	if err != nil {
 		return Job{}, err
 	}
+	shortenCommand(&definition, options.Request.Record)
 	specs, _ := options.Request.Specs() // the definition has checked them
 	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}, Variables: probe.Config{}}
-	plan.Database, _ = filepath.Abs(database) // the job may change its folder
+	if database != "" {
+		plan.Database, _ = filepath.Abs(database) // the job may change its folder
+	}
 	job := Job{Arguments: arguments}
 	var answers []python.Answer
 	earlier, err := startOfLive(database, options, arguments, machine)
@@ -67,12 +71,13 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 	}
 	self, err := os.Executable()
 	if err != nil {
-		return Job{}, err
+		return Job{}, SetupError{err}
 	}
 	text, _ := json.Marshal(plan) // of plain values
-	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, exact, []string{self, LiveTunerCommand, string(text)})
+	tunerCommand := []string{self, LiveTunerCommand, string(text)}
+	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, exact, tunerCommand)
 	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)
-	return job, err
+	return job, asSetupError(err)
 }
 
 func (o *Options) checkForLive() error {
@@ -92,10 +97,10 @@ func (o *Options) checkForLive() error {
 
 // startOfLive returns the latest study of the command, or of the name, or nil.
 func startOfLive(database string, options Options, arguments []string, machine host.Info) (study *tuner.Study, err error) {
-	if options.NoHistory {
+	if options.NoHistory || database == "" {
 		return nil, nil
 	}
-	db, err := storage.OpenExisting(database)
+	db, err := OpenBeforeJob(database)
 	if errors.Is(err, storage.ErrNoDatabase) {
 		return nil, nil
 	} else if err != nil {

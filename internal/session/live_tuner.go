@@ -72,6 +72,9 @@ func (k *liveKeeper) keep() {
 
 // store opens the database each time, since it may be moved or mended during a job of days.
 func (k *liveKeeper) store(study tuner.Study) error {
+	if k.plan.Database == "" {
+		return errors.New("without HOME the database has no default place; name a file with --db")
+	}
 	db, err := storage.Open(k.plan.Database)
 	if err != nil {
 		return err

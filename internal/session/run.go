@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
@@ -18,15 +19,54 @@ import (
 var ErrNotTuned = errors.New("this command has not been tuned from this folder on this hardware; " +
 	"run it with `feedtune run --tune`, or name a study with --study")
 
+// A SetupError is a failure of feedtune's own, and no mistake of the user's: the job can still run as it is.
+type SetupError struct{ Err error }
+
+func (e SetupError) Error() string { return e.Err.Error() }
+func (e SetupError) Unwrap() error { return e.Err }
+
+func asSetupError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return SetupError{err}
+}
+
+// openPatience is the longest that a job waits for a database that is locked, or on a file server that hangs.
+const openPatience = 5 * time.Second
+
+// OpenBeforeJob is storage.OpenExisting with a time limit.
+func OpenBeforeJob(path string) (*storage.DB, error) {
+	var db *storage.DB
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil { // the caller cannot recover for this goroutine
+				err = fmt.Errorf("cannot open the database: %v", cause)
+			}
+			done <- err
+		}()
+		db, err = storage.OpenExisting(path)
+	}()
+	select {
+	case err := <-done:
+		return db, err
+	case <-time.After(openPatience): // the exec that follows ends the attempt
+		return nil, fmt.Errorf("the database %s is locked, or did not answer within %s", path, openPatience)
+	}
+}
+
 // StudyOf returns the latest study with an answer for a command, on like hardware: from
 // this folder, or else one that was merged, since another machine may have it elsewhere.
 func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Study, error) {
 	folder, _ := os.Getwd()
-	key, typed := tuner.TargetKey, commandLineOf(arguments)
-	if python.HasPeers(arguments) || typed.digest != "" { // each node has a command of its own, and each release its masks
-		key = ""
+	key, name, typed := "", "", typedCommandOf(arguments)
+	// Each node has a command of its own, each release its masks, and a long command may be stored in part.
+	if !python.HasPeers(arguments) && typed.digest == "" && typed.fingerprint == "" {
+		key, name = tuner.TargetKey, target.Request{Command: arguments}.Name()
 	}
-	names, err := db.LatestStudies(key, target.Request{Command: arguments}.Name(), -1)
+	names, err := db.LatestStudies(key, name, -1)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +120,8 @@ func IsApplied(study *tuner.Study) bool { return study.Best != nil && whyNotAppl
 // PeerJob is for a node that has no study, in a job of which another node may have one.
 func PeerJob(arguments []string, exact bool) (Job, error) {
 	environment, err := python.AnswersEnvironment(nil, python.RunOptions{Shared: true, Exact: exact})
-	return Job{arguments, environment, []string{"this node has no study of this command, so it takes the settings of a node that has one, if any does"}}, err
+	note := "this node has no study of this command, so it takes the settings of a node that has one, if any does"
+	return Job{arguments, environment, []string{note}}, asSetupError(err)
 }
 
 // JobOf applies a study's answer to a command.
@@ -115,7 +156,7 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info, exact bool
 	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
 		hook, err := python.AnswersEnvironment(answers, python.RunOptions{Shared: hasPeers, Exact: exact})
 		job.Environment = append(job.Environment, hook...)
-		return job, err
+		return job, asSetupError(err)
 	}
 	return job, nil
 }

@@ -28,7 +28,7 @@ func TestTheHookOutlivesAWrapperThatSetsPythonPath(t *testing.T) {
 		{"python", `import os, sys; os.environ["PYTHONPATH"] = "/mine"; os.execv(sys.executable, [sys.executable, "-c", os.environ["CHECK"]])`},
 	} {
 		cmd := exec.CommandContext(t.Context(), wrapper[0], "-c", wrapper[1])
-		cmd.Env = append(append(os.Environ(), environment...), "PATH="+Path(wrapper[0], environment))
+		cmd.Env = append(append(os.Environ(), environment...), "PATH="+Path(cmd.Args, environment))
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%s: %v: %s", wrapper, err, output)
 		}

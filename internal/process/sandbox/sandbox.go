@@ -196,7 +196,7 @@ func (s *Sandbox) clear() error {
 func (s *Sandbox) command(program string, arguments, environment []string) (*exec.Cmd, error) {
 	cmd := &exec.Cmd{Path: program, Args: arguments, Env: append(os.Environ(), environment...)}
 	if s.Kind == None {
-		cmd.Env = append(cmd.Env, "PATH="+pythonhook.Path(arguments[0], environment))
+		cmd.Env = append(cmd.Env, "PATH="+pythonhook.Path(arguments, environment))
 		return cmd, nil
 	}
 	o := policy{
@@ -208,7 +208,7 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 	}
 	text, err := json.Marshal(o)
 	cmd.Env = append(append(cmd.Env, s.hook...), agentVariable+"="+string(text),
-		"PATH="+filepath.Join(s.Dir, standInsFolder)+":"+pythonhook.Path(arguments[0], s.hook))
+		"PATH="+filepath.Join(s.Dir, standInsFolder)+":"+pythonhook.Path(arguments, s.hook))
 	if o.Guarded {
 		// Sockets and native code need a temporary folder that is really there.
 		cmd.Env = append(cmd.Env, "TMPDIR="+s.shorten(filepath.Join(o.Scratch, "tmp")))
