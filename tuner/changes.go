@@ -28,8 +28,8 @@ func (s *Study) warnOfTrainingChanges(list *warningList) {
 		}
 	}
 	if was, now := s.Defaults.Int(probe.Workers), s.Best.Config.Int(probe.Workers); s.StateFixesWorkers && now != was {
-		list.add(StateFixesWorkers, "this loader's saved state loads only with the worker count that saved it. `feedtune run` keeps that count on a resume; "+
-			"without it, older checkpoints need %d workers, and those saved with the answer %d", was, now)
+		list.add(StateFixesWorkers, "this loader's saved state loads only with the worker count that saved it. `feedtune run` leaves that count as it is; "+
+			"if you set it yourself, older checkpoints need %d workers, and new ones %d", was, now)
 	}
 	if changes != nil {
 		list.add(ChangesTraining, "%s", strings.Join(changes, ". Also, "))

@@ -181,7 +181,7 @@ func notesOnAnswer(study *tuner.Study, machine host.Info) []string {
 	if !study.Host.Like(machine) {
 		notes = append(notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
 	}
-	codes := []string{tuner.ChangesTraining, tuner.DatasetCaches, tuner.StateFixesWorkers, tuner.UnshardedStream, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}
+	codes := []string{tuner.ChangesTraining, tuner.DatasetCaches, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}
 	return append(notes, warningsOf(study, codes)...)
 }
 

@@ -95,18 +95,20 @@ def live(
     workers: Values | None = None,
     prefetch: Values | None = None,
     params: Mapping[str, Any] | None = None,
+    exact: bool = False,
     **options: Any,
 ) -> Loader:
     """Returns a copy of a DataLoader that is tuned while you train on it, as under `run --live`.
 
-    Every sample comes once, in the sampler's order. The copy has the loader's class, so
-    trainers take it as they would the loader. The arguments are those of `tune`, and
-    `options` are the other flags of `feedtune run --live`.
+    Each batch is validated against the loader's own way. With `exact`, random transforms
+    draw what they would without feedtune too. The copy has the loader's class, so trainers
+    take it as they would the loader. The other arguments are those of `tune`, and `options`
+    are the other flags of `feedtune run --live`.
     """
     from ._live import make_live
 
     options.update(db=db, study=study, workers=workers, prefetch=prefetch, params=params)
-    copy: Loader = make_live(loader, flags_of(options))
+    copy: Loader = make_live(loader, flags_of({**options, "exact": exact}))
     return copy
 
 

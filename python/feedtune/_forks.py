@@ -15,8 +15,9 @@ from typing import IO, Any, Callable, cast
 
 from feedtune_agent.channel import Channel
 from feedtune_agent.knobs.pack_tensors import Packed
-from feedtune_agent.live.descriptors import Descriptors
 from feedtune_agent.protocol import Load
+
+from ._descriptors import Descriptors
 
 Step = Callable[[Any], object]
 MakeFactory = Callable[["Step | None"], Callable[..., Any]]

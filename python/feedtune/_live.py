@@ -9,9 +9,11 @@ import os
 import sys
 from typing import Any
 
-from feedtune_agent.live import listener
-from feedtune_agent.live.steering import Steering
-from feedtune_agent.protocol import LiveHook
+from feedtune_agent import failsafe
+from feedtune_agent.apply.tuning import Tuning
+from feedtune_agent.live.listener import LiveListener
+from feedtune_agent.live.steering import FAREWELL_SECONDS, Steering
+from feedtune_agent.protocol import LiveHook, Settings
 from feedtune_agent.script.registry import LoaderSite
 from feedtune_agent.script.saying import say
 
@@ -21,52 +23,67 @@ from ._settings import configured, knobs_of
 HOOK_VARIABLE = "_FEEDTUNE_HOOK"
 
 
-class ChosenListener(listener.LiveListener):
+class ChosenListener(LiveListener):
     """It sees every loader, so that it knows a chosen one again when a trainer rebuilds it."""
 
     def __init__(self) -> None:
-        super().__init__(LiveHook(mode="live", answers=[], loader="", job="", tuner=[]))
+        hook = LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False)
+        super().__init__(hook)
         self._hooks: dict[LoaderSite, LiveHook] = {}
         self._numbers = itertools.count()
 
     def choose(self, loader: Any, hook: LiveHook) -> None:
-        for site, steering in list(self._steerings.items()):
-            if steering is not None and not site.loaders:  # its cell has been run again
-                steering.end()
-                steering.hear_last_words()
-                del self._steerings[site]
+        for site, steering in list(self._tunings.items()):
+            if isinstance(steering, Steering) and not site.loaders:  # its cell has been run again
+                steering.end(FAREWELL_SECONDS)
+                del self._tunings[site]
         # The ranks under one launcher share a tuner.
         owner = os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
         hook["job"] = f"{owner} {next(self._numbers)}"
-        self._hooks[self._registry.add(loader)] = hook
+        site = self._registry.add(loader)
+        self._hooks[site] = hook
+        self._offer(site, loader)
 
-    def _offer(self, site: LoaderSite, loader: Any) -> None:
-        """An earlier study is only where the tuning starts."""
+    def _is_named(self, site: LoaderSite) -> bool:
+        return site in self._hooks
 
-    def _steering_for(self, site: LoaderSite, loader: Any) -> Steering | None:
-        if site not in self._hooks:
-            return None
-        self._hook, self._answers = self._hooks[site], self._hooks[site]["answers"]
-        return super()._steering_for(site, loader)
+    def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
+        if site in self._hooks:
+            self._hook, self._answers = self._hooks[site], self._hooks[site]["answers"]
+        return super()._new_tuning(site, loader, own)
+
+    def exiting(self) -> None:
+        Steering.end_all()
 
 
 @functools.cache
 def _listener() -> ChosenListener:
     chosen = ChosenListener()
-    listener.attach(chosen, unknown_classes=False)
+    chosen.attach(unknown_classes=False)
     return chosen
 
 
 def make_live(loader: Any, flags: list[str]) -> Any:
+    if os.environ.get("FEEDTUNE_DISABLE", "").lower() not in ("", "0", "false"):
+        return loader
     knobs_of(loader)
     loader = configured(loader, {})
     if HOOK_VARIABLE in os.environ:  # the command has every loader in hand
         return loader
     is_script = hasattr(sys.modules["__main__"], "__file__")
     command = ["python", *(sys.argv if is_script else ["(interactive)"])]
-    job = ask("run", "--live", "--attached=", *flags, "--", *command)
+    try:
+        job = ask("run", "--live", "--attached=", *flags, "--", *command)
+    except OSError as error:  # a mistake in the arguments is the caller's, and this is not
+        say(f"warning: the loader keeps its settings, since feedtune cannot start: {error.strerror}")
+    else:
+        failsafe.safely(_choose, loader, job)
+    return loader
+
+
+def _choose(loader: Any, job: dict[str, Any]) -> None:
     for note in job["Notes"] or ():
         say(note)
-    variables = dict(variable.split("=", 1) for variable in job["Environment"])
-    _listener().choose(loader, json.loads(variables[HOOK_VARIABLE]))
-    return loader
+    variables = dict(variable.split("=", 1) for variable in job["Environment"] or ())
+    if HOOK_VARIABLE in variables:
+        _listener().choose(loader, json.loads(variables[HOOK_VARIABLE]))

@@ -12,6 +12,9 @@ from typing import Any, Callable
 
 Patch = Callable[[ModuleType], object]
 
+# A real job replaces this, so that a patch that fails cannot break an import.
+run_patch: Callable[[Patch, ModuleType], object] = lambda patch, module: patch(module)  # noqa: E731
+
 
 class _Finder:
     def __init__(self) -> None:
@@ -47,7 +50,7 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self.inner
         self.inner.exec_module(module)
         for patch in self.patches:
-            patch(module)
+            run_patch(patch, module)
 
 
 _finder = _Finder()
@@ -55,7 +58,7 @@ _finder = _Finder()
 
 def after_import(name: str, patch: Patch) -> None:
     if name in sys.modules:
-        patch(sys.modules[name])
+        run_patch(patch, sys.modules[name])
         return
     _finder.patches.setdefault(name, []).append(patch)
     _install_finder()

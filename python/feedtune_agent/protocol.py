@@ -232,14 +232,18 @@ class TuneHook(TypedDict):
 
 
 class Answer(TypedDict):
+    """`checked` says that the study's check of the same training has passed."""
+
     found: Found
     config: Config
+    checked: bool
 
 
 class RunHook(TypedDict):
     mode: Literal["run"]
     answers: list[Answer]
     shared: bool
+    exact: bool
 
 
 class LiveHook(TypedDict):
@@ -250,6 +254,7 @@ class LiveHook(TypedDict):
     loader: str
     job: str
     tuner: list[str]
+    exact: bool
 
 
 class Settings(TypedDict):
@@ -266,10 +271,11 @@ class Hello(TypedDict):
     rank: int
     found: Found
     settings: Settings
+    offers: list[str]
     stream: bool
+    fixed_workers: bool
     epoch_batches: int
     batch_bytes: int
-    tensor_bytes: int
     tensors: int
 
 
@@ -279,6 +285,7 @@ class Report(TypedDict):
     steady: bool
     batches: int
     samples: int
+    validated: int
     seconds: float
     wait: float
     long_wait: float
@@ -290,19 +297,24 @@ class Report(TypedDict):
 
 
 class Lost(TypedDict):
-    """Without a `cause`, the error came again under the job's own settings."""
+    """A knob of those settings has failed an audit."""
 
     event: Literal["lost"]
     settings: Settings
     fallback: Settings
-    cause: str
 
 
 class Kept(TypedDict):
-    """The loader can take no further change."""
+    """The loader has its own settings again, and takes no further change."""
 
     event: Literal["kept"]
-    settings: Settings
+    reason: str
+
+
+class Paused(TypedDict):
+    """Batches keep failing their validation for that reason, or pass again if it is ""."""
+
+    event: Literal["paused"]
     reason: str
 
 
@@ -310,23 +322,12 @@ class Ended(TypedDict):
     event: Literal["ended"]
 
 
-LiveEvent = Union[Hello, Report, Lost, Kept, Compared, Ended]
+LiveEvent = Union[Hello, Report, Lost, Kept, Paused, Ended]
 
 
 class Change(TypedDict):
-    """With `in_turn`, the old workers end before the new ones start."""
-
     op: Literal["change"]
     settings: Settings
-    fallback: Settings
-    in_turn: bool
-
-
-class Check(TypedDict):
-    op: Literal["check"]
-    settings: Settings
-    knob: str
-    seconds: float
 
 
 class Say(TypedDict):
@@ -334,7 +335,7 @@ class Say(TypedDict):
     text: str
 
 
-LiveCommand = Union[Change, Check, Say]
+LiveCommand = Union[Change, Say]
 
 
 class Invitation(TypedDict):

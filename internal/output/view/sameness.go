@@ -17,6 +17,9 @@ func SameTraining(study *tuner.Study) string {
 	if !same.Checked {
 		return fmt.Sprintf("Same training: not checked, since %s. `feedtune check` takes more time for it.", oneLine(same.Reason))
 	}
+	if study.Live != nil {
+		return fmt.Sprintf("Same training: each of the %d samples from feedtune's workers was validated.", same.Samples)
+	}
 	text := fmt.Sprintf("Same training: checked on %d samples", same.Samples)
 	if same.Except != nil {
 		text += ", apart from the change of " + strings.Join(same.Except, " and ")

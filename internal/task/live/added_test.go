@@ -84,22 +84,15 @@ func TestAKnobsTrialOutlastsALongCheckWhileTheLoopIsBusyReceiving(t *testing.T) 
 	}
 }
 
-func TestARefusedKnobIsNotTriedAgain(t *testing.T) {
-	c := NewController(two, two, Bounds{Offers: []string{probe.PackTensors}, Tensors: 500})
-	c.Refuse(probe.PackTensors)
-	if c.current = settingsOf(16, 2); c.withKnob(Report{}, cores) != c.current {
-		t.Error("more workers brought it back")
-	}
-}
-
-func TestAKnobIsBarredOnlyWhereItIsToBlameForLostWorkers(t *testing.T) {
-	for _, isToBlame := range []bool{true, false} {
+func TestAKnobThatFailedAnAuditIsNotTriedAgain(t *testing.T) {
+	for _, hasFailed := range []bool{true, false} {
 		c := NewController(two, two, Bounds{Offers: []string{probe.PackTensors}, Tensors: 500})
-		c.current = two
-		c.Lost(c.withKnob(Report{}, cores), two, isToBlame)
+		if tried := c.withKnob(Report{}, cores); hasFailed {
+			c.Lost(tried, two)
+		}
 		c.current = settingsOf(16, 2)
-		if isTried := c.withKnob(Report{}, cores).Added.PackTensors; isTried == isToBlame {
-			t.Errorf("to blame: %v, tried with more workers: %v", isToBlame, isTried)
+		if isTried := c.withKnob(Report{}, cores).Added.PackTensors; isTried == hasFailed {
+			t.Errorf("failed: %v, tried with more workers: %v", hasFailed, isTried)
 		}
 	}
 }

@@ -19,8 +19,7 @@ const (
 	// A move that did not pay rests for firstRest, and three times as long each further time.
 	firstRest, longestRest = 30, 3600
 	// otherWorld is by what factor the need for workers must change, for all moves to be worth a try again.
-	otherWorld   = 1.6
-	mostFailures = 3
+	otherWorld = 1.6
 	// leastGain is what a move must bring. loadSpread is the assumed spread of the log of a batch's time.
 	leastGain, loadSpread = 0.04, 0.2
 	// knobGain is what an added knob must bring.
@@ -38,9 +37,8 @@ type Change struct {
 // A Controller decides on the settings of one loader of one rank. Its clock is the sum of the reports' times.
 type Controller struct {
 	bounds Bounds
-	// Good is the last that proved itself, and Wanted the one to have now. With InTurn the old workers must end first.
+	// Good is the last that proved itself, and Wanted the one to have now.
 	Own, Good, Wanted Settings
-	InTurn            bool
 	// OwnWindow is how the job's own settings did when they were last left.
 	OwnWindow window
 	// Tight names a resource that has kept it from growing.
@@ -60,7 +58,6 @@ type Controller struct {
 	isContended bool
 	// tooMany is a number of workers that was slower than fewer, or 0.
 	tooMany int
-	failed  []Settings
 	// triedWith holds the workers of each added knob's latest try.
 	triedWith map[string]int
 	isFrozen  bool
@@ -78,6 +75,7 @@ type rest struct {
 
 // NewController is for a loader that starts with those settings.
 func NewController(own, start Settings, bounds Bounds) *Controller {
+	bounds.own = own
 	return &Controller{bounds: bounds, Own: own, Good: start, Wanted: start, current: start, triedWith: map[string]int{}}
 }
 
@@ -179,15 +177,15 @@ func (c *Controller) try(m move, before window, seen Report, room func() Room) {
 	if c.trial != nil || c.now < c.rests[m].until {
 		return
 	}
-	if next := c.target(m, seen, room); next != c.current && !slices.Contains(c.failed, next) {
-		c.trial, c.Wanted, c.InTurn = &trial{m, slices.Clone(before)}, next, false
+	if next := c.target(m, seen, room); next != c.current {
+		c.trial, c.Wanted = &trial{m, slices.Clone(before)}, next
 		if c.current == c.Own {
 			c.OwnWindow = c.trial.before
 		}
 	}
 }
 
-// await keeps a trial up to date, since a stream or a long check can put it off for a good while.
+// await keeps a trial up to date, since a stream can put it off for a good while.
 func (c *Controller) await() {
 	whole, isWhole := c.recent.latest(keptSeconds, keptReports)
 	if c.current != c.Good || !isWhole || c.trial.move == giveBack {
@@ -297,37 +295,27 @@ func (c *Controller) putToRest(m move, least float64) {
 
 // retreat gives up half of the workers at once.
 func (c *Controller) retreat(resource string) *Change {
-	change := &Change{From: c.current, To: c.current.with(max(c.Own.Workers, c.current.Workers/2), c.Own.Prefetch), Cause: resource + " is running short"}
-	c.trial, c.Good, c.Wanted, c.InTurn = nil, change.To, change.To, true
+	lanes := max(1, c.Own.Workers)
+	workers := max(c.Own.Workers, c.current.Workers/2/lanes*lanes)
+	change := &Change{From: c.current, To: c.current.with(workers, c.Own.Prefetch), Cause: resource + " is running short"}
+	c.trial, c.Good, c.Wanted = nil, change.To, change.To
 	c.putToRest(moreWorkers, firstRest)
 	c.putToRest(deeperQueues, firstRest)
 	return change
 }
 
-// Lost says that the loader has left some settings by itself. If they are to blame, they are never tried again.
-func (c *Controller) Lost(lost, fallback Settings, isToBlame bool) {
-	c.trial, c.Good, c.Wanted, c.InTurn = nil, fallback, fallback, false
-	if !isToBlame {
-		c.putToRest(moreWorkers, calmSeconds)
-		return
-	}
+// Lost says that the loader has left some settings by itself. The knobs that it has dropped are never tried again.
+func (c *Controller) Lost(lost, fallback Settings) {
+	c.Good.Added = fallback.Added
+	c.trial, c.Wanted = nil, c.Good
 	for knob := range lost.Added.config() {
-		if _, wasOn := fallback.Added.config()[knob]; !wasOn {
-			c.triedWith[knob] = math.MaxInt
-		}
+		c.triedWith[knob] = math.MaxInt
 	}
-	c.failed = append(c.failed, lost)
-	c.isFrozen = c.isFrozen || len(c.failed) >= mostFailures
 }
 
-// Refuse ends the trial of a knob that has not passed its check.
-func (c *Controller) Refuse(knob string) {
-	c.trial, c.Wanted, c.triedWith[knob] = nil, c.Good, math.MaxInt
-}
-
-// Freeze ends the tuning, at those settings.
-func (c *Controller) Freeze(at Settings) {
-	c.trial, c.Good, c.Wanted, c.InTurn, c.isFrozen = nil, at, at, false, true
+// Freeze ends the tuning, at the job's own settings.
+func (c *Controller) Freeze() {
+	c.trial, c.Good, c.Wanted, c.isFrozen = nil, c.Own, c.Own, true
 }
 
 // couldKnobPay reports whether an end to all of the loop's waiting would bring the gain that a knob must show.

@@ -139,12 +139,16 @@ func TestItShrinksBeforeMemoryRunsOut(t *testing.T) {
 	}
 }
 
-func TestSettingsWhoseWorkersDiedAreNotTriedAgain(t *testing.T) {
-	j := job{step: 0.1, load: constant(1.5), diesFrom: 8}
-	j.run(none, &Bounds{}, 20_000, 1)
-	deadly := slices.DeleteFunc(slices.Clone(j.tried), func(s Settings) bool { return s.Workers < 8 })
-	if len(deadly) > mostFailures || len(slices.Compact(deadly)) < len(deadly) || j.control.Good.Workers < 4 {
+func TestTheJobsOwnWorkersGetEqualShares(t *testing.T) {
+	own, starved := settingsOf(3, 2), job{step: 0.1, load: constant(1.3)}
+	j := starved
+	j.run(own, &Bounds{}, 3000, 1)
+	if j.control.Good.Workers < 12 || slices.ContainsFunc(j.tried, func(s Settings) bool { return s.Workers%3 != 0 }) {
 		t.Errorf("it tried %v", j.tried)
+	}
+	j = starved
+	if j.run(own, &Bounds{Stream: true, FixedWorkers: true}, 3000, 1); len(j.tried) > 1 {
+		t.Errorf("a stream with workers of its own got %v", j.tried)
 	}
 }
 

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -21,8 +22,6 @@ type job struct {
 	stragglers int
 	// memory gives the spare bytes, of which a worker takes 100. Below 0 it is short.
 	memory func(now float64, workers int) int64
-	// diesFrom is a number of workers that does not last.
-	diesFrom int
 
 	control *Controller
 	ledger  ledger
@@ -64,19 +63,13 @@ func (j *job) loadOf(workers int, random *rand.Rand) (load, cpu float64) {
 // run returns the seconds for that many batches. Without bounds nothing is tuned.
 func (j *job) run(own Settings, bounds *Bounds, batches int, seed uint64) float64 {
 	random := rand.New(rand.NewPCG(seed, 0))
-	j.control = NewController(own, own, Bounds{})
+	j.control = NewController(own, own, *cmp.Or(bounds, &Bounds{}))
 	if bounds == nil {
-		j.control.Freeze(own)
-	} else {
-		j.control.bounds = *bounds
+		j.control.Freeze()
 	}
 	for began := 0.0; batches > 0; {
 		s := j.control.Wanted
 		j.tried, j.at = append(j.tried, s), append(j.at, j.now)
-		if j.diesFrom > 0 && s.Workers >= j.diesFrom {
-			j.control.Lost(s, j.control.Good, true)
-			continue
-		}
 		done, closed := j.serve(s, began, batches, random)
 		batches, began = batches-done, closed
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/objectives/python"
-	"github.com/feedtune/feedtune/probe"
 )
 
 // The messages are JSON objects, one in each packet. python/feedtune_agent/protocol.py has their other side.
@@ -17,33 +16,38 @@ type hello struct {
 	Rank  int          `json:"rank"`
 	Found python.Found `json:"found"`
 	// Settings are those that it has begun with.
-	Settings     Settings `json:"settings"`
-	Stream       bool     `json:"stream"`
-	EpochBatches int      `json:"epoch_batches"`
-	// Of a batch's BatchBytes, its Tensors hold TensorBytes.
-	BatchBytes  int64 `json:"batch_bytes"`
-	TensorBytes int64 `json:"tensor_bytes"`
-	Tensors     int64 `json:"tensors"`
+	Settings Settings `json:"settings"`
+	// Offers names the further knobs that could do something for it.
+	Offers []string `json:"offers"`
+	Stream bool     `json:"stream"`
+	// FixedWorkers says that other workers would give other batches.
+	FixedWorkers bool  `json:"fixed_workers"`
+	EpochBatches int   `json:"epoch_batches"`
+	BatchBytes   int64 `json:"batch_bytes"`
+	Tensors      int64 `json:"tensors"`
 }
 
-// A lost says that the loader has left some settings by itself. Without a Cause, the job's own met the same error.
+// A lost says that a knob of some settings has failed an audit, and that the loader has left them.
 type lost struct {
 	Settings Settings `json:"settings"`
 	Fallback Settings `json:"fallback"`
-	Cause    string   `json:"cause"`
 }
 
-// A kept says that the loader takes no further change.
+// A kept says that the loader has its own settings again, and takes no further change.
 type kept struct {
-	Settings Settings `json:"settings"`
-	Reason   string   `json:"reason"`
+	Reason string `json:"reason"`
+}
+
+// A paused says why batches keep failing their validation. Without a Reason, they pass again.
+type paused struct {
+	Reason string `json:"reason"`
 }
 
 type ended struct{}
 
 var events = map[string]func() any{
 	"hello": func() any { return &hello{} }, "report": func() any { return &Report{} }, "lost": func() any { return &lost{} },
-	"kept": func() any { return &kept{} }, "compared": func() any { return &probe.Comparison{} }, "ended": func() any { return &ended{} },
+	"kept": func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any { return &ended{} },
 }
 
 // decode returns nil for what is no event.
@@ -61,17 +65,6 @@ func decode(packet []byte) any {
 type change struct {
 	Op       string   `json:"op"`
 	Settings Settings `json:"settings"`
-	// Fallback is for when their workers die.
-	Fallback Settings `json:"fallback"`
-	InTurn   bool     `json:"in_turn"`
-}
-
-type check struct {
-	Op       string   `json:"op"`
-	Settings Settings `json:"settings"`
-	// Knob, if set, is the added one to check alone.
-	Knob    string  `json:"knob"`
-	Seconds float64 `json:"seconds"`
 }
 
 type say struct {
@@ -80,8 +73,9 @@ type say struct {
 }
 
 // send drops a command that a loader has no room for, which one that is not being read may not.
-func send(link net.Conn, command any) {
+func send(link net.Conn, command any) (isSent bool) {
 	packet, _ := json.Marshal(command) // of plain values
 	_ = link.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
-	_, _ = link.Write(packet)
+	_, err := link.Write(packet)
+	return err == nil
 }

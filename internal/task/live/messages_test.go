@@ -14,7 +14,7 @@ func TestEveryMessageHasTheFieldsOfItsExample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	commands := map[any]any{"change": &change{}, "check": &check{}, "say": &say{}}
+	commands := map[any]any{"change": &change{}, "say": &say{}}
 	for line := range strings.Lines(string(examples)) {
 		var want, got map[string]any
 		_ = json.Unmarshal([]byte(line), &want)

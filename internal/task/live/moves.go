@@ -38,9 +38,26 @@ type Bounds struct {
 	// Offers names the further knobs that the loader takes. Tensors is how many a batch has.
 	Offers  []string
 	Tensors int
+	// A Stream's workers run as far ahead as they can. FixedWorkers leaves only the further knobs.
+	Stream, FixedWorkers bool
+
+	own Settings
+}
+
+// isPossible reports whether the agent can give a loader that value. The job's own workers stay: they can
+// take turns, or each can have as many of ours as the others.
+func (b Bounds) isPossible(knob string, value int) bool {
+	lanes := b.own.Workers
+	if knob == probe.Prefetch {
+		return !b.Stream || value == b.own.Prefetch
+	}
+	return value == lanes || !b.FixedWorkers && (lanes == 0 || value > 0 && (value < lanes || value%lanes == 0))
 }
 
 func (b Bounds) allows(knob string, value int) bool {
+	if !b.isPossible(knob, value) {
+		return false
+	}
 	if spec, given := b.Specs[knob]; given {
 		return spec.Allows(value)
 	}
@@ -116,11 +133,6 @@ func (c *Controller) grown(wanted int, room Room) Settings {
 	}
 	if c.tooMany > now {
 		most = min(most, int(math.Sqrt(float64(max(1, now)*c.tooMany))))
-	}
-	for _, failed := range c.failed {
-		if failed.Workers > now {
-			most = min(most, (now+failed.Workers)/2)
-		}
 	}
 	prefetch := c.bounds.nearest(probe.Prefetch, c.current.Prefetch)
 	for workers := min(most, c.bounds.nearest(probe.Workers, wanted)); workers > now; workers-- {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -34,9 +33,8 @@ type loader struct {
 	link    net.Conn
 	control *Controller
 	ledger  ledger
-	gate    *gate
-	sent    change
-	// reason says why it is no longer tuned, and tight what it has been said to lack.
+	sent    Settings
+	// reason says why it loads in its own way, and tight what it has been said to lack.
 	reason, tight string
 	hasEnded      bool
 }
@@ -45,8 +43,9 @@ type node struct {
 	Options
 	began   time.Time
 	loaders []*loader
-	gates   map[string]*gate
-	gauge   gauge
+	// ranks counts those that have each loader, by its key.
+	ranks map[string]int
+	gauge gauge
 	// links holds the open ones, with their loaders once those have said hello.
 	links     map[net.Conn]*loader
 	nextStore time.Time
@@ -61,7 +60,7 @@ type packet struct {
 
 // Serve tunes the loaders that connect, until all have ended or ctx has.
 func Serve(ctx context.Context, listener net.Listener, options Options) {
-	n := &node{Options: options, began: time.Now(), gates: map[string]*gate{}, links: map[net.Conn]*loader{}}
+	n := &node{Options: options, began: time.Now(), ranks: map[string]int{}, links: map[net.Conn]*loader{}}
 	n.gauge.maxMemory = options.Definition.Limits.MaxMemory(options.Definition.Host)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -119,11 +118,15 @@ func (n *node) handle(ctx context.Context, p packet) (last net.Conn) {
 
 func (n *node) welcome(link net.Conn, h hello) *loader {
 	own := settingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
-	if n.gates[h.Found.Key] == nil {
-		n.gates[h.Found.Key] = &gate{refusals: map[string]string{}}
+	bounds := Bounds{
+		Specs: n.Specs, EpochBatches: h.EpochBatches, Offers: h.Offers, Tensors: int(h.Tensors),
+		Stream: h.Stream, FixedWorkers: h.FixedWorkers,
 	}
-	l := &loader{hello: h, link: link, gate: n.gates[h.Found.Key], control: NewController(own, h.Settings, Bounds{n.Specs, h.EpochBatches, h.Found.Settings.Names(), int(h.Tensors)})}
-	l.sent, l.ledger.earlierRate = change{"change", h.Settings, own, false}, n.OwnRates[h.Found.Key]
+	l := &loader{hello: h, link: link, control: NewController(own, h.Settings, bounds), sent: h.Settings}
+	l.ledger.earlierRate = n.OwnRates[h.Found.Key]
+	if !slices.ContainsFunc(n.loaders, func(o *loader) bool { return o.Found.Key == h.Found.Key && o.PID == h.PID }) {
+		n.ranks[h.Found.Key]++
+	}
 	n.loaders = append(n.loaders, l)
 	return l
 }
@@ -138,16 +141,17 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 			n.announce(l, *made)
 		}
 	case *lost:
-		l.control.Lost(event.Settings, event.Fallback, event.Cause != "")
-		if l.sent.Settings = event.Fallback; event.Cause != "" {
-			n.announce(l, Change{From: event.Settings, To: event.Fallback, Cause: "the workers " + redact.Text(event.Cause) + ", and their batches were fetched again"})
-		}
+		l.control.Lost(event.Settings, event.Fallback)
+		l.sent = event.Fallback
 	case *kept:
-		n.freeze(l, event.Settings, event.Reason)
-	case *probe.Comparison:
-		l.gate.conclude(l, *event)
+		l.control.Freeze()
+		l.reason, n.nextStore = event.Reason, time.Time{}
+	case *paused:
+		l.reason, n.nextStore = event.Reason, time.Time{}
 	}
-	n.steer(l, room)
+	if wanted := l.control.Wanted; wanted != l.sent && send(l.link, change{"change", wanted}) {
+		l.sent = wanted
+	}
 	if tight := l.control.Tight; tight != l.tight && l.control.trial == nil {
 		l.tight = tight
 		n.say(l, fmt.Sprintf("the step waits for data, but more than %s would leave too little %s", l.control.Good, tight))
@@ -157,48 +161,6 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 		if study := n.study(); study != nil {
 			n.Store(study)
 		}
-	}
-}
-
-// steer passes on what the controller wants, once the gate lets it.
-func (n *node) steer(l *loader, room func() Room) {
-	c := l.control
-	if count := l.gate.countFor(l, c.Wanted); l.gate.reason != "" {
-		n.freeze(l, c.Own, l.gate.reason)
-	} else if count > 0 && !c.InTurn {
-		if l.gate.running == 0 && !c.fits(Settings{Workers: count, Prefetch: usualPrefetch}, room()) {
-			c.Lost(c.Wanted, c.Good, false)
-		} else if command := l.gate.begin(l, count, ""); command != nil {
-			send(l.link, command)
-		}
-		return
-	} else if knob := l.gate.knobFor(l, c.Wanted); l.gate.refusals[knob] != "" {
-		c.Refuse(knob)
-		n.say(l, fmt.Sprintf("%s stays off: %s", knob, redact.Text(l.gate.refusals[knob])))
-	} else if knob != "" {
-		if command := l.gate.begin(l, 1, knob); command != nil {
-			send(l.link, command)
-		}
-		return
-	}
-	command := change{"change", c.Wanted, c.Good, c.InTurn}
-	if c.Wanted == c.Good {
-		command.Fallback = l.sent.Fallback
-	}
-	if command.Settings != l.sent.Settings {
-		l.sent = command
-		send(l.link, command)
-	}
-}
-
-func (n *node) freeze(l *loader, at Settings, reason string) {
-	if l.control.Freeze(at); l.reason != "" {
-		return
-	}
-	isNews := !slices.ContainsFunc(n.loaders, func(other *loader) bool { return other.gate == l.gate && other.reason == reason })
-	l.reason, n.nextStore = reason, time.Time{}
-	if isNews {
-		send(l.link, say{"say", fmt.Sprintf("%s, keeps %s: %s", l.Found.Where, at, redact.Text(reason))})
 	}
 }
 
@@ -215,7 +177,7 @@ func (n *node) announce(l *loader, made Change) {
 
 // say names the loader and the rank where there are several.
 func (n *node) say(l *loader, text string) {
-	if len(n.gates) > 1 {
+	if len(n.ranks) > 1 {
 		text = l.Found.Where + ": " + text
 	}
 	if l.Found.Ranks > 1 {
@@ -224,14 +186,7 @@ func (n *node) say(l *loader, text string) {
 	send(l.link, say{"say", text})
 }
 
-func (n *node) ranksOf(l *loader) (ranks int) {
-	for _, other := range n.loaders {
-		if other.gate == l.gate {
-			ranks++
-		}
-	}
-	return ranks
-}
+func (n *node) ranksOf(l *loader) int { return n.ranks[l.Found.Key] }
 
 func (n *node) roomOf(ctx context.Context, l *loader) Room {
 	pids := map[int]bool{l.PID: true}

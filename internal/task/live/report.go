@@ -39,10 +39,12 @@ func (s Settings) String() string { return s.config().String() }
 type Report struct {
 	Settings Settings `json:"settings"`
 	// Steady says that they are whole rounds of the workers, and past their start.
-	Steady  bool    `json:"steady"`
-	Batches int     `json:"batches"`
-	Samples int     `json:"samples"`
-	Seconds float64 `json:"seconds"`
+	Steady  bool `json:"steady"`
+	Batches int  `json:"batches"`
+	Samples int  `json:"samples"`
+	// Validated counts the samples that feedtune's workers have delivered.
+	Validated int     `json:"validated"`
+	Seconds   float64 `json:"seconds"`
 	// Of Seconds the loop spent Wait in the loader. LongWait leaves out what it takes to hand a ready batch over.
 	Wait     float64 `json:"wait"`
 	LongWait float64 `json:"long_wait"`
@@ -58,7 +60,7 @@ type Report struct {
 func (r *Report) add(next Report) {
 	r.Settings, r.Batches, r.Samples, r.Seconds = next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
-	r.PoolCPU, r.KernelCPU = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU
+	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated
 }
 
 const instant = 1e-6

@@ -36,8 +36,8 @@ func (r Room) lacks(s Settings) string {
 const (
 	// From shortShare of a resource on, workers are given up.
 	shortShare = 0.9
-	// A worker takes at least this much memory, and these descriptors of its rank.
-	leastWorkerBytes, filesPerWorker = 24 << 20, 6
+	// A worker takes at least this much memory.
+	leastWorkerBytes = 24 << 20
 	// The pause between two readings is this many times what one takes.
 	readingFactor = 100
 )
@@ -79,12 +79,12 @@ func (g *gauge) roomOf(l *loader, cores float64) Room {
 	own, ranks := g.readings[l.PID], int64(len(g.readings))
 	room := Room{
 		Cores: cores / float64(ranks), Spare: map[host.Resource]int64{},
-		PerWorker: map[host.Resource]int64{host.Memory: max(leastWorkerBytes, own.workerBytes), host.OpenFiles: filesPerWorker},
-		PerBatch:  map[host.Resource]int64{host.Memory: l.BatchBytes, host.SharedMemory: l.TensorBytes, host.OpenFiles: l.Tensors},
+		PerWorker: map[host.Resource]int64{host.Memory: max(leastWorkerBytes, own.workerBytes)},
+		PerBatch:  map[host.Resource]int64{host.Memory: l.BatchBytes},
 	}
-	var memory, shared int64
+	var memory int64
 	for _, r := range g.readings {
-		memory, shared = memory+r.Memory.Used, shared+r.SharedMemory.Used
+		memory += r.Memory.Used
 	}
 	take := func(resource host.Resource, use host.Use, sharers int64) {
 		if use.Limit <= 0 {
@@ -102,8 +102,6 @@ func (g *gauge) roomOf(l *loader, cores float64) Room {
 		take(host.Memory, host.Use{Used: memory, Limit: min(total, memory+spare)}, ranks)
 	}
 	take(host.Memory, host.Use{Used: memory, Limit: g.maxMemory}, ranks)
-	take(host.SharedMemory, host.Use{Used: shared, Limit: shared + host.SpareSharedMemory()}, ranks)
-	take(host.OpenFiles, own.OpenFiles, 1)
 	if l.control.current.Workers == 0 { // a worker may come to hold all that its rank does, so the first must show it
 		room.PerWorker[host.Memory] = max(leastWorkerBytes, min(own.Memory.Used, room.Spare[host.Memory]/2-usualPrefetch*l.BatchBytes))
 	}

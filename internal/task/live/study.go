@@ -17,7 +17,7 @@ import (
 // subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes first.
 func (n *node) subjects() (subjects []*loader) {
 	for _, l := range n.loaders {
-		i := slices.IndexFunc(subjects, func(other *loader) bool { return other.gate == l.gate })
+		i := slices.IndexFunc(subjects, func(other *loader) bool { return other.Found.Key == l.Found.Key })
 		switch {
 		case l.ledger.all.Samples == 0:
 		case i < 0:
@@ -57,10 +57,9 @@ func (n *node) study() *tuner.Study {
 		study.Baseline = summaryOf(study.Defaults, c.OwnWindow, ranks)
 	}
 	maps.Copy(study.Best.Config, n.Variables)
-	if len(l.gate.passed) > 0 {
-		study.SameTraining = &tuner.SameTraining{Checked: true, Samples: l.gate.samples, Stream: l.Stream}
+	if validated := l.ledger.all.Validated; validated > 0 {
+		study.SameTraining = &tuner.SameTraining{Checked: true, Samples: validated}
 	}
-	study.Warnings = append(study.Warnings, l.gate.warnings...)
 	study.Live = &tuner.Live{
 		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]tuner.LiveChange{}, l.ledger.changes...),
 		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.waitShare(),
@@ -80,10 +79,8 @@ func (l *loader) pending() string {
 	case l.control.trial == nil:
 	case wanted == l.control.current:
 		return wanted.String() + " were being tried"
-	case l.gate.countFor(l, wanted) > 0 || l.gate.knobFor(l, wanted) != "":
-		return wanted.String() + " had to wait for the check of the same training"
 	case l.Stream:
-		return wanted.String() + " had to wait for the stream's next pass"
+		return wanted.String() + " had to wait for a whole pass of the stream to validate against"
 	default:
 		return wanted.String() + " were starting"
 	}

@@ -1,144 +1,166 @@
-"""Holds what the tuner wants of one of the job's loaders, over all its epochs."""
+"""Reports one of the job's loaders to the node's tuner, and takes its settings from there."""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+import weakref
+from typing import Any, Callable, ClassVar
 
-from .. import knobs
-from ..loaders.data import identity_of
+from .. import failsafe, loaders
+from ..apply.advice import Outcome
+from ..apply.listener import has_fixed_workers
+from ..apply.tuning import Tuning
+from ..loaders.data import identity_of, length_of
+from ..loaders.repeating import RepeatingAdapter
 from ..measure import payload
-from ..protocol import Check, Config, Ended, Hello, Kept, LiveEvent, LiveHook, Lost, Settings
+from ..measure.counting import Counter
+from ..protocol import Ended, Hello, Kept, LiveEvent, LiveHook, Lost, Paused, Report, Settings
 from ..script import describing, nodes
 from ..script.finder import Finder
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say, say_on_any_rank
-from . import side_check
-from .crew import TORCH
-from .descriptors import Descriptors, open_files
 from .link import Link
 from .meter import Meter
 
 # A job that has ended waits this long for the tuner's last line.
 FAREWELL_SECONDS = 1
+# A job with a loader for each file has links for only this many, those that were read last.
+MOST_LINKS = 8
 
 
-def settings_of(config: Config) -> Settings:
-    workers = config["workers"]
-    names = knobs.OFF if workers else ["fetch_threads"]
-    added = {
-        name: config[name] for name in names if config.get(name, knobs.OFF[name]) != knobs.OFF[name]
-    }
-    return Settings(workers=workers, prefetch=config["prefetch"] if workers else 2, added=added)
+class Steering(Tuning):
+    linked: ClassVar[list[Steering]] = []
 
-
-class Steering:
     def __init__(
-        self, hook: LiveHook, registry: LoaderRegistry, site: LoaderSite, loader: Any
+        self, hook: LiveHook, registry: LoaderRegistry, site: LoaderSite, own: Settings, wanted: Settings
     ) -> None:
-        self._hook, self._registry, self.site = hook, registry, site
-        self.own = settings_of(TORCH.knobs(loader))
-        self.wanted = self.fallback = self.own
-        self.is_in_turn = self.is_kept = self.is_introduced = False
-        self.meter = Meter(self.send)
-        # The job's own workers would share these too. What the dataset opens later is its reader's.
-        self._shared_files = set(open_files())
+        super().__init__(site, own, wanted, hook["exact"])
+        self._hook, self._registry = hook, registry
+        self._meter = Meter(self._report_rates)
         self._link: Link | None = None
-        self._unsent: list[LiveEvent] = []
-        self._check: side_check.SideCheck | None = None
-        self._last_draws: object = None
-        self._repeats = 0
+        self._hello: Hello | None = None
+        self._loader: Callable[[], Any] = lambda: None
+        self._batches = self._pass_length = 0
+        self._has_no_tuner = False
 
-    def descriptors(self) -> Descriptors:
-        return Descriptors(self._shared_files)
+    def pass_begun(self, loader: Any) -> None:
+        adapter = loaders.adapter_for(loader)
+        self._loader, self._batches = weakref.ref(loader), 0
+        self._counter = Counter(adapter.knobs(loader).get("batch_size"), "", 0)
+        self._pass_length = len(loader) if isinstance(adapter, RepeatingAdapter) else 0
+        self._meter.begin_epoch()
+        # A loop such as `next(iter(loader))` drops the loader before its first batch is out.
+        self._unmet = loader if self._hello is None else None
 
-    def repeats_of(self, draws: object) -> int:
-        """How many epochs in a row have begun with these before."""
-        self._repeats = self._repeats + 1 if draws == self._last_draws else 0
-        self._last_draws = draws
-        return self._repeats
+    def asked(self) -> None:
+        if self._pass_length and not self._batches % self._pass_length:
+            self._meter.begin_epoch()
+        self._meter.asked()
 
-    def introduce(self, loader: Any, batch: Any, epoch_batches: int) -> None:
-        self.is_introduced = True
-        found = describing.found(
-            self.site,
-            loader,
-            self._registry,
-            identity_of(loader.dataset),
-            Finder(self._registry, "", ""),
-        )
-        found["stepless"] = False
-        weight = payload.weigh(batch)
+    def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
+        if self._unmet is not None:
+            self._hello, self._unmet = self._describe(self._unmet, batch), None
+        self._meter.delivered(outcome, samples or self._count(batch), is_first=not self._batches)
+        self._batches += 1
+
+    def pass_ended(self) -> None:
+        self._meter.flush()
+
+    def _count(self, batch: Any) -> int:
         try:
-            self._link = Link(self._hook)
-        except OSError as error:
-            say(f"warning: its tuner cannot start, so the job keeps its settings: {error}")
-            return
-        hello = Hello(
+            return self._counter.count(batch)
+        except Exception as error:  # the job matters more than its rate
+            if failsafe.is_the_jobs(error):
+                raise
+            return 1
+
+    def _describe(self, loader: Any, batch: Any) -> Hello:
+        adapter, finder = loaders.adapter_for(loader), Finder(self._registry, "", "")
+        found = describing.found(self.site, loader, self._registry, identity_of(loader.dataset), finder)
+        found["stepless"], weight = False, payload.weigh(batch)
+        useless = set() if self.own["workers"] else {"pack_tensors"}
+        if self.is_exact or adapter.is_stream(loader):
+            useless |= {"worker_threads", "fetch_threads"}
+        return Hello(
             event="hello",
             pid=os.getpid(),
             rank=nodes.rank(),
             found=found,
             settings=self.wanted,
-            stream=TORCH.is_stream(loader),
-            epoch_batches=epoch_batches,
+            offers=sorted(adapter.further_knobs(loader).keys() - useless),
+            stream=bool(adapter.is_stream(loader)),
+            fixed_workers=has_fixed_workers(loader),
+            epoch_batches=length_of(loader) or 0,
             batch_bytes=round(weight["shared_bytes"] + weight["private_bytes"]),
-            tensor_bytes=round(weight["tensor_bytes"]),
             tensors=round(weight["tensors"]),
         )
-        for event in (hello, *self._unsent):
-            self._link.send(event)
 
-    def send(self, event: LiveEvent) -> None:
-        if self._link is not None:
-            self._link.send(event)
-        elif event["event"] != "report":
-            self._unsent = [*self._unsent[-3:], event]
+    def _report_rates(self, report: Report) -> None:
+        # One that ends within moments is not worth a link, unless it is all that the job has.
+        if self._link is None and (self._meter.is_significant() or not self.linked):
+            self._connect()
+        if self._link is not None and self._link.is_open:
+            self.linked.remove(self)
+            self.linked.append(self)
+            self._link.send(report)
+            self._listen(self._link)
 
-    def listen(self, loader: Any) -> None:
-        if self._check is not None and self._check.has_ended():
-            self._check = None
-        link = self._link
-        if link is None or not link.is_open:
+    def _connect(self) -> None:
+        if self._hello is None or self._has_no_tuner:
             return
+        try:
+            self._link = Link(self._hook)
+        except OSError as error:
+            if failsafe.is_the_jobs(error):
+                raise
+            self._has_no_tuner = True
+            say(f"warning: its tuner cannot start, so the job keeps its settings: {error}")
+            return
+        self._link.send({**self._hello, "settings": self.wanted})
+        self.linked.append(self)
+        for oldest in self.linked[:-MOST_LINKS]:
+            oldest.end(seconds=0)
+
+    def _listen(self, link: Link) -> None:
         for command in link.commands():
             if command["op"] == "say":
                 say_on_any_rank(command["text"])
-            elif command["op"] == "check":
-                self._start_check(link, loader, command)
             elif not self.is_kept:
-                self.wanted, self.fallback = command["settings"], command["fallback"]
-                self.is_in_turn = command["in_turn"]
+                self.wanted = command["settings"]
         if not link.is_open:
             say(f"its tuner has ended, so {self.site} goes on as it is")
 
-    def _start_check(self, link: Link, loader: Any, check: Check) -> None:
-        command = side_check.command_for(self.own, check)
-        try:
-            self._check = side_check.SideCheck(
-                loader, command, link.socket.fileno(), self._shared_files
-            )
-        except OSError as error:
-            self.keep(self.wanted, f"the check of the same training cannot start: {error}")
-
-    def keep(self, settings: Settings, reason: str) -> None:
-        if not self.is_kept:
-            self.send(Kept(event="kept", settings=settings, reason=reason))
-        self.wanted, self.is_kept, self.is_in_turn = settings, True, False
-
-    def fall_back(self, lost: Settings, to_own: bool) -> None:
-        self.fallback = self.own if to_own or lost == self.fallback else self.fallback
-        self.wanted, self.is_in_turn = self.fallback, False
-
-    def blame(self, lost: Settings, cause: str) -> None:
-        self.send(Lost(event="lost", settings=lost, fallback=self.wanted, cause=cause))
-
-    def end(self) -> None:
+    def _send(self, event: LiveEvent) -> None:
         if self._link is not None and self._link.is_open:
-            self.meter.flush()
-            self._link.send(Ended(event="ended"))
+            self._link.send(event)
 
-    def hear_last_words(self) -> None:
-        for command in self._link.commands(FAREWELL_SECONDS) if self._link else ():
-            if command["op"] == "say":
-                say_on_any_rank(command["text"])
+    def keep(self, reason: str, is_said: bool = False) -> None:
+        if not self.is_kept:
+            self._send(Kept(event="kept", reason=reason))
+        super().keep(reason, is_said)
+
+    def drop_knobs(self, reason: str) -> None:
+        lost = self.wanted
+        super().drop_knobs(reason)
+        self._send(Lost(event="lost", settings=lost, fallback=self.wanted))
+
+    def paused(self, reason: str) -> None:
+        self._send(Paused(event="paused", reason=reason))
+
+    def end(self, seconds: float) -> None:
+        """The tuner's last line goes to the link that ends last."""
+        self._send(Ended(event="ended"))
+        link, self._link = self._link, None
+        if link is not None:
+            self.linked.remove(self)
+            for command in link.commands(seconds):
+                if command["op"] == "say":
+                    say_on_any_rank(command["text"])
+            link.close()
+
+    @classmethod
+    def end_all(cls) -> None:
+        for steering in list(cls.linked):
+            steering._meter.flush()
+        for steering in list(cls.linked):
+            steering.end(FAREWELL_SECONDS)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import json
 import sys
 import weakref
 from typing import Any, Callable
@@ -48,9 +47,6 @@ class _GrainAdapter(Adapter):
     def _batch_sizes(self, loader: Any) -> list[int]:
         raise NotImplementedError
 
-    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> None:
-        """Checkpoints need Grain's own iterator, and Grain asks that a source never changes."""
-
     def retire(self, loader: Any, iterate: Iterate) -> Any:
         return iterate(loader)  # it starts nothing until it is read, and has a state to save
 
@@ -65,19 +61,9 @@ class GrainLoaderAdapter(_GrainAdapter):
         return isinstance(loader, loaded_class(LOADER, "DataLoader"))
 
     def intercept(self, hooks: Hooks) -> None:
-        def resuming(set_state: Callable[..., None], iterator: Any, state: bytes) -> None:
-            loader, saved = iterator._data_loader, json.loads(state)
-            before = loader._dataset
-            if "worker_count" in saved:
-                hooks.listener.resuming(loader, saved["worker_count"])
-            if loader._dataset is not before:
-                iterator._iterator = iter(loader._dataset)
-            set_state(iterator, state)
-
         def patch(module: Any) -> None:
             hooks.on_building(module.DataLoader)
             hooks.on_reading(module.DataLoader)
-            wrap(module.DataLoaderIterator, "set_state", resuming)
 
         after_import(LOADER, patch)
 
@@ -121,7 +107,6 @@ class GrainDatasetAdapter(_GrainAdapter):
     def __init__(self) -> None:
         self._processes: weakref.WeakKeyDictionary[Any, _Processes] = weakref.WeakKeyDictionary()
         self._configs: weakref.WeakKeyDictionary[Any, Config] = weakref.WeakKeyDictionary()
-        self._hooks: Hooks | None = None
 
     def matches(self, loader: Any) -> bool:
         return isinstance(loader, loaded_class(DATASETS, "IterDataset"))
@@ -145,7 +130,6 @@ class GrainDatasetAdapter(_GrainAdapter):
             wrap(module.IterDataset, "mp_prefetch", self._starting_processes)
             wrap(module.MapDataset, "__iter__", lambda _, data: iter(data.to_iter_dataset()))
 
-        self._hooks = hooks
         after_import("grain", patch)
 
     def _starting_processes(
@@ -214,32 +198,7 @@ class GrainDatasetAdapter(_GrainAdapter):
 
     def _read(self, dataset: Any) -> Any:
         config = self._configs.get(dataset)
-        if config is None:
-            return _read_unhooked(dataset)
-        batches = _read_unhooked(self.configured(dataset, config))
-        return self._resumable(dataset, batches) if "workers" in config else batches
-
-    def _resumable(self, dataset: Any, first: Any) -> Any:
-        """The state comes after the iterator was made, and may need one with other processes."""
-        adapter = self
-
-        class Resumable(loaded_class(DATASETS, "DatasetIterator")):  # type: ignore[misc]
-            def __next__(self) -> Any:
-                return next(self._parent)
-
-            def get_state(self) -> Any:
-                return self._parent.get_state()
-
-            def set_state(self, state: Any) -> None:
-                assert adapter._hooks is not None
-                adapter._hooks.listener.resuming(
-                    dataset, len(_find(state, "iterators_in_use_states"))
-                )
-                twin = adapter.configured(dataset, adapter._configs[dataset])
-                self._parents = (_read_unhooked(twin),)
-                self._parent.set_state(state)
-
-        return Resumable(first)
+        return _read_unhooked(dataset if config is None else self.configured(dataset, config))
 
     def _batch_sizes(self, loader: Any) -> list[int]:
         return [node._batch_size for node in self._nodes(loader) if hasattr(node, "_batch_size")]
@@ -264,13 +223,6 @@ def _is_inside_grain() -> bool:
         module_of(frame).startswith("grain.") or frame.f_code is _read_unhooked.__code__
         for frame in stack()
     )
-
-
-def _find(state: Any, key: str) -> Any:
-    """Returns the first value of that key at any depth, or an empty list."""
-    if not isinstance(state, dict):
-        return []
-    return state.get(key) or next(filter(None, (_find(part, key) for part in state.values())), [])
 
 
 def _process_knobs(options: Any) -> Config:

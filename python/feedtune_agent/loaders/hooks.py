@@ -18,9 +18,6 @@ class Listener(Protocol):
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any: ...
 
-    def resuming(self, loader: Any, workers: int) -> None:
-        """The loader is about to get a state that was saved with that many workers."""
-
 
 class Hooks:
     def __init__(self, listener: Listener, entry_of: Callable[[Any, bool], str]) -> None:
@@ -42,12 +39,3 @@ class Hooks:
             return iterate(loader)
 
         wrap(owner, name, around)
-
-    def on_resuming(self, owner: type, workers_in: Callable[[Any], int | None]) -> None:
-        def around(load: Callable[..., Any], loader: Any, *args: Any, **kwargs: Any) -> Any:
-            workers = workers_in(next(iter([*args, *kwargs.values()]), None))
-            if workers is not None:
-                self.listener.resuming(loader, workers)
-            return load(loader, *args, **kwargs)
-
-        wrap(owner, "load_state_dict", around)

@@ -9,7 +9,6 @@ from typing import Any, Callable
 
 from ..protocol import Config, Facts
 from .data import length_of
-from .epochs import Epochs
 from .hooks import Hooks, Iterate
 
 # Most libraries follow DataLoader's names.
@@ -26,6 +25,8 @@ class Adapter:
     is_known = True
     # A saved state can be loaded only with the worker count that saved it.
     state_fixes_workers = False
+    # PyTorch's own iterators fetch its batches, which is where they can be validated.
+    fetches_in_pytorch = False
     # Any number of workers gives the same samples at about the same place.
     keeps_order = False
     # Nothing shows that an object is a loader until it is read.
@@ -47,10 +48,6 @@ class Adapter:
     def kind(self, loader: Any) -> list[str]:
         """The words that tell a loader from others of the script, its dataset's class first."""
         return [type(self.dataset(loader)).__name__, type(loader).__name__]
-
-    def parts(self, loader: Any) -> dict[str, Any]:
-        """What each worker has a copy of, by name."""
-        return {"dataset": self.dataset(loader)}
 
     def shuffles(self, loader: Any) -> bool:
         return False
@@ -78,18 +75,6 @@ class Adapter:
         twin = copy.copy(loader)
         self.change(twin, config)
         return twin
-
-    def keep_draws(self, loader: Any, own: Config) -> None:
-        """Has a changed loader draw from its generators as it did under its own settings."""
-
-    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
-        """How a job must iterate a changed loader, or None if it may do so as it is."""
-        has_new_workers = self.knobs(loader).get("workers") and not own.get("workers")
-        return Epochs(own, iterate) if has_new_workers else None
-
-    def as_in_the_job(self, own: Config, iterate: Iterate) -> Iterate:
-        """Iterates a trial's copy with any cost that `epochs` would add."""
-        return iterate
 
     def describe(self, loader: Any) -> Facts:
         values = {knob: getattr(loader, name, None) for knob, name in KNOB_ATTRIBUTES.items()}

@@ -20,11 +20,7 @@ class LitDataAdapter(SelfIteratingAdapter):
         return isinstance(loader, loaded_class(MODULE, "StreamingDataLoader"))
 
     def intercept(self, hooks: Hooks) -> None:
-        def patch(module: Any) -> None:
-            hooks.on_reading(module.StreamingDataLoader)
-            hooks.on_resuming(module.StreamingDataLoader, _workers_in)
-
-        after_import(MODULE, patch)
+        after_import(MODULE, lambda module: hooks.on_reading(module.StreamingDataLoader))
 
     def entry(self, loader: Any, measures: bool) -> str:
         return "StreamingDataLoader.__iter__"
@@ -43,20 +39,8 @@ class LitDataAdapter(SelfIteratingAdapter):
         self.change(twin, config)
         return twin
 
-    def parts(self, loader: Any) -> dict[str, Any]:
-        """The loader itself changes the dataset in each epoch, but not a subclass's attributes."""
-        return {"type(dataset)": type(loader.dataset), "collate_fn": loader.collate_fn}
-
     def may_shard_unasked(self, loader: Any) -> bool:
         return True
 
     def reshuffle(self, loader: Any, seed: int) -> None:
         loader.current_epoch = seed % 2**16
-
-
-def _workers_in(state: Any) -> int | None:
-    """A dataset that combines others nests their states."""
-    if not isinstance(state, dict):
-        return None
-    counts = [state.get("num_workers"), *map(_workers_in, state.values())]
-    return next((count for count in counts if isinstance(count, int)), None)

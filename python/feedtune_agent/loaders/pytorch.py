@@ -18,10 +18,9 @@ from ..patching import after_import
 from ..protocol import Config
 from ..source import names_in
 from .data import length_of, shards_of
-from .epochs import Epochs, keeps_workers
 from .hooks import Hooks, Iterate
 from .iterable import Adapter
-from .torch_epochs import SampledEpochs, plain_copy, with_indices
+from .torch_copies import plain_copy, with_indices
 from .torch_workers import WORKER_ITERATORS
 
 CANNOT_RESIZE = UsageError(
@@ -56,7 +55,7 @@ def _rebind_seeding(loader: Any) -> None:
 
 
 class TorchAdapter(Adapter):
-    reads_as_is = True
+    reads_as_is = fetches_in_pytorch = True
 
     def matches(self, loader: Any) -> bool:
         data = sys.modules.get("torch.utils.data")
@@ -76,9 +75,6 @@ class TorchAdapter(Adapter):
 
     def kind(self, loader: Any) -> list[str]:
         return [type(loader.dataset).__name__, type(loader.sampler).__name__]
-
-    def parts(self, loader: Any) -> dict[str, Any]:
-        return {"dataset": loader.dataset, "collate_fn": loader.collate_fn}
 
     def shuffles(self, loader: Any) -> bool:
         sampler = loader.sampler
@@ -131,14 +127,6 @@ class TorchAdapter(Adapter):
             if "batch_size" not in present:
                 raise CANNOT_RESIZE
             self._resize(loader, wanted["batch_size"])
-
-    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
-        now = self.knobs(loader)
-        is_alike = (now["workers"] > 0, keeps_workers(now)) == (
-            own["workers"] > 0,
-            keeps_workers(own),
-        )
-        return None if is_alike else SampledEpochs(own, iterate)
 
     def batch_samplers(self, loader: Any) -> list[tuple[str, Any]]:
         """The batch sampler and those nested in it, outermost first, each with its attribute."""
@@ -227,7 +215,7 @@ class TorchAdapter(Adapter):
 class SelfIteratingAdapter(TorchAdapter):
     """For a subclass that a job must iterate itself, with no copy in between.
 
-    It keeps its workers as long as it did, since only a copy could make up for the draws.
+    It keeps its workers as long as it did, since restarting them draws from the job's generator.
     """
 
     reads_as_is = False
@@ -242,6 +230,3 @@ class SelfIteratingAdapter(TorchAdapter):
 
     def least_workers(self, loader: Any) -> int:
         return min(1, int(loader.num_workers))
-
-    def epochs(self, loader: Any, own: Config, iterate: Iterate) -> Epochs | None:
-        return Adapter.epochs(self, loader, own, iterate)

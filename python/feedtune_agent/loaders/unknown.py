@@ -31,7 +31,7 @@ KNOWN_LIBRARIES = (
 class UnknownSubclassAdapter(SelfIteratingAdapter):
     """A subclass of DataLoader that gets its batches in a way of its own."""
 
-    is_known = False
+    is_known = fetches_in_pytorch = False
 
     def matches(self, loader: Any) -> bool:
         return super().matches(loader) and not inherited_entry(loader.__class__)
@@ -153,9 +153,6 @@ class UnknownClassAdapter(Adapter):
             return type(loader)(*call.args, **call.kwargs)
         finally:
             self._copying = False
-
-    def epochs(self, loader: Any, own: Config, iterate: Any) -> None:
-        return None  # it cannot be given its own settings back
 
     def describe(self, loader: Any) -> Facts:
         facts = super().describe(loader)

@@ -50,7 +50,6 @@ def _add(value: Any, weight: float, depth: int, totals: dict[str, float], seen: 
             )
             totals["shared_parts"] += weight * value.is_shared()
             totals["tensors"] += weight
-            totals["tensor_bytes"] += weight * storage.nbytes()
         return
     size = getattr(value, "nbytes", None)
     if hasattr(value, "getbands"):  # a PIL image

@@ -6,6 +6,7 @@ import json
 import os
 from typing import TYPE_CHECKING
 
+from ..failsafe import safely
 from ..patching import before_first_import
 from . import descendants
 
@@ -57,12 +58,12 @@ def _install_tuning(config: TuneHook) -> None:
 def _install_applying(config: RunHook | LiveHook) -> None:
     def apply() -> None:
         if config["mode"] == "live":
-            from ..live import listener
+            from ..live import listener as live
+
+            live.install(config)
+        else:
+            from ..apply import listener
 
             listener.install(config)
-        else:
-            from . import apply
 
-            apply.install(config)
-
-    before_first_import(FRAMEWORKS, apply)
+    before_first_import(FRAMEWORKS, lambda: safely(apply))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from .. import loaders
+from ..apply import unvalidated
 from ..channel import Channel
 from ..loaders import dispatched
 from ..loaders.data import identity_of, length_of
@@ -59,14 +60,11 @@ class Observer:
         site = self.registry.add(loader)
         if site not in self.data:
             self.data[site] = identity_of(loaders.adapter_for(loader).dataset(loader))
+            if not loaders.adapter_for(loader).fetches_in_pytorch:
+                self.data[site][unvalidated.CODE] = unvalidated.digest_of_code(loader)
             if os.environ.get("LOCAL_RANK", "0") == "0":
                 with open(self._file("loaders"), "a") as notes:
                     notes.write(f"  {site}\n")
-
-    def resuming(self, loader: Any, workers: int) -> None:
-        adapter = loaders.adapter_for(loader)
-        if workers != adapter.knobs(loader)["workers"]:  # `feedtune run` has saved that state
-            adapter.change(loader, {"workers": workers})
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any:
         if self._is_elsewhere():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import weakref
+from collections import Counter
 from types import FrameType
 from typing import Any
 
@@ -19,8 +20,8 @@ REBUILDERS = ("accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabr
 class LoaderSite:
     """One loader as the script's author thinks of it, such as the training loader."""
 
-    def __init__(self, number: int, kind: str, ordinal: int, origin: object, where: str) -> None:
-        self.number, self.kind, self.origin, self.where = number, kind, origin, where
+    def __init__(self, number: int, kind: str, ordinal: int, where: str) -> None:
+        self.number, self.kind, self.where = number, kind, where
         self.key = f"{kind}#{ordinal}"
         self.loaders: weakref.WeakSet[Any] = weakref.WeakSet()
         self.verb, self.data_kind, self.dataset_id = "built", "", 0
@@ -39,9 +40,13 @@ class LoaderSite:
 class LoaderRegistry:
     def __init__(self) -> None:
         self.sites: list[LoaderSite] = []
+        # A job may have a loader for each of thousands of files.
+        self._by_origin: dict[object, LoaderSite] = {}
+        self._by_loader: weakref.WeakKeyDictionary[Any, LoaderSite] = weakref.WeakKeyDictionary()
+        self._kinds: Counter[str] = Counter()
 
     def of(self, loader: Any) -> LoaderSite | None:
-        return next((site for site in self.sites if loader in site.loaders), None)
+        return self._by_loader.get(loader)
 
     def add(self, loader: Any) -> LoaderSite:
         """Call this from the loader's constructor."""
@@ -51,24 +56,27 @@ class LoaderRegistry:
         dataset, words = adapter.dataset(loader), adapter.kind(loader)
         code = own[0].f_code
         kind = ":".join([os.path.basename(code.co_filename), code.co_name, *words])
-        lines = [(frame.f_code, frame.f_lineno) for frame in [frames[0], *own[:2]]]
+        lines = tuple((frame.f_code, frame.f_lineno) for frame in [frames[0], *own[:2]])
         origin = (lines, kind, length_of(dataset))
-        site = next((site for site in self.sites if site.origin == origin), None)
+        site = self._by_origin.get(origin)
         is_rebuilt = module_of(frames[0]).startswith(REBUILDERS) and not adapter.is_seen_when_read
         if is_rebuilt:
             site = self._original_of(dataset, frames)
         if site is None:
-            ordinal = sum(other.kind == kind for other in self.sites)
+            ordinal = self._kinds[kind]
+            self._kinds[kind] += 1
             is_command = os.path.dirname(code.co_filename) == os.path.dirname(sys.executable)
             place = frames[0] if is_command else own[0]  # an installed command has no line to show
             where = f"{_short(place.f_code.co_filename)}:{place.f_lineno} ({words[0]})"
-            site = LoaderSite(len(self.sites) + 1, kind, ordinal, origin, where)
+            site = LoaderSite(len(self.sites) + 1, kind, ordinal, where)
             site.verb = "read" if adapter.is_seen_when_read else "built"
             site.is_known, site.shuffles = adapter.is_known, adapter.shuffles(loader)
             site.data_kind = words[0]
             site.libraries = {module_of(frame).partition(".")[0] for frame in frames}
             self.sites.append(site)
+            self._by_origin.setdefault(origin, site)
         site.loaders.add(loader)
+        self._by_loader[loader] = site
         if not is_rebuilt and not adapter.is_seen_when_read:
             site.dataset_id = id(dataset)
         return site
@@ -94,6 +102,7 @@ class LoaderRegistry:
         for other in self.sites:
             other.loaders.discard(loader)
         site.loaders.add(loader)
+        self._by_loader[loader] = site
         return True
 
 

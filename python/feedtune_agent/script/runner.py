@@ -112,9 +112,8 @@ class ScriptRunner(Runner):
             gpu.release_cache()
         try:
             twin = functools.partial(build, command)
-            iterate = adapter.as_in_the_job(adapter.knobs(loader), self.iterate)
             self.trial = Trial(
-                self.channel, command, twin, iterate, self.sharding, True, self.step_batches
+                self.channel, command, twin, self.iterate, self.sharding, True, self.step_batches
             )
         except Exception as error:
             self.fail(error)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import sys
+
+STDERR = 2
 
 
 def say(text: str) -> None:
@@ -13,10 +16,18 @@ def say(text: str) -> None:
 
 
 def say_on_any_rank(text: str) -> None:
-    line = f"feedtune: {text}"
-    tqdm = getattr(sys.modules.get("tqdm"), "tqdm", None)
-    with contextlib.suppress(OSError, ValueError, AttributeError):  # the job may have closed it
-        if getattr(tqdm, "_instances", None):
-            sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
-        else:  # any other bar is cleared, and draws itself again
-            sys.stderr.write(("\r\033[K" if sys.stderr.isatty() else "") + line + "\n")
+    line = f"feedtune: {text}\n"
+    if "ipykernel" in sys.modules:  # a notebook shows only this stream
+        sys.stderr.write(line)
+    elif sys.__stderr__ is not None and not sys.__stderr__.closed:  # or its number is another file's
+        # A progress bar is cleared, and draws itself again.
+        write(("\r\033[K" if os.isatty(STDERR) else "") + line)
+
+
+def write(text: str) -> None:
+    """It bypasses sys.stderr, where a line that cannot be written would change the exit status."""
+    waiting = select.poll()
+    waiting.register(STDERR, select.POLLOUT)
+    if waiting.poll(0) == [(STDERR, select.POLLOUT)]:  # or it would block, or raise SIGPIPE
+        with contextlib.suppress(OSError):
+            os.write(STDERR, text.encode(errors="replace"))

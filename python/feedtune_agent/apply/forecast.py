@@ -1,0 +1,74 @@
+"""Predicts the sampler's coming batches. A guarded fork runs its copy of the sampler ahead."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import sys
+import time
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from . import draws, forking, isolation, transport, wire
+from .guard import Guard
+
+# The fork runs ahead until this many bytes wait in its socket.
+QUEUE_BYTES = 32 << 10
+
+
+class Forecast:
+    def __init__(self, batches: Iterator[Any], position: int) -> None:
+        """`position` is that of the sampler's next batch."""
+        self.batches: dict[int, bytes] = {}
+        # It says why the fork has ended early, if it has.
+        self.failure = ""
+        self._next, self._has_ended = position, False
+        self._link, theirs = forking.socket_pair()
+        states = [(generator, generator.get()) for generator in draws.global_generators().values()]
+        with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, QUEUE_BYTES)
+            pid = forking.fork(lambda: _predict(batches, states, theirs))
+        self.close = weakref.finalize(self, _close, os.getpid(), pid, self._link)
+
+    def read_until(self, position: int, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while self._next <= position and not self._has_ended:
+            try:
+                received = wire.receive(self._link, waits=False)
+            except EOFError:
+                self._has_ended = True
+                return
+            if received is None:
+                if time.monotonic() >= end or not wire.wait([self._link], end - time.monotonic()):
+                    return
+            elif isinstance(received.message, str):
+                self.failure = received.message
+            else:
+                self.batches[self._next], self._next = received.message, self._next + 1
+
+
+def _predict(batches: Iterator[Any], states: list[Any], link: socket.socket) -> None:
+    def fail(reason: str) -> Any:
+        wire.send(link, reason.replace("loading", "its sampler", 1))
+        os._exit(0)
+
+    inherited = isolation.Inherited([link], [])
+    (link,) = inherited.sockets
+    isolation.prepare_process()
+    isolation.freeze_shared_memory([])
+    sys.modules["torch"].set_num_threads(1)  # its pool of threads was not copied
+    for generator, state in states:  # Python seeds its own anew in a fork
+        generator.put(state)
+    Guard(inherited, fail)
+    for indices in batches:
+        if not wire.send(link, transport.pack_indices(indices)):
+            return
+
+
+def _close(owner: int, pid: int, link: socket.socket) -> None:
+    link.close()
+    if os.getpid() == owner and forking.is_running(pid):
+        os.kill(pid, signal.SIGKILL)
+        forking.release(pid)

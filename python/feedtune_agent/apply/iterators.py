@@ -1,0 +1,90 @@
+"""The hooks in PyTorch's iterators. The job keeps its own iterator, sampler and workers."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from typing import Any, Callable
+
+from .. import failsafe
+from ..failsafe import safely
+from ..patching import after_import, wrap
+from . import forking, own_workers, pool
+from .passes import Pass
+from .speculator import Load
+from .tuning import Tuning
+
+ATTRIBUTE = "_feedtune_pass"
+# The threads that are within a fetch. A loader that a dataset reads is a part of that dataset.
+_loading: set[int] = set()
+
+
+def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
+    def begin(iterator: Any, loader: Any) -> None:
+        if (last := vars(iterator).pop(ATTRIBUTE, None)) is not None:
+            last.end()
+        is_within = forking.is_fork or threading.get_ident() in _loading
+        if not (is_within or sys.modules["torch.utils.data"].get_worker_info()):
+            if (tuning := tuning_of(loader)) is not None:
+                setattr(iterator, ATTRIBUTE, Pass(tuning, iterator, loader))
+
+    def starting(start: Callable[..., Any], iterator: Any, loader: Any, *a: Any, **kw: Any) -> None:
+        start(iterator, loader, *a, **kw)
+        if not failsafe.failure:
+            safely(begin, iterator, loader)
+
+    def patch(module: Any) -> None:
+        wrap(module._BaseDataLoaderIter, "__init__", starting)
+        wrap(module._BaseDataLoaderIter, "_reset", starting)
+        wrap(module._BaseDataLoaderIter, "_next_index", _indexing)
+        wrap(module._BaseDataLoaderIter, "__next__", _delivering)
+        wrap(module._utils.fetch._MapDatasetFetcher, "fetch", _fetching)
+        wrap(module._utils.fetch._IterableDatasetFetcher, "fetch", _fetching)
+
+    failsafe.cleanups.append(pool.close_all)
+    after_import("torch.utils.data.dataloader", patch)
+
+
+def _pass_of(holder: Any) -> Pass | None:
+    current: Pass | None = getattr(holder, ATTRIBUTE, None)
+    is_ours = current is not None and current.pid == os.getpid() and not failsafe.failure
+    return current if is_ours else None
+
+
+def _indexing(next_index: Callable[[Any], Any], iterator: Any) -> Any:
+    indices, current = next_index(iterator), _pass_of(iterator)
+    advised = None if current is None else safely(_advise, current, iterator, indices)
+    return indices if advised is None else advised
+
+
+def _advise(current: Pass, iterator: Any, indices: Any) -> Any:
+    advice = current.advise(indices)
+    if hasattr(iterator, "_dataset_fetcher"):
+        setattr(iterator._dataset_fetcher, ATTRIBUTE, current)
+    return advice and own_workers.with_advice(indices, advice)
+
+
+def _fetching(load: Load, fetcher: Any, indices: Any) -> Any:
+    current = _pass_of(fetcher)
+    if current is None:
+        return load(fetcher, indices)
+    try:
+        _loading.add(threading.get_ident())
+        return current.fetch(load, fetcher, indices)
+    finally:
+        _loading.discard(threading.get_ident())
+
+
+def _delivering(deliver: Callable[[Any], Any], iterator: Any) -> Any:
+    current = _pass_of(iterator)
+    if current is None:
+        return deliver(iterator)
+    safely(current.tuning.asked)
+    try:
+        batch = deliver(iterator)
+    except StopIteration:
+        safely(current.end)
+        raise
+    safely(current.delivered, batch)
+    return batch

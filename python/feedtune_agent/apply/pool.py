@@ -1,0 +1,115 @@
+"""The job's side of a pool of workers, which all start from one snapshot."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+import time
+import weakref
+from collections import deque
+from typing import Any
+
+from ..failsafe import Refused
+from . import forking, transport, wire
+from .draws import Seeds
+from .snapshot import Snapshot
+from .supervisor import Command, Supervisor
+from .wire import Received
+from .worker import Task, Work
+
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+class Pool:
+    def __init__(self, work: Work, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._numbers = itertools.count()
+        # The answers that have come for each task that still matters.
+        self._answers: dict[int, deque[Received]] = {}
+        self._workers, self._is_idle = 0, False
+        self._control, controlled = forking.socket_pair()
+        self._link, self._workers_end = forking.socket_pair()
+        with controlled:
+            supervisor = Supervisor(work, snapshot)
+            pid = forking.fork(lambda: supervisor.serve(controlled, self._workers_end))
+        links = self._control, self._link, self._workers_end
+        self.close = weakref.finalize(self, _close, os.getpid(), pid, links)
+        _pools.add(self)
+        snapshot.forked(is_parent=True)
+
+    def has_lapsed(self) -> bool:
+        """Whether it was closed, or has ended by itself between two passes."""
+        return not self.close.alive or (self._is_idle and bool(wire.wait([self._control], 0)))
+
+    def resize(self, workers: int) -> None:
+        if (workers, False) != (self._workers, self._is_idle):
+            wire.send(self._control, Command(workers), waits=False)
+        for _ in range(self._workers - workers):  # whichever worker takes this ends
+            wire.send(self._link, None, waits=False)
+        self._workers, self._is_idle = workers, False
+
+    def idle(self) -> None:
+        """The workers end by themselves unless another pass begins soon."""
+        self.discard()
+        self._is_idle = True
+        if self.close.alive:
+            wire.send(self._control, Command(self._workers, is_idle=True), waits=False)
+
+    def submit(self, indices: bytes, seeds: Seeds, fresh_with_threads: int = 0) -> int | None:
+        """Returns the task's number, or None if the queue is full."""
+        task = Task(next(self._numbers), indices, seeds)
+        if fresh_with_threads:
+            command = Command(self._workers, once=(task, fresh_with_threads))
+            is_sent = wire.send(self._control, command, waits=False)
+        else:
+            is_sent = wire.send(self._link, task, waits=False)
+        if is_sent:
+            self._answers[task.number] = deque()
+        return task.number if is_sent else None
+
+    def discard(self) -> None:
+        """Takes back the tasks that no worker has begun, and forgets the others."""
+        self._answers.clear()
+        if not self.close.alive:
+            return
+        endings = 0
+        while received := wire.receive(self._workers_end, waits=False):
+            endings += received.message is None
+        for _ in range(endings):
+            wire.send(self._link, None, waits=False)
+
+    def collect(self) -> None:
+        while received := wire.receive(self._link, waits=False):
+            if received.message.number < 0:
+                raise Refused(received.message.failure)
+            if received.message.number in self._answers:
+                self._answers[received.message.number].append(received)
+
+    def take(self, number: int, seconds: float, is_last: bool = True) -> Received:
+        end = time.monotonic() + seconds
+        self.collect()
+        while not self._answers[number]:
+            ready = wire.wait([self._link, self._control], max(1e-3, end - time.monotonic()))
+            self.collect()
+            if not ready:
+                raise Refused("a worker takes far longer over a batch than the job itself")
+            if self._control.fileno() in ready and not self._answers[number]:
+                raise Refused("a worker has died")
+        return (self._answers.pop(number) if is_last else self._answers[number]).popleft()
+
+    def unpack(self, answer: Received) -> Any:
+        return transport.Unpacker(answer.message.packed, answer.blocks, self.snapshot).load()
+
+
+def _close(owner: int, supervisor: int, links: tuple[socket.socket, ...]) -> None:
+    for link in links:
+        link.close()
+    if os.getpid() == owner:
+        forking.release(supervisor)
+
+
+def close_all() -> None:
+    for pool in list(_pools):
+        pool.close()
+    forking.reap(forking.EXIT_SECONDS)

@@ -1,0 +1,286 @@
+"""Delivers each batch from a worker if it is valid, and otherwise loads it in the job's own way.
+
+It runs where the job loads: in its main process, or in each of its own workers.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import Any, Callable
+
+from .. import failsafe
+from ..failsafe import Refused, safely
+from . import digests, files, forking, headroom, transport
+from .advice import Advice, Outcome, Plan
+from .draws import Draws, global_generators
+from .pool import Pool
+from .reach import Reach
+from .snapshot import Snapshot
+from .wire import Received
+from .worker import Work
+
+Load = Callable[[Any, Any], Any]
+
+# A worker gets this long for a batch, and this many times the longest that one has taken.
+LEAST_PATIENCE, PATIENCE_FACTOR = 2, 4
+# What forking a worker takes from the job, where they share a core, and the memory that it needs.
+WORKER_SECONDS, WORKER_BYTES = 0.01, 24 << 20
+# This many failed batches in a row end a pool, since the job may have moved on from its snapshot.
+MOST_FAILURES = 2
+# A pool ends once its batches have taken this much longer than the job's own way would have.
+MOST_LOSS_SECONDS = 1
+
+
+def start_pool(work: Work, workers: int, is_main: bool) -> Pool:
+    """The job's own workers are forks already, so a fork of theirs doubles nothing."""
+    if obstacle := forking.obstacle() or headroom.lack_of_descriptors():
+        raise Refused(obstacle)
+    roots = {"the dataset": work.fetcher.dataset, "collate_fn": work.fetcher.collate_fn}
+    snapshot = Snapshot(Reach(roots))
+    rewritten = headroom.private_bytes() - snapshot.private_bytes if is_main else 0
+    if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
+        raise Refused(lack)
+    return Pool(work._replace(generators={**global_generators(), **snapshot.reach.generators}), snapshot)
+
+
+class Speculator:
+    def __init__(self, is_main: bool) -> None:
+        self._is_main = is_main
+        self._pool: Pool | None = None
+        # What the pool was started for.
+        self._purpose: tuple[Any, ...] = ()
+        self._pass_number = self._forecast = -1
+        # The indices of the coming batches, and the tasks of those that the pool has, by position.
+        self._upcoming: dict[int, bytes] = {}
+        self._tasks: dict[int, int] = {}
+        self._longest = self._balance = self._fastest_check = self._slowdown = 0.0
+        self._failures = self._seed = 0
+        self._is_proven = False
+        # The fields that no two loads agree on, such as a clock.
+        self._unrepeatable: set[str] = set()
+        self._outcome: Outcome | None = None
+
+    def fetch(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> tuple[Any, Outcome]:
+        """`load` is the job's own way. Only its errors, and those of signal handlers, get out."""
+        # The outcome of a batch that raised goes with the next.
+        self._outcome = outcome = self._outcome or Outcome(advice.settings)
+        outcome.settings, outcome.attempt = advice.settings, advice.attempt
+        try:
+            delivered = safely(self._step, self._deliver, load, fetcher, indices, advice)
+            batch = delivered[0] if delivered else self._load(load, fetcher, indices, advice)
+        except BaseException as error:
+            if not isinstance(error, Exception) or failsafe.is_the_jobs(error):
+                self.close()  # it may have been cut off at any point
+            raise
+        self._outcome, outcome.error = None, failsafe.failure
+        return batch, outcome
+
+    def _load(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> Any:
+        assert self._outcome is not None
+        began = time.perf_counter()
+        try:
+            if not failsafe.failure:
+                safely(self._draws.before_loading, advice.position)
+            batch = load(fetcher, indices)
+        finally:
+            if self._pass_number == advice.pass_number:
+                safely(self._draws.after_loading)
+                self._outcome.draws_differ = bool(self._draws.last_seeded)
+        self._outcome.ready_at = time.perf_counter()
+        self._outcome.seconds = self._outcome.ready_at - began
+        self._longest = max(self._longest, self._outcome.seconds)
+        if self._pool is not None and not failsafe.failure:
+            safely(self._step, self._follow_up, batch, indices, advice)
+        return batch
+
+    def _step(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """Counts a step's time, and ends the pool if the step finds that it cannot go on."""
+        outcome, began = self._outcome, time.perf_counter()
+        assert outcome is not None
+        try:
+            return step(*arguments)
+        except (Refused, OSError) as reason:
+            if failsafe.is_the_jobs(reason):
+                raise
+            self._fail(failsafe.reason_of(reason))
+        finally:
+            seconds = time.perf_counter() - began
+            if outcome.is_validated:
+                outcome.saved += outcome.seconds - seconds
+                self._balance += outcome.seconds - seconds
+            else:
+                outcome.cost += seconds
+
+    def _fail(self, reason: str) -> None:
+        assert self._outcome is not None
+        self._outcome.failure = reason
+        self.close()
+
+    def close(self) -> None:
+        pool, self._pool, self._tasks = self._pool, None, {}
+        if pool is not None:
+            pool.close()
+
+    def idle(self) -> None:
+        self._tasks, self._upcoming = {}, {}
+        if self._pool is not None:
+            self._pool.idle()
+
+    def _deliver(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> tuple[Any] | None:
+        if advice.pass_number != self._pass_number:
+            self._draws, self._pass_number = Draws(advice.is_exact), advice.pass_number
+        plan, position = advice.plan, advice.position
+        if plan is None:
+            self.close()
+            return None
+        if plan.forecast != self._forecast:
+            self._forecast, self._upcoming = plan.forecast, {}
+            self._discard()
+        self._upcoming.update(plan.upcoming)
+        predicted = self._upcoming.pop(position, None)
+        pool = self._valid_pool(load, fetcher, plan)
+        if pool is None:
+            return None
+        self._draws.add(pool.snapshot.reach.generators)
+        self._was_ahead = position in self._tasks
+        is_audited = plan.audits or not (plan.is_proven or self._is_proven)
+        seed, self._seed = self._seed, sys.modules["torch"].initial_seed()
+        # Tasks that are under way may have read either of these too early.
+        if pool.snapshot.shared_was_used() or (seed != self._seed and "torch" not in self._draws.seeded):
+            self._discard()
+        if position not in self._tasks and (is_audited or (self._was_ahead and predicted)):
+            self._submit(pool, {position: predicted or transport.pack_indices(indices)})
+        self._submit(pool, self._upcoming)
+        answer = None if is_audited else self._valid_answer(pool, position, plan)
+        if answer is None:
+            return None
+        batch, result, outcome = pool.unpack(answer), answer.message, self._outcome
+        assert outcome is not None
+        pool.snapshot.move_files(result.positions)
+        outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
+        outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
+        return (batch,)
+
+    def _valid_pool(self, load: Load, fetcher: Any, plan: Plan) -> Pool | None:
+        """Returns one whose snapshot is the job's present state."""
+        assert self._outcome is not None
+        threads = sys.modules["torch"].get_num_threads() if plan.keeps_threads else 1
+        purpose = id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads
+        if self._pool is not None and (purpose != self._purpose or self._pool.has_lapsed()):
+            self._is_proven &= purpose == self._purpose
+            self.close()
+        if self._pool is not None and (change := self._change(self._pool)):
+            has_gained = self._balance > 0
+            self._fail(change)
+            if not has_gained:
+                return None
+        if self._pool is None and self._upcoming:
+            began = time.perf_counter()
+            work = Work(load, fetcher, {}, plan.knobs, threads)
+            self._pool, self._purpose = start_pool(work, plan.workers, self._is_main), purpose
+            self._start_seconds = time.perf_counter() - began + plan.workers * WORKER_SECONDS
+            self._outcome.cost += plan.workers * WORKER_SECONDS
+            self._failures, self._balance, self._slowdown = 0, 0, 0
+            self._fastest_check = float("inf")
+        if self._pool is not None:
+            self._pool.resize(plan.workers)
+        return self._pool
+
+    def _change(self, pool: Pool) -> str:
+        """Says why the pool should end, or is ""."""
+        began = time.thread_time()
+        if change := pool.snapshot.change():
+            return f"the job changes {change}"
+        seconds = time.thread_time() - began
+        self._fastest_check = min(self._fastest_check, seconds)
+        # A check reads all that the job has touched since the snapshot, so a new one is quicker.
+        self._slowdown += max(0, seconds - 4 * self._fastest_check - 1e-3)
+        if self._balance < -MOST_LOSS_SECONDS or self._slowdown > 4 * self._start_seconds:
+            return "validating a batch takes about as long as loading it"
+        return ""
+
+    def _discard(self) -> None:
+        self._tasks = {}
+        if self._pool is not None:
+            self._pool.discard()
+
+    def _submit(self, pool: Pool, batches: dict[int, bytes]) -> None:
+        for position in sorted(batches.keys() - self._tasks.keys()):
+            number = pool.submit(batches[position], self._draws.seeds(position))
+            if number is None:
+                return
+            self._tasks[position] = number
+
+    def _patience(self, plan: Plan) -> float:
+        crowding = max(1, plan.workers / len(os.sched_getaffinity(0)))
+        return LEAST_PATIENCE + (PATIENCE_FACTOR * self._longest + WORKER_SECONDS) * crowding
+
+    def _valid_answer(self, pool: Pool, position: int, plan: Plan) -> Received | None:
+        if position not in self._tasks:
+            return None
+        answer = pool.take(self._tasks.pop(position), self._patience(plan))
+        result = answer.message
+        self._longest = max(self._longest, result.seconds)
+        if changed := files.first_changed(result.files, pool.snapshot.written_files):
+            raise Refused(f"{files.name_of(changed)} changes while the job reads it")
+        failure = result.failure
+        if not result.drawn <= self._draws.seeded:
+            failure = "loading draws random numbers, which --exact keeps as in the plain job"
+        self._failures = self._failures + 1 if failure else 0
+        if self._failures >= MOST_FAILURES + bool(result.drawn):
+            raise Refused(failure)
+        return None if failure else answer
+
+    def _follow_up(self, batch: Any, indices: Any, advice: Advice) -> None:
+        """After the job has loaded a batch itself. If a worker has too, that is an audit."""
+        pool, plan, outcome = self._pool, advice.plan, self._outcome
+        assert pool is not None and plan is not None and outcome is not None
+        pool.snapshot.accept_scratch()
+        if change := pool.snapshot.change():
+            raise Refused(f"loading changes {change}")
+        began = time.perf_counter()
+        answer = self._valid_answer(pool, advice.position, plan)
+        if pool.snapshot.shared_was_used() and answer is None:  # the load may have written it
+            self._discard()
+            self._submit(pool, self._upcoming)
+        is_comparable = answer is not None and answer.message.drawn <= self._draws.last_seeded
+        if answer is None or (self._draws.can_seed and not is_comparable):
+            return
+        if is_comparable:
+            self._compare(pool, batch, answer, indices, advice)
+        outcome.audit = time.perf_counter() - began + outcome.seconds * self._was_ahead
+        outcome.position, self._is_proven = advice.position, self._pool is not None
+
+    def _compare(self, pool: Pool, own: Any, answer: Received, indices: Any, advice: Advice) -> None:
+        assert self._outcome is not None and advice.plan is not None
+        shared, patience = pool.snapshot.reach.objects, self._patience(advice.plan)
+
+        def load_afresh(*thread_counts: int) -> list[digests.Digests]:
+            task = transport.pack_indices(indices), self._draws.seeds(advice.position)
+            numbers = [pool.submit(*task, fresh_with_threads=count) for count in thread_counts]
+            answers = [pool.take(number, 2 * patience) for number in numbers if number is not None]
+            if len(answers) < len(numbers) or any(a.message.failure for a in answers):
+                raise Refused("a batch that loaded once in a worker did not load again")
+            return [digests.digests_of(pool.unpack(answer), shared) for answer in answers]
+
+        def mismatch(found: digests.Digests) -> list[str]:
+            return [f for f in digests.differences(right, found) if f not in self._unrepeatable]
+
+        right = digests.digests_of(own, shared)
+        found = digests.digests_of(pool.unpack(answer), shared)
+        if not mismatch(found):
+            return
+        # Two fresh workers begin with the same state, hidden or not. What they disagree on comes
+        # from a clock or from fresh entropy, and would differ between two plain jobs too.
+        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose[-1]
+        first, second, *others = load_afresh(ours, ours, *[threads] * (threads != ours))
+        self._unrepeatable.update(digests.differences(first, second))
+        if not mismatch(found):
+            return
+        if others and mismatch(first) and not mismatch(others[0]):
+            self._outcome.needs_threads = True
+        else:
+            self._outcome.mismatch = mismatch(found)
+        self.close()

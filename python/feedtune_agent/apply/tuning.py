@@ -1,0 +1,163 @@
+"""What is wanted of one of the job's loaders, and how working ahead has gone, over all passes."""
+
+from __future__ import annotations
+
+import time
+import weakref
+from typing import Any
+
+from .. import failsafe, knobs
+from ..protocol import Config, Settings
+from ..script.registry import LoaderSite
+from ..script.saying import say, say_on_any_rank
+from . import headroom
+from .advice import Outcome
+from .backoff import FORGIVEN_MISSES, Backoff
+from .speculator import Speculator
+from .stream import StreamReader
+
+# Audits take at most this share of the job's time.
+AUDIT_SHARE = 0.01
+MEMORY_CHECK_SECONDS = 1
+_said: set[str] = set()
+
+
+def settings_of(config: Config) -> Settings:
+    workers = config["workers"]
+    names = knobs.OFF if workers else ["fetch_threads"]
+    added = {n: config[n] for n in names if config.get(n, knobs.OFF[n]) != knobs.OFF[n]}
+    return Settings(workers=workers, prefetch=config["prefetch"] if workers else 2, added=added)
+
+
+class LoaderState:
+    """What lasts as long as one loader does. It must not refer to the loader."""
+
+    def __init__(self, is_exact: bool) -> None:
+        self.speculator, self.stream = Speculator(is_main=True), StreamReader()
+        # The knobs under which it has passed an audit.
+        self.proven: Config | None = None
+        self.keeps_threads = is_exact
+
+
+class Tuning:
+    """Under `run` the settings stay as they are. A live job's tuner moves them."""
+
+    def __init__(self, site: LoaderSite, own: Settings, wanted: Settings, is_exact: bool) -> None:
+        self.site, self.own, self.wanted, self.is_exact = site, own, wanted, is_exact
+        self.backoff = Backoff()
+        self.is_kept = False
+        self._states: weakref.WeakKeyDictionary[Any, LoaderState] = weakref.WeakKeyDictionary()
+        self._next_audit = self._next_memory_check = 0.0
+        self._audit_seconds, self._steps, self._reason = 0.0, 0, ""
+
+    def state_of(self, loader: Any) -> LoaderState:
+        if loader not in self._states:
+            self._states[loader] = LoaderState(self.is_exact)
+        return self._states[loader]
+
+    def share_of(self, settings: Settings) -> tuple[int, Config]:
+        """The workers for each process that the job loads in, and the knobs that act in them."""
+        workers = -(-settings["workers"] // max(1, self.own["workers"]))
+        # Without workers of its own the job has no trip to pack for, and ours always pack.
+        direct = ("pack_tensors", "reuse_memory") if self.own["workers"] else ("pack_tensors",)
+        is_deeper = settings["prefetch"] > self.own["prefetch"]
+        is_more = settings["workers"] > self.own["workers"]
+        added = {k: v for k, v in settings["added"].items() if k != "pack_tensors"}
+        if self.is_exact:  # another number of threads can round a sum differently
+            added.pop("worker_threads", None)
+        if settings["workers"] < self.own["workers"]:  # those only take turns
+            return 0, {}
+        return max(1, workers) * bool(is_more or is_deeper or added.keys() - direct), added
+
+    def may_work_ahead(self) -> bool:
+        if self.backoff.is_waiting():
+            return False
+        if self.backoff.saved and time.monotonic() > self._next_memory_check:
+            self._next_memory_check = time.monotonic() + MEMORY_CHECK_SECONDS
+            if lack := headroom.lack_of_memory(0):
+                self.end_attempt(lack)
+                return False
+        return True
+
+    def takes_audit(self) -> bool:
+        """Whether the next batch is to be loaded both ways."""
+        now = time.monotonic()
+        if not self._audit_seconds or now < self._next_audit:
+            return False
+        self._next_audit = now + self._audit_seconds / AUDIT_SHARE
+        return True
+
+    def note(self, outcome: Outcome, state: LoaderState) -> None:
+        self._steps += 1
+        if outcome.error:
+            failsafe.stop(outcome.error)
+        if outcome.draws_differ and "draws" not in _said:
+            _said.add("draws")
+            say(
+                "random draws in loading are seeded for each batch, so they are not the plain"
+                " job's; --exact keeps those"
+            )
+        if outcome.needs_threads:
+            state.keeps_threads = True
+        elif outcome.mismatch:
+            self._report(outcome, state)
+        elif outcome.audit is not None:
+            state.proven = self.share_of(outcome.settings)[1]
+            self._audit_seconds = max(outcome.audit, outcome.seconds)
+            self._next_audit = time.monotonic() + self._audit_seconds / AUDIT_SHARE
+        if outcome.attempt == self.backoff.attempt:
+            self.backoff.cost += outcome.cost
+            self.backoff.saved += outcome.saved
+            if outcome.failure:
+                self.end_attempt(outcome.failure)
+            elif self._reason and self.backoff.has_paid():
+                self._reason = ""
+                self.paused("")
+
+    def _report(self, outcome: Outcome, state: LoaderState) -> None:
+        found = f"a worker's {outcome.mismatch[0]} differed from the job's own at step {self._steps}"
+        knobs = self.share_of(outcome.settings)[1]
+        if state.proven == knobs:
+            say_on_any_rank(
+                f"warning: {self.site}, is no longer tuned, since {found}. Its dataset has state"
+                " that feedtune cannot read, so batches since the last audit may have differed too"
+            )
+            self.keep(found, is_said=True)
+        elif knobs and outcome.settings == self.wanted:
+            say(f"{self.site}, goes without {', '.join(knobs)}, since {found}")
+            self.drop_knobs(found)
+        elif not knobs:
+            self.keep(found)
+
+    def end_attempt(self, reason: str) -> None:
+        self.backoff.end_attempt()
+        if self.backoff.misses > FORGIVEN_MISSES and not self._reason:
+            self._reason = reason
+            self.paused(reason)
+            if self.site.key not in _said:
+                _said.add(self.site.key)
+                say(f"{self.site}, loads in its own way for now, since {reason}")
+
+    def keep(self, reason: str, is_said: bool = False) -> None:
+        """The loader has its own settings for the rest of the job."""
+        if not (self.is_kept or is_said):
+            say(f"{self.site}, keeps its own settings, since {reason}")
+        self.wanted, self.is_kept = self.own, True
+
+    def drop_knobs(self, reason: str) -> None:
+        self.wanted = Settings(workers=self.wanted["workers"], prefetch=self.wanted["prefetch"], added={})
+
+    def paused(self, reason: str) -> None:
+        """Batches fail their validation for that reason, or pass again."""
+
+    def pass_begun(self, loader: Any) -> None:
+        """This and the next two are for timing the loop."""
+
+    def asked(self) -> None:
+        pass
+
+    def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
+        """`samples` is 0 where only the batch can tell."""
+
+    def pass_ended(self) -> None:
+        pass

@@ -1,0 +1,179 @@
+"""Loads batches in a guarded fork, and reports all that the job needs to validate each."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import os
+import pickle
+import socket
+import sys
+import threading
+import time
+from typing import Any, Callable, NamedTuple, NoReturn
+
+from ..failsafe import Refused
+from ..knobs import fetch_threads, reuse_memory, worker_threads
+from ..patching import wrap
+from ..protocol import Config
+from ..source import is_library
+from . import digests, native, transport, wire
+from .draws import INITIAL, Generators, Seeds
+from .files import Lookup, Signature
+from .guard import Guard
+from .isolation import Inherited
+from .snapshot import Snapshot
+
+# Checks slow down as a worker touches more of the dataset. It ends once that has cost this much,
+# and a fresh fork takes its place.
+MOST_SLOWDOWN_SECONDS = 0.25
+
+
+class Work(NamedTuple):
+    """What all workers of a pool do. `load` takes the job's fetcher and a batch's indices."""
+
+    load: Callable[[Any, Any], Any]
+    fetcher: Any
+    generators: Generators
+    knobs: Config
+    # PyTorch's sums are rounded differently with another number of threads.
+    torch_threads: int
+    # A stream's worker does its one task again and again.
+    is_stream: bool = False
+
+
+class Task(NamedTuple):
+    number: int
+    indices: bytes
+    seeds: Seeds
+
+
+class Result(NamedTuple):
+    number: int
+    # It says why the batch must be loaded in the job's own way, or is "".
+    failure: str
+    packed: bytes = b""
+    drawn: frozenset[str] = frozenset()
+    files: dict[Lookup, Signature] = {}  # noqa: RUF012
+    positions: dict[int, int] = {}  # noqa: RUF012
+    seconds: float = 0
+    # The worker's CPU seconds: all, those of its other threads, and the kernel's.
+    cpu: tuple[float, ...] = (0, 0, 0)
+    # All of a machine's processes share this clock.
+    ready_at: float = 0
+
+
+def cpu_times() -> tuple[float, ...]:
+    total = time.process_time()
+    return total, total - time.thread_time(), os.times().system
+
+
+def act_as_owner(work: Work, owner: int) -> None:
+    """Call it once before the workers are forked. To the dataset, each is the `owner` process."""
+
+    def pid(own: Callable[[], int]) -> int:
+        return own() if is_library(sys._getframe(1).f_code.co_filename) else owner
+
+    wrap(os, "getpid", pid)
+    storage = sys.modules["torch"].UntypedStorage
+    # In the job's own workers, PyTorch would collate into a file in /dev/shm.
+    storage._new_shared = staticmethod(lambda size, device="cpu": storage(size, device=device))
+    if work.knobs.get("worker_threads"):
+        worker_threads.limit(work.knobs["worker_threads"])
+    if work.knobs.get("reuse_memory"):
+        reuse_memory.enable()
+
+
+class Worker:
+    def __init__(self, work: Work, snapshot: Snapshot, link: socket.socket) -> None:
+        self._work, self._snapshot, self._link = work, snapshot, link
+        self._number = -1
+        self._fastest_check, self._slowdown = float("inf"), 0.0
+
+    def serve(self, inherited: Inherited, only: Task | None) -> None:
+        """Takes tasks from the link until it gets None, or does the `only` one."""
+        torch, work = sys.modules["torch"], self._work
+        modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        inherited.separate()
+        self._snapshot.forked(is_parent=False)
+        self._guard = Guard(inherited, self._fail)
+        if work.knobs.get("fetch_threads", 1) > 1:
+            threads = work.knobs["fetch_threads"]
+            work.fetcher.dataset = fetch_threads.Threaded(work.fetcher.dataset, threads)
+
+        def run() -> NoReturn:
+            try:
+                torch.set_num_threads(work.torch_threads)
+                with torch.inference_mode(modes[0]), torch.set_grad_enabled(modes[1]):
+                    tasks = itertools.repeat(only) if work.is_stream else [only]
+                    for task in tasks if only else iter(self._next_task, None):
+                        self._do(task)
+                os._exit(0)
+            finally:
+                os._exit(1)
+
+        if work.torch_threads > 1:  # the OpenMP pool of this thread was left behind in the job
+            threading.Thread(target=run).start()
+            threading.Event().wait()
+        run()
+
+    def _next_task(self) -> Task | None:
+        received = wire.receive(self._link) if self._slowdown < MOST_SLOWDOWN_SECONDS else None
+        return received and received.message
+
+    def _fail(self, reason: str) -> NoReturn:
+        """The worker ends, since it may be left in any state."""
+        wire.send(self._link, Result(self._number, reason))
+        os._exit(0)
+
+    def _do(self, task: Task) -> None:
+        self._number, began, cpu = task.number, time.perf_counter(), cpu_times()
+        try:
+            batch, drawn = self._load(task)
+            packer = transport.Packer(self._snapshot)
+            packed = self._pack(packer, batch)
+            read, positions = self._guard.finish_batch()
+        except Refused as reason:
+            self._fail(str(reason))
+        except BaseException as error:
+            self._fail(f"loading raises {type(error).__name__} in a worker")
+        now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
+        result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
+        if not wire.send(self._link, result, packer.blocks):
+            self._fail("too many batches are on their way")
+
+    def _load(self, task: Task) -> tuple[Any, frozenset[str]]:
+        work, modules = self._work, len(sys.modules)
+        indices = transport.unpack_indices(task.indices)
+        generators = {name: work.generators[name] for name in task.seeds.keys() & work.generators}
+        generators["torch"].source.manual_seed(task.seeds[INITIAL])
+        for name, generator in generators.items():
+            generator.seed(task.seeds[name])
+        marks = {name: generator.mark() for name, generator in generators.items()}
+        batch = work.load(work.fetcher, indices)
+        drawn = frozenset(name for name, mark in marks.items() if generators[name].mark() != mark)
+        if len(sys.modules) != modules:
+            raise Refused(f"loading imports {next(reversed(sys.modules))}")
+        if transport.pack_indices(indices) != task.indices:
+            raise Refused("loading changes the objects that the sampler gives")
+        began = time.thread_time()
+        if change := self._snapshot.change():
+            raise Refused(f"loading changes {change}")
+        seconds = time.thread_time() - began
+        self._fastest_check = min(self._fastest_check, seconds)
+        self._slowdown += max(0, seconds - 2 * self._fastest_check)
+        return batch, drawn
+
+    def _pack(self, packer: transport.Packer, batch: Any) -> bytes:
+        try:
+            packed = packer.pack(batch)
+        except (TypeError, AttributeError, pickle.PicklingError):
+            raise Refused("a batch cannot be pickled") from None
+        if not packer.is_plain:
+            blocks = [native.view(*span) for span in packer.blocks]
+            arrived = transport.Unpacker(packed, blocks, self._snapshot).load()
+            summary = functools.partial(digests.digests_of, shared=self._snapshot.reach.objects)
+            for field in digests.differences(summary(batch), summary(arrived))[:1]:
+                raise Refused(f"pickling changes {field}")
+        return packed
