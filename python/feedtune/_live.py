@@ -75,7 +75,9 @@ def make_live(loader: Any, flags: list[str]) -> Any:
     try:
         job = ask("run", "--live", "--attached=", *flags, "--", *command)
     except OSError as error:  # a mistake in the arguments is the caller's, and this is not
-        say(f"warning: the loader keeps its settings, since feedtune cannot start: {error.strerror}")
+        say(
+            f"warning: the loader keeps its settings, since feedtune cannot start: {error.strerror}"
+        )
     else:
         failsafe.safely(_choose, loader, job)
     return loader

@@ -19,6 +19,7 @@ failure = ""
 cleanups: list[Callable[[], None]] = []
 # A process that the job's main process speaks for keeps quiet.
 is_quiet = False
+_pending: list[BaseException] = []
 
 
 class Refused(Exception):
@@ -44,13 +45,28 @@ def safely(function: Callable[..., Result], *arguments: Any) -> Result | None:
         return None
 
 
+def in_finalizer(function: Callable[[], object]) -> None:
+    """Python would drop what a signal handler raises here, so that waits for the next batch."""
+    try:
+        safely(function)
+    except BaseException as error:
+        _pending.append(error)
+
+
+def raise_pending() -> None:
+    if _pending:
+        raise _pending.pop()
+
+
 def stop(cause: str) -> None:
     global failure
     if failure:
         return
     failure = cause
     if not is_quiet:
-        line = f"warning: the job goes on with its own loaders, after an error in feedtune ({cause})"
+        line = (
+            f"warning: the job goes on with its own loaders, after an error in feedtune ({cause})"
+        )
         safely(say_on_any_rank, line)
     for cleanup in cleanups:
         safely(cleanup)

@@ -311,7 +311,7 @@ class Kept(TypedDict):
     reason: str
 
 
-class Paused(TypedDict):
+class Failing(TypedDict):
     """Batches keep failing their validation for that reason, or pass again if it is ""."""
 
     event: Literal["paused"]
@@ -322,7 +322,7 @@ class Ended(TypedDict):
     event: Literal["ended"]
 
 
-LiveEvent = Union[Hello, Report, Lost, Kept, Paused, Ended]
+LiveEvent = Union[Hello, Report, Lost, Kept, Failing, Ended]
 
 
 class Change(TypedDict):

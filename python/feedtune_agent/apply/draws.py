@@ -103,7 +103,7 @@ Generators = dict[str, PythonGenerator]
 
 def global_generators() -> Generators:
     found = {
-        "random": PythonGenerator(random._inst),  # type: ignore[attr-defined]
+        "random": PythonGenerator(random._inst),
         "torch": TorchGenerator(sys.modules["torch"].default_generator),
     }
     if "numpy.random.mtrand" in sys.modules:

@@ -50,8 +50,11 @@ def is_recent(found: Signature) -> bool:
 
 def first_changed(read: dict[Lookup, Signature], written: Collection[int] = ()) -> Lookup | None:
     """`written` has the inodes that this process maps for writing, which moves no file's time."""
-    lookups, found, began = list(read), [], time.perf_counter()
-    while len(found) < len(lookups) and time.perf_counter() - began < SLOW_SECONDS * (len(found) + 8):
+    lookups, began = list(read), time.perf_counter()
+    found: list[Signature] = []
+    while len(found) < len(lookups) and time.perf_counter() - began < SLOW_SECONDS * (
+        len(found) + 8
+    ):
         found.append(signature_of(lookups[len(found)]))
     if len(found) < len(lookups):
         with ThreadPoolExecutor(THREADS, "feedtune-stat") as threads:
@@ -68,4 +71,6 @@ def name_of(lookup: Lookup) -> str:
 def outermost(objects: Collection[Any]) -> dict[int, Any]:
     """Of the file objects on each descriptor, the one that wraps the others."""
     layers = io.FileIO, io.BufferedIOBase, io.TextIOBase
-    return {f.fileno(): f for kind in layers for f in objects if isinstance(f, kind) and not f.closed}
+    return {
+        f.fileno(): f for kind in layers for f in objects if isinstance(f, kind) and not f.closed
+    }

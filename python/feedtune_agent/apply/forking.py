@@ -58,7 +58,7 @@ def _signals_deferred() -> Iterator[None]:
     """
     received: list[int] = []
     with contextlib.ExitStack() as undo:
-        undo.callback(lambda: [_run_handler(number) for number in received])
+        undo.callback(_run_handlers, received)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -73,9 +73,10 @@ def _signals_deferred() -> Iterator[None]:
         yield
 
 
-def _run_handler(number: int) -> None:
-    handler: Any = signal.getsignal(number)
-    handler(number, sys._getframe())
+def _run_handlers(numbers: list[int]) -> None:
+    for number in numbers:
+        handler: Any = signal.getsignal(number)
+        handler(number, sys._getframe())
 
 
 def is_running(pid: int) -> bool:
@@ -108,7 +109,10 @@ def obstacle() -> str:
 def _fabric_allows_forks() -> bool:
     names = "RDMAV_FORK_SAFE", "IBV_FORK_SAFE", "FI_EFA_FORK_SAFE"
     with open("/proc/self/maps", "rb") as maps:
-        return any(os.environ.get(name, "0") != "0" for name in names) or b"/libfabric" not in maps.read()
+        return (
+            any(os.environ.get(name, "0") != "0" for name in names)
+            or b"/libfabric" not in maps.read()
+        )
 
 
 def _forget() -> None:

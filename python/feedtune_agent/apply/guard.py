@@ -53,13 +53,15 @@ class Guard:
         self._inherited, self._fail = inherited, fail
         self._read: dict[Lookup, Signature] = {}
         # The job's files in which this batch has chosen a position.
-        self._sought: set[int] = set()
+        self.sought: set[int] = set()
         objects = files.outermost(inherited.file_objects)
         self._readers = {fd: objects[fd] for fd in objects.keys() & inherited.readable}
         self._drop_buffers(list(self._readers))
         self._patch_libraries()
         seccomp.install(
-            inherited.first_own, self._handle, lambda: self._stop("writes to shared memory, or crashes")
+            inherited.first_own,
+            self._handle,
+            lambda: self._stop("writes to shared memory, or crashes"),
         )
 
     def _patch_libraries(self) -> None:
@@ -68,9 +70,11 @@ class Guard:
                 self._stop("sends a request that may change something")
             return send(*args, **kwargs)
 
-        sys.stdout = sys.stderr = Tripwire(self._stop)  # type: ignore[assignment]
+        sys.stdout = sys.stderr = Tripwire(self._stop)
         sys.unraisablehook = lambda _: self._stop("raises in a finalizer")
-        after_import("logging", lambda m: wrap(m.Logger, "callHandlers", lambda *_: self._stop("logs")))
+        after_import(
+            "logging", lambda m: wrap(m.Logger, "callHandlers", lambda *_: self._stop("logs"))
+        )
         for name, (kind, method) in HTTP_REQUESTS.items():
             after_import(name, lambda m, k=kind, f=method: wrap(getattr(m, k), f, requesting))  # type: ignore[misc]
 
@@ -79,10 +83,10 @@ class Guard:
         self._inherited.flush()
         positions = {
             fd: self._readers[fd].tell() if fd in self._readers else os.lseek(fd, 0, os.SEEK_CUR)
-            for fd in self._sought
+            for fd in self.sought
         }
-        self._drop_buffers(list(self._sought & self._readers.keys()))
-        read, self._read, self._sought = self._read, {}, set()
+        self._drop_buffers(list(self.sought & self._readers.keys()))
+        read, self._read, self.sought = self._read, {}, set()
         return read, positions
 
     def _drop_buffers(self, descriptors: list[int]) -> None:
@@ -108,7 +112,9 @@ class Guard:
             modules = [module_of(frame) for frame in stack()]
             caller = next((m for m in modules if not m.startswith("feedtune_agent")), "")
             is_lookup = sys._getframe(2).f_code.co_name == "getaddrinfo"
-            if caller == "socket" and (is_lookup or any(m.startswith(HTTP_CLIENTS) for m in modules)):
+            if caller == "socket" and (
+                is_lookup or any(m.startswith(HTTP_CLIENTS) for m in modules)
+            ):
                 return seccomp.call(name, *arguments)
             self._stop("opens a connection other than for HTTP")
         self._stop("changes a file, takes a lock, starts a process or sends a signal")
@@ -135,7 +141,9 @@ class Guard:
         if name == "fcntl" and arguments[1] in LOCKING:
             is_exclusive = ctypes.c_short.from_address(arguments[2]).value == fcntl.F_WRLCK
             return self._stop("takes a lock") if is_exclusive else 0
-        is_copied = name == "dup" or (name == "fcntl" and arguments[1] in (fcntl.F_DUPFD, F_DUPFD_CLOEXEC))
+        is_copied = name == "dup" or (
+            name == "fcntl" and arguments[1] in (fcntl.F_DUPFD, F_DUPFD_CLOEXEC)
+        )
         is_query = name in ("fstat", "ioctl", "fcntl") and not is_copied
         is_read = name.startswith(("read", "pread"))
         if not 0 <= fd < inherited.first_own or is_query or (is_read and fd in inherited.devices):
@@ -145,8 +153,8 @@ class Guard:
         if fd not in inherited.readable or not (is_read or is_copied or name == "lseek"):
             self._stop("uses a pipe or a connection, or writes to an open file")
         if name == "lseek" and arguments[2] != os.SEEK_CUR:
-            self._sought.add(fd)
-        elif fd not in self._sought and not name.startswith("pread"):
+            self.sought.add(fd)
+        elif fd not in self.sought and not name.startswith("pread"):
             self._stop("reads on from where an open file stands")
         self._note(Lookup(fd))
         return seccomp.call(name, *arguments)

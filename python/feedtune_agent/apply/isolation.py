@@ -57,7 +57,9 @@ class Inherited:
         dropped, peer = socket.socketpair()
         peer.close()
         null = os.open(os.devnull, os.O_RDWR)
-        sources = [fcntl.fcntl(fd, fcntl.F_DUPFD, self.first_own) for fd in (dropped.detach(), null)]
+        sources = [
+            fcntl.fcntl(fd, fcntl.F_DUPFD, self.first_own) for fd in (dropped.detach(), null)
+        ]
         for fd in set(range(self.first_own)) - self.devices:
             os.dup2(copies.get(fd) or sources[fd not in self.connections], fd)
         for fd in (*sources, *filter(None, copies.values())):
@@ -98,12 +100,16 @@ def freeze_shared_memory(watched: Iterable[Span]) -> None:
     """The `watched` blocks become private copies. A write to any other shared memory faults."""
     for mapping in pages.mapped_files():
         if mapping.is_shared and mapping.is_writable:
-            native.checked(libc.mprotect(mapping.start, mapping.end - mapping.start, mmap.PROT_READ))
+            native.checked(
+                libc.mprotect(mapping.start, mapping.end - mapping.start, mmap.PROT_READ)
+            )
     for address, size in watched:
         start = address // PAGE * PAGE
         content = bytes(native.view(start, -(-(address + size) // PAGE) * PAGE - start))
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
-        native.checked(libc.mmap(start, len(content), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0))
+        native.checked(
+            libc.mmap(start, len(content), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+        )
         ctypes.memmove(start, content, len(content))
 
 

@@ -25,11 +25,13 @@ def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
         if (last := vars(iterator).pop(ATTRIBUTE, None)) is not None:
             last.end()
         is_within = forking.is_fork or threading.get_ident() in _loading
-        if not (is_within or sys.modules["torch.utils.data"].get_worker_info()):
-            if (tuning := tuning_of(loader)) is not None:
-                setattr(iterator, ATTRIBUTE, Pass(tuning, iterator, loader))
+        if is_within or sys.modules["torch.utils.data"].get_worker_info():
+            return
+        if (tuning := tuning_of(loader)) is not None:
+            setattr(iterator, ATTRIBUTE, Pass(tuning, iterator, loader))
 
     def starting(start: Callable[..., Any], iterator: Any, loader: Any, *a: Any, **kw: Any) -> None:
+        failsafe.raise_pending()
         start(iterator, loader, *a, **kw)
         if not failsafe.failure:
             safely(begin, iterator, loader)
@@ -77,6 +79,7 @@ def _fetching(load: Load, fetcher: Any, indices: Any) -> Any:
 
 
 def _delivering(deliver: Callable[[Any], Any], iterator: Any) -> Any:
+    failsafe.raise_pending()
     current = _pass_of(iterator)
     if current is None:
         return deliver(iterator)

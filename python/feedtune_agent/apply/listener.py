@@ -17,7 +17,7 @@ from ..protocol import Answer, Config, RunHook, Settings
 from ..script import nodes
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say
-from . import iterators, pool, syscalls, unvalidated
+from . import forking, iterators, pool, syscalls, unvalidated
 from .tuning import Tuning, settings_of
 
 # A deeper queue does the work of `in_order=false`, and keeps the order.
@@ -69,7 +69,7 @@ class Applier:
         self._pid = os.getpid()
 
     def built(self, loader: Any) -> None:
-        if not failsafe.failure and os.getpid() == self._pid:
+        if not (failsafe.failure or forking.is_fork):
             safely(self._register, loader)
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any:
@@ -115,9 +115,11 @@ class Applier:
         left = ["pin_memory", *["persistent_workers"] * bool(own["workers"])]
         if has_fixed_workers(loader) or config.get("workers", own["workers"]) < own["workers"]:
             left += "workers", "prefetch"
-        changes = [f"{names[k]}={config[k]}" for k in left if config.get(k) not in (None, own.get(k))]
+        changes = [
+            f"{names[k]}={config[k]}" for k in left if config.get(k) not in (None, own.get(k))
+        ]
         if changes:
-            say(f"set {', '.join(changes)} in the script yourself: that cannot be validated from outside")
+            say(f"set {', '.join(changes)} in the script yourself; feedtune cannot validate that")
         if adapter.is_stream(loader) and not own["workers"]:
             say("the job reads a stream's first pass itself, to validate the later ones against")
         for what, then, now in (
@@ -130,13 +132,20 @@ class Applier:
 
     def tuning_of(self, loader: Any) -> Tuning | None:
         """It is asked at the start of each pass."""
-        site = self._site_of(loader) if os.getpid() == self._pid else None
+        if os.getpid() != self._pid:  # a rank that its launcher has forked
+            self._pid, self._tunings = os.getpid(), {}
+        site = self._site_of(loader)
         if site is None or obstacle_of(loader):
             return None
-        own, tuning = settings_of(loaders.adapter_for(loader).knobs(loader)), self._tunings.get(site)
+        own, tuning = (
+            settings_of(loaders.adapter_for(loader).knobs(loader)),
+            self._tunings.get(site),
+        )
         if tuning is None:
             tuning = self._tunings[site] = self._new_tuning(site, loader, own)
-        return tuning if tuning is not None and tuning.own == own else None  # or the job has chosen anew
+        return (
+            tuning if tuning is not None and tuning.own == own else None
+        )  # or the job has chosen anew
 
     def _site_of(self, loader: Any) -> LoaderSite | None:
         """A loader on the training data takes over from one that is gone."""

@@ -48,7 +48,8 @@ def view(address: int, size: int) -> Any:
 
 
 def owning_view(address: int, size: int, release: Callable[[], object]) -> Any:
-    """It calls `release` once nothing uses it. ctypes keeps a class for each size, so few are used."""
+    """It calls `release` once nothing uses it."""
+    # ctypes keeps a class for each size, so the size is rounded up.
     block = (ctypes.c_char * (1 << size.bit_length())).from_address(address)
     weakref.finalize(block, release).atexit = False
     return memoryview(block).cast("B")[:size]

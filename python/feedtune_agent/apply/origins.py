@@ -22,7 +22,7 @@ FOUNDATIONS = frozenset(
 # Objects of these classes change by being used, with no effect on what they return.
 CACHES = (
     "_abc. _thread.lock _thread.RLock aiohttp.connector. asyncio. botocore. aiobotocore."
-    " fsspec.spec.AbstractFileSystem http.cookiejar. httpcore. logging. multiprocessing.heap."
+    " functools._lru_list_elem fsspec.spec.AbstractFileSystem http.cookiejar. httpcore. logging. multiprocessing.heap."
     " pandas._libs.internals.BlockValuesRefs pathlib. ssl. urllib3. typing._ weakref.finalize"
 )
 RANDOM_TRANSFORMS = "monai.transforms.transform.Randomizable albumentations.core."
@@ -59,7 +59,9 @@ def is_cache(kind: type) -> bool:
 
 
 def is_random_transform(kind: type) -> bool:
-    return _is_librarys(kind, RANDOM_TRANSFORMS) and not issubclass(kind, loaded_class("torch.utils.data", "Dataset"))
+    return _is_librarys(kind, RANDOM_TRANSFORMS) and not issubclass(
+        kind, loaded_class("torch.utils.data", "Dataset")
+    )
 
 
 def _is_librarys(kind: type, prefixes: str) -> bool:
@@ -85,4 +87,6 @@ def names_of(code: CodeType, is_users: bool) -> Names:
         variables = frozenset(s.argval for s in steps if s.opname.endswith(("_GLOBAL", "_NAME")))
     used |= {word for word in code.co_consts if isinstance(word, str) and word.isidentifier()}
     inner = [names_of(part, is_users) for part in inner_code(code)]
-    return Names(variables.union(*(n.globals for n in inner)), used.union(*(n.others for n in inner)))
+    return Names(
+        variables.union(*(n.globals for n in inner)), used.union(*(n.others for n in inner))
+    )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import time
 import weakref
 from collections import deque
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, Callable
 
 from .. import failsafe
-from ..failsafe import Refused, safely
+from ..failsafe import Refused
 from . import forking, headroom, transport
 from .advice import Advice, Outcome, Plan
 from .forecast import Forecast
@@ -26,11 +27,11 @@ by_number: weakref.WeakValueDictionary[int, Pass] = weakref.WeakValueDictionary(
 
 class Pass:
     def __init__(self, tuning: Tuning, iterator: Any, loader: Any) -> None:
-        self.pid = os.getpid()
+        self.pid, self._has_ended, self._position = os.getpid(), False, 0
         self._forecast: Forecast | None = None
         self.tuning, self._state = tuning, tuning.state_of(loader)
         self._iterator = weakref.ref(iterator)
-        self._number, self._position, self._forecast_number = next(_numbers), 0, 0
+        self._number, self._forecast_number = next(_numbers), 0
         self._attempt = -1
         # The job's own workers take its batches in turn. Each has heard of those up to a position.
         self._lanes = max(1, iterator._num_workers)
@@ -38,13 +39,12 @@ class Pass:
         self._advice: Advice | None = None
         self._sizes: deque[int] = deque()
         self._outcomes: deque[Outcome] = deque()
-        self._has_ended = False
         by_number[self._number] = self
         tuning.pass_begun(loader)
 
-    def __del__(self) -> None:
-        if self.pid == os.getpid() and hasattr(self, "_has_ended") and not failsafe.failure:
-            safely(self.end)
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting() and self.pid == os.getpid() and not failsafe.failure:
+            failsafe.in_finalizer(self.end)
 
     def end(self) -> None:
         if self._has_ended or not self._position:
@@ -61,7 +61,9 @@ class Pass:
         iterator, position, settings = self._iterator(), self._position, self.tuning.wanted
         assert iterator is not None
         self._position += 1
-        self._sizes.append(len(indices) if iterator._auto_collation and type(indices) is list else 0)
+        self._sizes.append(
+            len(indices) if iterator._auto_collation and type(indices) is list else 0
+        )
         is_stream, has_workers = iterator._dataset_kind != 0, iterator._num_workers > 0
         if has_workers and not position:
             self._reaches_workers = _reaches_workers(iterator)
@@ -101,14 +103,18 @@ class Pass:
         backoff.cost += time.perf_counter() - began
         self._attempt, is_proven = backoff.attempt, self._state.proven == knobs
         audits, keeps_threads = is_proven and tuning.takes_audit(), self._state.keeps_threads
-        return Plan(workers, knobs, self._forecast_number, upcoming, is_proven, audits, keeps_threads)
+        return Plan(
+            workers, knobs, self._forecast_number, upcoming, is_proven, audits, keeps_threads
+        )
 
     def _forecast_from(self, iterator: Any, position: int, indices: Any) -> Forecast:
         """Returns one that has predicted this batch, or that begins after it."""
         if self._forecast is not None:
             if self._forecast.batches.pop(position, None) == _packed(indices):
                 return self._forecast
-            raise Refused(self._forecast.failure or "its sampler's next batches cannot be predicted")
+            raise Refused(
+                self._forecast.failure or "its sampler's next batches cannot be predicted"
+            )
         _packed(indices)
         if obstacle := forking.obstacle() or headroom.lack_of_descriptors():
             raise Refused(obstacle)

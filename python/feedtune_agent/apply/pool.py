@@ -86,14 +86,16 @@ class Pool:
             if received.message.number in self._answers:
                 self._answers[received.message.number].append(received)
 
-    def take(self, number: int, seconds: float, is_last: bool = True) -> Received:
+    def take(self, number: int, seconds: float, is_last: bool = True) -> Received | None:
+        """Returns None, and forgets the task, if its answer takes longer."""
         end = time.monotonic() + seconds
         self.collect()
         while not self._answers[number]:
-            ready = wire.wait([self._link, self._control], max(1e-3, end - time.monotonic()))
-            self.collect()
+            ready = wire.wait([self._link, self._control], end - time.monotonic())
             if not ready:
-                raise Refused("a worker takes far longer over a batch than the job itself")
+                del self._answers[number]
+                return None
+            self.collect()
             if self._control.fileno() in ready and not self._answers[number]:
                 raise Refused("a worker has died")
         return (self._answers.pop(number) if is_last else self._answers[number]).popleft()

@@ -26,7 +26,15 @@ from typing import Any, Callable
 from ..patching import loaded_class
 from . import draws, native, readers
 from .native import HEADER, WORD, Span
-from .origins import LOOKUPS, Origin, is_cache, is_random_transform, names_of, origin_of, origin_of_class
+from .origins import (
+    LOOKUPS,
+    Origin,
+    is_cache,
+    is_random_transform,
+    names_of,
+    origin_of,
+    origin_of_class,
+)
 from .readers import Reader
 
 # A container with more items is watched as a block of memory.
@@ -74,6 +82,7 @@ class Reach:
         self._next = list(roots.values())
         while self._next:
             self._visit_level()
+        self._visits.clear()  # with these in a cycle, the dataset would outlive its loader
 
     def _skip(self, generators: Iterable[draws.PythonGenerator]) -> None:
         """A draw from one of these is no change of state, since each batch is seeded."""
@@ -86,7 +95,9 @@ class Reach:
             self._visits[kind] = self._visit_for(kind)
         wanted = {kind for kind in kinds if self._visits[kind]}
         if wanted != kinds:
-            level = list(compress(level, map(wanted.__contains__, map(type, level)))) if wanted else []
+            level = (
+                list(compress(level, map(wanted.__contains__, map(type, level)))) if wanted else []
+            )
         groups: dict[type, list[Any]] = {kind: [] if len(wanted) > 1 else level for kind in wanted}
         for value in level if len(wanted) > 1 else ():
             groups[type(value)].append(value)
@@ -119,7 +130,7 @@ class Reach:
         ]
         for base, visit in special:
             if issubclass(kind, base):
-                return lambda group: deque(map(visit, group), 0).clear()  # noqa: B023
+                return lambda group: deque(map(visit, group), 0).clear()
         if kind in (tuple, frozenset):
             return lambda group: self._next.extend(gc.get_referents(*group))
         self._class(kind, is_called=False)
@@ -158,7 +169,7 @@ class Reach:
             self.watched[readers.contents] += group
 
     def _attributes(self, kind: type, group: list[Any]) -> None:
-        """An object gets its __dict__ when that is first asked for, which would look like a change."""
+        """A __dict__ is made when it is first asked for, which would later look like a change."""
         getters = (vars(parent).get("__dict__") for parent in kind.__mro__)
         in_c = types.GetSetDescriptorType, types.MemberDescriptorType
         getter = next((getter for getter in getters if isinstance(getter, in_c)), None)
@@ -175,7 +186,9 @@ class Reach:
         self.objects[id(attributes)] = attributes
         self.scratch.append(attributes)
         self._next += attributes.values()
-        owned = filter(None, map(draws.generator_of, [getattr(transform, "R", None), *attributes.values()]))
+        owned = filter(
+            None, map(draws.generator_of, [getattr(transform, "R", None), *attributes.values()])
+        )
         fresh = {str(id(g.source)): g for g in owned if id(g.source) not in self.objects}
         self.generators.update(fresh)
         self._skip(fresh.values())
@@ -229,8 +242,7 @@ class Reach:
         """What a library has memoized is its own affair. The user's cache is the job's state."""
         self._next.append(function.__wrapped__)
         if origin_of(getattr(function.__wrapped__, "__globals__", {})) is Origin.USER:
-            self.watched[readers.fields].append(function)
-            self._next += (part for part in gc.get_referents(function) if type(part) is dict)
+            self._next += gc.get_referents(function)
 
     def _frame(self, frame: types.FrameType) -> Iterable[Any]:
         self._code(frame.f_code, frame.f_globals)

@@ -145,7 +145,7 @@ class Snapshot:
         return self._overwritten
 
     def accept_scratch(self) -> None:
-        """Call it after a load, which may set the attributes of random transforms. The loop may not."""
+        """Call it after a load, which alone may set the attributes of random transforms."""
         self._scratch = Part(readers.entries, self.reach.scratch)
 
     def move_files(self, positions: dict[int, int]) -> None:
@@ -174,7 +174,9 @@ class Snapshot:
         page_map = getattr(self, "_page_map", None)
         used = [r for r in self._shared_pages if not page_map or page_map.any_is(r, pages.MAPPED)]
         for run in used:
-            native.checked(native.libc.madvise(run.start * PAGE, len(run) * PAGE, mmap.MADV_DONTNEED))
+            native.checked(
+                native.libc.madvise(run.start * PAGE, len(run) * PAGE, mmap.MADV_DONTNEED)
+            )
         return bool(used)
 
     def owner_of(self, span: Span) -> Any:
@@ -190,7 +192,9 @@ class Snapshot:
                 file.flush()
 
     def _label(self, value: Any) -> str:
-        return self.reach.labels.get(id(value), f"a {type(value).__name__} that the dataset reaches")
+        return self.reach.labels.get(
+            id(value), f"a {type(value).__name__} that the dataset reaches"
+        )
 
     def _name_of(self, part: Part) -> str:
         now = part.reader(part.objects)
@@ -206,8 +210,14 @@ class Snapshot:
         if part.reader is readers.checksums:
             return self._label(self.owner_of(value))
         label = self._label(value)
-        is_attributes = part.reader is readers.entries and label.isidentifier() and label[0].isupper()
-        return f"{label}.{list(value)[place // 2]}" if is_attributes and place < 2 * len(value) else label
+        is_attributes = (
+            part.reader is readers.entries and label.isidentifier() and label[0].isupper()
+        )
+        return (
+            f"{label}.{list(value)[place // 2]}"
+            if is_attributes and place < 2 * len(value)
+            else label
+        )
 
 
 def _process_settings() -> tuple[Any, ...]:

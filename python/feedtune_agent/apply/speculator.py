@@ -23,8 +23,11 @@ from .worker import Work
 
 Load = Callable[[Any, Any], Any]
 
-# A worker gets this long for a batch, and this many times the longest that one has taken.
-LEAST_PATIENCE, PATIENCE_FACTOR = 2, 4
+# The job waits this long for a batch, and this many times the longest that one has taken.
+LEAST_PATIENCE, PATIENCE_FACTOR = 0.1, 4
+# It then loads without waiting, and ends a pool that has not caught up after this much longer.
+STALL_SECONDS = 2
+STALLED = "workers hang, as they do if loading waits for one of the job's threads"
 # What forking a worker takes from the job, where they share a core, and the memory that it needs.
 WORKER_SECONDS, WORKER_BYTES = 0.01, 24 << 20
 # This many failed batches in a row end a pool, since the job may have moved on from its snapshot.
@@ -42,7 +45,9 @@ def start_pool(work: Work, workers: int, is_main: bool) -> Pool:
     rewritten = headroom.private_bytes() - snapshot.private_bytes if is_main else 0
     if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
         raise Refused(lack)
-    return Pool(work._replace(generators={**global_generators(), **snapshot.reach.generators}), snapshot)
+    return Pool(
+        work._replace(generators={**global_generators(), **snapshot.reach.generators}), snapshot
+    )
 
 
 class Speculator:
@@ -57,6 +62,7 @@ class Speculator:
         self._tasks: dict[int, int] = {}
         self._longest = self._balance = self._fastest_check = self._slowdown = 0.0
         self._failures = self._seed = 0
+        self._late_since = self._start_seconds = 0.0
         self._is_proven = False
         # The fields that no two loads agree on, such as a clock.
         self._unrepeatable: set[str] = set()
@@ -125,7 +131,12 @@ class Speculator:
 
     def idle(self) -> None:
         self._tasks, self._upcoming = {}, {}
-        if self._pool is not None:
+        if self._pool is None:
+            return
+        # A pool keeps the dataset as it was, while the job may load another between its passes.
+        if headroom.lack_of_memory(headroom.private_bytes()):
+            self.close()
+        else:
             self._pool.idle()
 
     def _deliver(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> tuple[Any] | None:
@@ -148,7 +159,9 @@ class Speculator:
         is_audited = plan.audits or not (plan.is_proven or self._is_proven)
         seed, self._seed = self._seed, sys.modules["torch"].initial_seed()
         # Tasks that are under way may have read either of these too early.
-        if pool.snapshot.shared_was_used() or (seed != self._seed and "torch" not in self._draws.seeded):
+        if pool.snapshot.shared_was_used() or (
+            seed != self._seed and "torch" not in self._draws.seeded
+        ):
             self._discard()
         if position not in self._tasks and (is_audited or (self._was_ahead and predicted)):
             self._submit(pool, {position: predicted or transport.pack_indices(indices)})
@@ -182,7 +195,7 @@ class Speculator:
             self._pool, self._purpose = start_pool(work, plan.workers, self._is_main), purpose
             self._start_seconds = time.perf_counter() - began + plan.workers * WORKER_SECONDS
             self._outcome.cost += plan.workers * WORKER_SECONDS
-            self._failures, self._balance, self._slowdown = 0, 0, 0
+            self._failures = self._balance = self._slowdown = self._late_since = 0
             self._fastest_check = float("inf")
         if self._pool is not None:
             self._pool.resize(plan.workers)
@@ -220,7 +233,14 @@ class Speculator:
     def _valid_answer(self, pool: Pool, position: int, plan: Plan) -> Received | None:
         if position not in self._tasks:
             return None
-        answer = pool.take(self._tasks.pop(position), self._patience(plan))
+        patience = self._patience(plan)
+        answer = pool.take(self._tasks.pop(position), 0 if self._late_since else patience)
+        self._late_since = 0 if answer else self._late_since or time.monotonic()
+        if answer is None:
+            allowed = STALL_SECONDS + patience + PATIENCE_FACTOR * self._start_seconds
+            if time.monotonic() - self._late_since > allowed:
+                raise Refused(STALLED)
+            return None
         result = answer.message
         self._longest = max(self._longest, result.seconds)
         if changed := files.first_changed(result.files, pool.snapshot.written_files):
@@ -253,14 +273,17 @@ class Speculator:
         outcome.audit = time.perf_counter() - began + outcome.seconds * self._was_ahead
         outcome.position, self._is_proven = advice.position, self._pool is not None
 
-    def _compare(self, pool: Pool, own: Any, answer: Received, indices: Any, advice: Advice) -> None:
+    def _compare(
+        self, pool: Pool, own: Any, answer: Received, indices: Any, advice: Advice
+    ) -> None:
         assert self._outcome is not None and advice.plan is not None
-        shared, patience = pool.snapshot.reach.objects, self._patience(advice.plan)
+        shared, patience = pool.snapshot.reach.objects, STALL_SECONDS + self._patience(advice.plan)
 
         def load_afresh(*thread_counts: int) -> list[digests.Digests]:
             task = transport.pack_indices(indices), self._draws.seeds(advice.position)
             numbers = [pool.submit(*task, fresh_with_threads=count) for count in thread_counts]
-            answers = [pool.take(number, 2 * patience) for number in numbers if number is not None]
+            taken = (pool.take(number, patience) for number in numbers if number is not None)
+            answers = list(filter(None, taken))
             if len(answers) < len(numbers) or any(a.message.failure for a in answers):
                 raise Refused("a batch that loaded once in a worker did not load again")
             return [digests.digests_of(pool.unpack(answer), shared) for answer in answers]

@@ -25,9 +25,8 @@ from ..script.saying import say_on_any_rank
 from . import digests, files, transport
 from .advice import Advice, Outcome
 from .draws import Draws, global_generators
-from .pool import Pool
 from .rollback import Rollback
-from .speculator import LEAST_PATIENCE, Load, start_pool
+from .speculator import STALL_SECONDS, STALLED, Load, start_pool
 from .worker import Result, Work
 
 if TYPE_CHECKING:
@@ -80,7 +79,9 @@ class Reference:
     def _note(self, sample: Any, marks: list[Any]) -> None:
         self.digests.append(digest_of(sample))
         weight = payload.weigh(sample)
-        self.sample_bytes = max(self.sample_bytes, round(weight["private_bytes"] + weight["shared_bytes"]))
+        self.sample_bytes = max(
+            self.sample_bytes, round(weight["private_bytes"] + weight["shared_bytes"])
+        )
         if marks != self._marks():
             self.failure = "the stream draws random numbers, so no pass shows what the next gives"
         elif len(self.digests) > MOST_SAMPLES:
@@ -94,7 +95,7 @@ class Reference:
 
 
 class Shard:
-    """A worker's `load`. Each call returns its next samples by their places, and whether it ends."""
+    """A worker's `load`. A call returns its next samples by place, and whether it has ended."""
 
     def __init__(self, reference: Reference, workers: int, delivered: Any) -> None:
         self._digests, self._workers, self._delivered = reference.digests, workers, delivered
@@ -124,7 +125,9 @@ class Shard:
         try:
             self._place = self._digests.index(digest_of(sample), self._place + 1)
         except ValueError:
-            raise Refused("a worker reads other samples than the job did, or in another order") from None
+            raise Refused(
+                "a worker reads other samples than the job did, or in another order"
+            ) from None
         return self._place
 
 
@@ -197,10 +200,15 @@ class ValidatedPass:
         return [sample]
 
     def _receive(self, task: int) -> None:
-        answer = self._pool.take(task, LEAST_PATIENCE + self._reference.seconds, is_last=False)
+        answer = self._pool.take(task, STALL_SECONDS + self._reference.seconds, is_last=False)
+        if answer is None:
+            raise Refused(STALLED)
         if answer.message.failure or answer.message.drawn or answer.message.positions:
             raise Refused(answer.message.failure or "the stream draws, or moves an open file")
-        (samples, has_ended), result = self._pool.unpack(answer), answer.message._replace(packed=b"")
+        (samples, has_ended), result = (
+            self._pool.unpack(answer),
+            answer.message._replace(packed=b""),
+        )
         for place in (place for place in samples if place >= self._count):
             self._ready.setdefault(place, (samples[place], result, result.seconds / len(samples)))
         self._reached[task] = max(samples, default=0)
@@ -219,7 +227,10 @@ class ValidatedPass:
                 if digest in known and not owed[digest]:  # it has been shuffled without a seed
                     self._held_back.append(sample)
                     continue
-                skipped, unknown = skipped + 1, unknown + (digest is not None and digest not in known)
+                skipped, unknown = (
+                    skipped + 1,
+                    unknown + (digest is not None and digest not in known),
+                )
                 owed[digest] -= 1  # type: ignore[index]
         if unknown:
             say_on_any_rank(
@@ -234,7 +245,9 @@ class StreamReader:
     def __init__(self) -> None:
         self._reference: Reference | None = None
 
-    def fetch(self, load: Load, fetcher: Any, indices: Any, advice: Advice, tuning: Tuning) -> tuple[Any, Outcome]:
+    def fetch(
+        self, load: Load, fetcher: Any, indices: Any, advice: Advice, tuning: Tuning
+    ) -> tuple[Any, Outcome]:
         safely(self._before_batch, Work(load, fetcher, {}, {}, 1), advice, tuning)
         source, began = fetcher.dataset_iter, time.perf_counter()
         try:
@@ -270,7 +283,9 @@ class StreamReader:
         reference, self._settings = self._reference, wanted
         if reference is not None and reference.dataset is work.fetcher.dataset:
             if not reference.is_whole:
-                raise Refused("the job reads no whole pass, against which another could be validated")
+                raise Refused(
+                    "the job reads no whole pass, against which another could be validated"
+                )
             reference.check()
             return ValidatedPass(own, reference, work, wanted["workers"])
         self._reference = Reference(own, work)

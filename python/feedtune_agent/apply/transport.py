@@ -7,6 +7,7 @@ changes the dataset, as it does without workers.
 from __future__ import annotations
 
 import ctypes
+import functools
 import io
 import pickle
 import sys
@@ -39,7 +40,10 @@ class Packer(pickle.Pickler):
         self.is_plain = True
         self._snapshot, self._memories = snapshot, dict[Span, Memory]()
         self._shared = snapshot.reach.objects if snapshot else {}
-        self._tensor, self._array = loaded_class("torch", "Tensor"), loaded_class("numpy", "ndarray")
+        self._tensor, self._array = (
+            loaded_class("torch", "Tensor"),
+            loaded_class("numpy", "ndarray"),
+        )
 
     def pack(self, value: Any) -> bytes:
         self.dump(value)
@@ -74,7 +78,12 @@ class Packer(pickle.Pickler):
     def _reduce_tensor(self, tensor: Any) -> Any:
         if tensor.grad_fn is not None or (tensor.requires_grad and tensor.grad is not None):
             raise Refused("a batch carries autograd history, which cannot leave a worker")
-        if not readers.is_dense(tensor) or tensor.is_quantized or tensor.is_conj() or tensor.is_neg():
+        if (
+            not readers.is_dense(tensor)
+            or tensor.is_quantized
+            or tensor.is_conj()
+            or tensor.is_neg()
+        ):
             self.is_plain = False
             return NotImplemented
         storage = tensor.untyped_storage()
@@ -96,7 +105,14 @@ class Packer(pickle.Pickler):
         layout = elements.shape, elements.dtype, memory, offset, elements.strides
         self.is_plain &= type(array) is self._array
         arguments = type(array), layout, elements.flags.writeable
-        return _array, arguments, getattr(array, "__dict__", None) or None, None, None, _set_attributes
+        return (
+            _array,
+            arguments,
+            getattr(array, "__dict__", None) or None,
+            None,
+            None,
+            _set_attributes,
+        )
 
 
 class Unpacker(pickle.Unpickler):
@@ -110,13 +126,14 @@ class Unpacker(pickle.Unpickler):
         return self._snapshot.reach.objects[address]
 
     def find_class(self, module: str, name: str) -> Any:
-        blocks, snapshot, storages = self._blocks, self._snapshot, self._storages
+        if module != __name__:
+            return super().find_class(module, name)
         bound = {
-            "_block": blocks.__getitem__,
-            "_borrowed": lambda *span: _borrowed(*span, snapshot),
-            "_tensor": lambda *arguments: _tensor(*arguments, storages),
+            "_block": self._blocks.__getitem__,
+            "_borrowed": functools.partial(_borrowed, snapshot=self._snapshot),
+            "_tensor": functools.partial(_tensor, storages=self._storages),
         }
-        return bound.get(name) if module == __name__ and name in bound else super().find_class(module, name)
+        return bound.get(name) or super().find_class(module, name)
 
 
 def _block(number: int) -> None:

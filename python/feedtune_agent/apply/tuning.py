@@ -115,7 +115,9 @@ class Tuning:
                 self.paused("")
 
     def _report(self, outcome: Outcome, state: LoaderState) -> None:
-        found = f"a worker's {outcome.mismatch[0]} differed from the job's own at step {self._steps}"
+        found = (
+            f"a worker's {outcome.mismatch[0]} differed from the job's own at step {self._steps}"
+        )
         knobs = self.share_of(outcome.settings)[1]
         if state.proven == knobs:
             say_on_any_rank(
@@ -145,7 +147,9 @@ class Tuning:
         self.wanted, self.is_kept = self.own, True
 
     def drop_knobs(self, reason: str) -> None:
-        self.wanted = Settings(workers=self.wanted["workers"], prefetch=self.wanted["prefetch"], added={})
+        self.wanted = Settings(
+            workers=self.wanted["workers"], prefetch=self.wanted["prefetch"], added={}
+        )
 
     def paused(self, reason: str) -> None:
         """Batches fail their validation for that reason, or pass again."""

@@ -44,6 +44,6 @@ def apply(answer: Answer, site: LoaderSite, loader: Any, is_exact: bool, is_firs
     workers = config.pop("workers", None) if adapter.state_fixes_workers else None
     adapter.change(loader, config)
     if is_first:
-        say(f"applying the settings to {site}, on the study's check: its batches cannot be validated")
+        say(f"applying the settings to {site}, as the study checked them; no batch is validated")
     if is_first and workers not in (None, own.get("workers")):
         say(f"set {names['workers']}={workers} in the script yourself: checkpoints hold that count")

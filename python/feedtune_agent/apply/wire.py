@@ -30,7 +30,9 @@ class Received(NamedTuple):
     blocks: list[Any]
 
 
-def send(link: socket.socket, message: Any, blocks: Sequence[Span] = (), waits: bool = True) -> bool:
+def send(
+    link: socket.socket, message: Any, blocks: Sequence[Span] = (), waits: bool = True
+) -> bool:
     """Returns False if the link is closed, or is full and `waits` is not set."""
     body = pickle.dumps((message, [size for _, size in blocks]), pickle.HIGHEST_PROTOCOL)
     flags = socket.MSG_NOSIGNAL | (0 if waits else socket.MSG_DONTWAIT)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 import os
 import pickle
@@ -98,7 +97,8 @@ class Worker:
         inherited.separate()
         self._snapshot.forked(is_parent=False)
         self._guard = Guard(inherited, self._fail)
-        if work.knobs.get("fetch_threads", 1) > 1:
+        # One batch alone is loaded for an audit, which must not take a race for fresh entropy.
+        if work.knobs.get("fetch_threads", 1) > 1 and work.fetcher.auto_collation and not only:
             threads = work.knobs["fetch_threads"]
             work.fetcher.dataset = fetch_threads.Threaded(work.fetcher.dataset, threads)
 
@@ -106,9 +106,10 @@ class Worker:
             try:
                 torch.set_num_threads(work.torch_threads)
                 with torch.inference_mode(modes[0]), torch.set_grad_enabled(modes[1]):
-                    tasks = itertools.repeat(only) if work.is_stream else [only]
-                    for task in tasks if only else iter(self._next_task, None):
+                    while task := only or self._next_task():
                         self._do(task)
+                        if only and not work.is_stream:
+                            break
                 os._exit(0)
             finally:
                 os._exit(1)
@@ -153,6 +154,10 @@ class Worker:
         marks = {name: generator.mark() for name, generator in generators.items()}
         batch = work.load(work.fetcher, indices)
         drawn = frozenset(name for name, mark in marks.items() if generators[name].mark() != mark)
+        is_threaded = type(work.fetcher.dataset) is fetch_threads.Threaded
+        if is_threaded and (drawn or self._guard.sought):  # these depend on the samples' order
+            work.fetcher.dataset = work.fetcher.dataset.dataset
+            return self._load(task)
         if len(sys.modules) != modules:
             raise Refused(f"loading imports {next(reversed(sys.modules))}")
         if transport.pack_indices(indices) != task.indices:

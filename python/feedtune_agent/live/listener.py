@@ -24,14 +24,14 @@ class LiveListener(Applier):
         return not self._hook["loader"] or site.is_named(self._hook["loader"])
 
     def _offer(self, site: LoaderSite, loader: Any) -> None:
-        """A loader with an obstacle gets an earlier study's answer as under `run`, and keeps that."""
+        """A loader with an obstacle gets an earlier study's answer as under `run`."""
         obstacle, answer = obstacle_of(loader), self._answer_for(site)
         if not obstacle or not self._is_named(site):
             return
         is_first = obstacle not in self._obstacles  # some jobs have a new loader for each epoch
         self._obstacles.add(obstacle)
         if is_first:
-            say(f"{site}, is not tuned live, since {obstacle}; `feedtune tune` can tune it beforehand")
+            say(f"{site}, is not tuned live, since {obstacle}; try `feedtune tune` beforehand")
         if answer is not None and not loaders.adapter_for(loader).fetches_in_pytorch:
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
 

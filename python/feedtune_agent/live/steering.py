@@ -14,7 +14,7 @@ from ..loaders.data import identity_of, length_of
 from ..loaders.repeating import RepeatingAdapter
 from ..measure import payload
 from ..measure.counting import Counter
-from ..protocol import Ended, Hello, Kept, LiveEvent, LiveHook, Lost, Paused, Report, Settings
+from ..protocol import Ended, Failing, Hello, Kept, LiveEvent, LiveHook, Lost, Report, Settings
 from ..script import describing, nodes
 from ..script.finder import Finder
 from ..script.registry import LoaderRegistry, LoaderSite
@@ -32,7 +32,12 @@ class Steering(Tuning):
     linked: ClassVar[list[Steering]] = []
 
     def __init__(
-        self, hook: LiveHook, registry: LoaderRegistry, site: LoaderSite, own: Settings, wanted: Settings
+        self,
+        hook: LiveHook,
+        registry: LoaderRegistry,
+        site: LoaderSite,
+        own: Settings,
+        wanted: Settings,
     ) -> None:
         super().__init__(site, own, wanted, hook["exact"])
         self._hook, self._registry = hook, registry
@@ -76,7 +81,9 @@ class Steering(Tuning):
 
     def _describe(self, loader: Any, batch: Any) -> Hello:
         adapter, finder = loaders.adapter_for(loader), Finder(self._registry, "", "")
-        found = describing.found(self.site, loader, self._registry, identity_of(loader.dataset), finder)
+        found = describing.found(
+            self.site, loader, self._registry, identity_of(loader.dataset), finder
+        )
         found["stepless"], weight = False, payload.weigh(batch)
         useless = set() if self.own["workers"] else {"pack_tensors"}
         if self.is_exact or adapter.is_stream(loader):
@@ -145,7 +152,7 @@ class Steering(Tuning):
         self._send(Lost(event="lost", settings=lost, fallback=self.wanted))
 
     def paused(self, reason: str) -> None:
-        self._send(Paused(event="paused", reason=reason))
+        self._send(Failing(event="paused", reason=reason))
 
     def end(self, seconds: float) -> None:
         """The tuner's last line goes to the link that ends last."""

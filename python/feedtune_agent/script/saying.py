@@ -19,7 +19,9 @@ def say_on_any_rank(text: str) -> None:
     line = f"feedtune: {text}\n"
     if "ipykernel" in sys.modules:  # a notebook shows only this stream
         sys.stderr.write(line)
-    elif sys.__stderr__ is not None and not sys.__stderr__.closed:  # or its number is another file's
+    elif (
+        sys.__stderr__ is not None and not sys.__stderr__.closed
+    ):  # or its number is another file's
         # A progress bar is cleared, and draws itself again.
         write(("\r\033[K" if os.isatty(STDERR) else "") + line)
 
