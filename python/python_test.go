@@ -10,9 +10,10 @@ import (
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
-// Those of a pattern share one process, and with it one import of PyTorch.
+// Those of a pattern share one process, and with it one import of PyTorch. The tests that fork it
+// have one of their own, which stays small and starts no threads.
 func TestTheAgentsOwnTests(t *testing.T) {
-	patterns := []string{"test_*.py"}
+	patterns := []string{"test_*.py", "forked_*.py"}
 	if testenv.All {
 		patterns = append(patterns, "slow_*.py")
 	}

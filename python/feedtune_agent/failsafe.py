@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import signal
+import sys
 import traceback
 from types import FrameType
 from typing import Any, Callable, TypeVar
@@ -45,15 +46,30 @@ def safely(function: Callable[..., Result], *arguments: Any) -> Result | None:
         return None
 
 
-def in_finalizer(function: Callable[[], object]) -> None:
-    """Python would drop what a signal handler raises here, so that waits for the next batch."""
-    try:
-        safely(function)
-    except BaseException as error:
-        _pending.append(error)
+class Closing:
+    """It is closed once nothing refers to it, unless this is a fork or Python is exiting."""
+
+    # The process that must close it, or 0 if none has to.
+    owner = 0
+
+    def close(self) -> None:
+        if self.owner == os.getpid():
+            self.owner = 0
+            self._close()
+
+    def _close(self) -> None:
+        raise NotImplementedError
+
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        try:
+            if not is_exiting():
+                safely(self.close)
+        except BaseException as error:  # a signal handler's, which Python would drop here
+            _pending.append(error)
 
 
 def raise_pending() -> None:
+    """Call it before each batch."""
     if _pending:
         raise _pending.pop()
 

@@ -1,11 +1,61 @@
-"""The hooks of `feedtune run`. They stay in place, and each test puts an answer in."""
+"""Runs a script in a fork of this process, which has imported PyTorch once for all."""
 
-import contextlib
-import io
-from unittest import mock
+import atexit
+import gc
+import mmap
+import multiprocessing.util
+import os
+import signal
+import sys
+import tempfile
+import textwrap
+import traceback
+import types
+import unittest
+from pathlib import Path
+from typing import NamedTuple
 
-from feedtune_agent import loaders
-from feedtune_agent.script import apply, watching
+import torch
+
+from feedtune_agent.apply import listener, tuning
+from feedtune_agent.patching import wrap
+
+MOST_SECONDS = 120
+INPUTS = {"config.py": "value = 0", "data": "abcdefg" * 99, "spare": ""}
+# Workers load this dataset's batches about four times as fast as the job would.
+PRELUDE = """\
+import gc, itertools, multiprocessing, os, random, signal, subprocess, sys, threading, time
+import numpy as np, torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+random.seed(1), np.random.seed(2), torch.manual_seed(3)
+class Slow:
+    def __init__(self, load=lambda i: i, length=48):
+        self.load, self.length = load, length
+    def __len__(self):
+        return self.length
+    def __getitem__(self, i):
+        time.sleep(0.004)
+        return self.load(i)
+def train(loader, epochs=1):
+    for _ in range(epochs):
+        for batch in loader:
+            print(batch, torch.rand(1))
+"""
+# The fork counts the batches that it delivers, and those of them that a worker has loaded.
+_counts = memoryview(mmap.mmap(-1, 16)).cast("q")
+
+
+class Trace(NamedTuple):
+    status: int
+    # All that the script has left in its folder, with its output under "stdout".
+    files: dict
+    said: str
+    batches: int
+    validated: int
+
+    @property
+    def lines(self):
+        return self.files["stdout"].splitlines()
 
 
 class AnyKey:
@@ -13,16 +63,82 @@ class AnyKey:
         return True
 
 
-applier = apply.Applier([])
-loaders.intercept(applier, unknown_classes=False)
+def answer(exact=False, checked=True, data=(), **config):
+    """Returns what sets a job up as `feedtune run` does, with that answer for every loader."""
+    found = {"key": AnyKey(), "versions": {}, "data": dict(data), "unknown_class": False}
+    answers = [{"found": found, "config": {"workers": 4, **config}, "checked": checked}]
+    return lambda: listener.install({"answers": answers, "exact": exact, "shared": False})
 
 
-@contextlib.contextmanager
-def applying(**config):
-    answer = {"found": {"key": AnyKey(), "versions": {}, "data": {}}, "config": config}
-    with (
-        mock.patch.dict(vars(applier), vars(apply.Applier([answer]))),
-        mock.patch.object(watching, "PAUSE_FACTOR", 0),
-        contextlib.redirect_stderr(io.StringIO()) as said,
-    ):
-        yield said
+def script(body):
+    return PRELUDE + textwrap.dedent(body)
+
+
+def run(source, prepare=lambda: None):
+    _counts[0] = _counts[1] = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in {"job.py": source, **INPUTS}.items():
+            Path(folder, name).write_text(text)
+        sys.stdout.flush()
+        if not (pid := os.fork()):
+            try:
+                os.chdir(folder)
+                os._exit(_as_main(prepare))
+            finally:
+                os._exit(99)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        paths = {str(path.relative_to(folder)): path for path in Path(folder).rglob("*")}
+        files = {name: p.is_file() and p.read_text("latin-1") for name, p in sorted(paths.items())}
+    return Trace(status, files, files.pop("stderr"), *_counts)
+
+
+def _counting(note, tuned, outcome, state):
+    _counts[0] += 1
+    _counts[1] += outcome.is_validated
+    note(tuned, outcome, state)
+
+
+def _as_main(prepare):
+    os.setsid()  # jobs signal their whole group
+    signal.alarm(MOST_SECONDS)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for fd, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND), fd)
+    sys.stdout, sys.stderr, sys.dont_write_bytecode = sys.__stdout__, sys.__stderr__, True
+    sys.path.insert(0, os.getcwd())
+    atexit._clear()
+    gc.freeze()
+    torch.set_num_threads(1)
+    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
+    main.__file__ = sys.argv[0] = os.path.abspath("job.py")
+    wrap(tuning.Tuning, "note", _counting)
+    prepare()
+    try:
+        exec(compile(Path("job.py").read_text(), main.__file__, "exec"), vars(main))
+        return 0
+    except SystemExit as error:
+        return error.code
+    except BaseException as error:
+        print("raised", type(error).__name__)
+        traceback.print_exc()
+        return 1
+    finally:
+        sys.stdout.flush()
+        multiprocessing.util._exit_function()
+        atexit._run_exitfuncs()
+
+
+class JobTest(unittest.TestCase):
+    maxDiff = 2000
+
+    def same(self, body, prepare=None, gains=True, says=""):
+        """Holds the tuned job to the plain one. With `gains`, workers load half of its batches."""
+        plain, tuned = run(script(body)), run(script(body), prepare or answer())
+        self.assertEqual(plain.status, 0, plain.said)
+        self.assertEqual((tuned.status, tuned.files), (plain.status, plain.files), tuned.said)
+        self.assertRegex(tuned.said, says or "^")
+        if not says:
+            self.assertNotRegex(tuned.said, "warning|Exception ignored")
+        if gains is not None:
+            self.assertEqual(2 * tuned.validated > tuned.batches, gains, tuned[2:])
+        return tuned

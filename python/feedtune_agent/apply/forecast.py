@@ -7,10 +7,10 @@ import signal
 import socket
 import sys
 import time
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from ..failsafe import Closing
 from . import draws, forking, isolation, transport, wire
 from .guard import Guard
 
@@ -18,7 +18,7 @@ from .guard import Guard
 QUEUE_BYTES = 32 << 10
 
 
-class Forecast:
+class Forecast(Closing):
     def __init__(self, batches: Iterator[Any], position: int) -> None:
         """`position` is that of the sampler's next batch."""
         self.batches: dict[int, bytes] = {}
@@ -29,8 +29,14 @@ class Forecast:
         states = [(generator, generator.get()) for generator in draws.global_generators().values()]
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, QUEUE_BYTES)
-            pid = forking.fork(lambda: _predict(batches, states, theirs))
-        self.close = weakref.finalize(self, _close, os.getpid(), pid, self._link)
+            self._pid = forking.fork(lambda: _predict(batches, states, theirs))
+        self.owner = os.getpid()
+
+    def _close(self) -> None:
+        self._link.close()
+        if forking.is_running(self._pid):
+            os.kill(self._pid, signal.SIGKILL)
+            forking.release(self._pid)
 
     def read_until(self, position: int, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -65,10 +71,3 @@ def _predict(batches: Iterator[Any], states: list[Any], link: socket.socket) -> 
     for indices in batches:
         if not wire.send(link, transport.pack_indices(indices)):
             return
-
-
-def _close(owner: int, pid: int, link: socket.socket) -> None:
-    link.close()
-    if os.getpid() == owner and forking.is_running(pid):
-        os.kill(pid, signal.SIGKILL)
-        forking.release(pid)

@@ -54,6 +54,7 @@ class Guard:
         self._read: dict[Lookup, Signature] = {}
         # The job's files in which this batch has chosen a position.
         self.sought: set[int] = set()
+        self._is_flushing = False
         objects = files.outermost(inherited.file_objects)
         self._readers = {fd: objects[fd] for fd in objects.keys() & inherited.readable}
         self._drop_buffers(list(self._readers))
@@ -80,7 +81,9 @@ class Guard:
 
     def finish_batch(self) -> tuple[dict[Lookup, Signature], dict[int, int]]:
         """Returns the files that the batch has read, and where it has left the job's open ones."""
+        self._is_flushing = True  # which also moves a file back by what it has read ahead
         self._inherited.flush()
+        self._is_flushing = False
         positions = {
             fd: self._readers[fd].tell() if fd in self._readers else os.lseek(fd, 0, os.SEEK_CUR)
             for fd in self.sought
@@ -152,6 +155,8 @@ class Guard:
             return 0  # a pool of connections finds this one dropped, and opens another
         if fd not in inherited.readable or not (is_read or is_copied or name == "lseek"):
             self._stop("uses a pipe or a connection, or writes to an open file")
+        if self._is_flushing:
+            return seccomp.call(name, *arguments)
         if name == "lseek" and arguments[2] != os.SEEK_CUR:
             self.sought.add(fd)
         elif fd not in self.sought and not name.startswith("pread"):

@@ -18,7 +18,6 @@ from . import native, pages
 from .native import Span, libc
 from .pages import PAGE
 
-MAP_FIXED = 0x10
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 # Reading one of these devices takes nothing from anyone.
 HARMLESS_DEVICES = frozenset(os.makedev(1, minor) for minor in (3, 5, 8, 9))
@@ -106,7 +105,7 @@ def freeze_shared_memory(watched: Iterable[Span]) -> None:
     for address, size in watched:
         start = address // PAGE * PAGE
         content = bytes(native.view(start, -(-(address + size) // PAGE) * PAGE - start))
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_FIXED
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | native.MAP_FIXED
         native.checked(
             libc.mmap(start, len(content), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
         )

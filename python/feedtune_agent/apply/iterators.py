@@ -23,7 +23,7 @@ _loading: set[int] = set()
 def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
     def begin(iterator: Any, loader: Any) -> None:
         if (last := vars(iterator).pop(ATTRIBUTE, None)) is not None:
-            last.end()
+            last.close()
         is_within = forking.is_fork or threading.get_ident() in _loading
         if is_within or sys.modules["torch.utils.data"].get_worker_info():
             return
@@ -87,7 +87,7 @@ def _delivering(deliver: Callable[[Any], Any], iterator: Any) -> Any:
     try:
         batch = deliver(iterator)
     except StopIteration:
-        safely(current.end)
+        safely(current.close)
         raise
     safely(current.delivered, batch)
     return batch

@@ -171,9 +171,13 @@ class Applier:
                 for loader in list(site.loaders):
                     self._offer(site, loader)
 
+    def _explain(self) -> None:
+        for tuning in filter(None, self._tunings.values()):
+            tuning.explain_at_exit()
+
     def exiting(self) -> None:
         """A validation loader may just not have been needed."""
-        keys = {site.key for site in self._registry.sites}
+        keys = [site.key for site in self._registry.sites]
         for first in self._answers[:1]:
             if keys and first["found"]["key"] not in keys:
                 say(f"warning: the script no longer builds {first['found']['where']}; tune again")
@@ -182,6 +186,7 @@ class Applier:
         def exiting() -> None:
             if os.getpid() == self._pid:
                 safely(pool.close_all)
+                safely(self._explain)
                 safely(self.exiting)
 
         patching.run_patch = safely

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
-import weakref
 from ctypes import c_int, c_long, c_size_t, c_ssize_t, c_void_p
-from typing import Any, Callable
+from typing import Any
 
 from .syscalls import NUMBERS
 
 HEADER = object.__basicsize__
 WORD = ctypes.sizeof(c_void_p)
-PYBUF_WRITE = 0x200
+PYBUF_WRITE, MAP_FIXED = 0x200, 0x10
 
 # Handles of our own, since the job may declare these functions differently on its handles.
 libc = ctypes.CDLL(None, use_errno=True)
@@ -20,7 +19,6 @@ _python = ctypes.PyDLL(None)
 libc.syscall.restype, libc.syscall.argtypes = c_long, [c_long] * 7
 libc.mmap.restype = c_void_p
 libc.mmap.argtypes = [c_void_p, c_size_t, c_int, c_int, c_int, c_long]
-libc.munmap.argtypes = [c_void_p, c_size_t]
 libc.mprotect.argtypes = libc.madvise.argtypes = [c_void_p, c_size_t, c_int]
 _python.PyObject_GetBuffer.argtypes = [ctypes.py_object, c_void_p, c_int]
 _python.PyMemoryView_FromMemory.argtypes = [c_void_p, c_ssize_t, c_int]
@@ -47,11 +45,10 @@ def view(address: int, size: int) -> Any:
     return _python.PyMemoryView_FromMemory(address, size, PYBUF_WRITE)
 
 
-def owning_view(address: int, size: int, release: Callable[[], object]) -> Any:
-    """It calls `release` once nothing uses it."""
-    # ctypes keeps a class for each size, so the size is rounded up.
-    block = (ctypes.c_char * (1 << size.bit_length())).from_address(address)
-    weakref.finalize(block, release).atexit = False
+def owned_view(address: int, size: int, owner: object) -> Any:
+    """It keeps the owner alive. ctypes keeps a class for each size, so the size is rounded up."""
+    block: Any = (ctypes.c_char * (1 << size.bit_length())).from_address(address)
+    block.owner = owner
     return memoryview(block).cast("B")[:size]
 
 

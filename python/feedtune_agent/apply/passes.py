@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-import sys
 import time
 import weakref
 from collections import deque
 from multiprocessing.process import BaseProcess
-from typing import Any, Callable
+from typing import Any
 
 from .. import failsafe
 from ..failsafe import Refused
@@ -17,7 +16,7 @@ from . import forking, headroom, transport
 from .advice import Advice, Outcome, Plan
 from .forecast import Forecast
 from .speculator import Load
-from .tuning import Tuning
+from .tuning import PASS_ENDED, Tuning
 
 # The job waits this long for the prediction of its next batch.
 FORECAST_SECONDS = 0.25
@@ -25,9 +24,9 @@ _numbers = itertools.count()
 by_number: weakref.WeakValueDictionary[int, Pass] = weakref.WeakValueDictionary()
 
 
-class Pass:
+class Pass(failsafe.Closing):
     def __init__(self, tuning: Tuning, iterator: Any, loader: Any) -> None:
-        self.pid, self._has_ended, self._position = os.getpid(), False, 0
+        self.pid, self._position = os.getpid(), 0
         self._forecast: Forecast | None = None
         self.tuning, self._state = tuning, tuning.state_of(loader)
         self._iterator = weakref.ref(iterator)
@@ -41,19 +40,15 @@ class Pass:
         self._outcomes: deque[Outcome] = deque()
         by_number[self._number] = self
         tuning.pass_begun(loader)
+        self.owner = self.pid
 
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_exiting() and self.pid == os.getpid() and not failsafe.failure:
-            failsafe.in_finalizer(self.end)
-
-    def end(self) -> None:
-        if self._has_ended or not self._position:
+    def _close(self) -> None:
+        if failsafe.failure or not self._position:
             return
-        self._has_ended = True
         self._end_forecast()
         self._state.speculator.idle()
         if self._attempt == self.tuning.backoff.attempt:
-            self.tuning.end_attempt("its passes end before workers have paid for their start")
+            self.tuning.end_attempt(PASS_ENDED)
         self.tuning.pass_ended()
 
     def advise(self, indices: Any) -> Advice | None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
-import socket
 import time
 import weakref
 from collections import deque
 from typing import Any
 
-from ..failsafe import Refused
+from ..failsafe import Closing, Refused
 from . import forking, transport, wire
 from .draws import Seeds
 from .snapshot import Snapshot
@@ -21,7 +20,7 @@ from .worker import Task, Work
 _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
-class Pool:
+class Pool(Closing):
     def __init__(self, work: Work, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._numbers = itertools.count()
@@ -32,15 +31,19 @@ class Pool:
         self._link, self._workers_end = forking.socket_pair()
         with controlled:
             supervisor = Supervisor(work, snapshot)
-            pid = forking.fork(lambda: supervisor.serve(controlled, self._workers_end))
-        links = self._control, self._link, self._workers_end
-        self.close = weakref.finalize(self, _close, os.getpid(), pid, links)
+            self._pid = forking.fork(lambda: supervisor.serve(controlled, self._workers_end))
+        self.owner = os.getpid()
         _pools.add(self)
         snapshot.forked(is_parent=True)
 
+    def _close(self) -> None:
+        for link in (self._control, self._link, self._workers_end):
+            link.close()
+        forking.release(self._pid)
+
     def has_lapsed(self) -> bool:
         """Whether it was closed, or has ended by itself between two passes."""
-        return not self.close.alive or (self._is_idle and bool(wire.wait([self._control], 0)))
+        return not self.owner or (self._is_idle and bool(wire.wait([self._control], 0)))
 
     def resize(self, workers: int) -> None:
         if (workers, False) != (self._workers, self._is_idle):
@@ -53,7 +56,7 @@ class Pool:
         """The workers end by themselves unless another pass begins soon."""
         self.discard()
         self._is_idle = True
-        if self.close.alive:
+        if self.owner:
             wire.send(self._control, Command(self._workers, is_idle=True), waits=False)
 
     def submit(self, indices: bytes, seeds: Seeds, fresh_with_threads: int = 0) -> int | None:
@@ -71,7 +74,7 @@ class Pool:
     def discard(self) -> None:
         """Takes back the tasks that no worker has begun, and forgets the others."""
         self._answers.clear()
-        if not self.close.alive:
+        if not self.owner:
             return
         endings = 0
         while received := wire.receive(self._workers_end, waits=False):
@@ -102,13 +105,6 @@ class Pool:
 
     def unpack(self, answer: Received) -> Any:
         return transport.Unpacker(answer.message.packed, answer.blocks, self.snapshot).load()
-
-
-def _close(owner: int, supervisor: int, links: tuple[socket.socket, ...]) -> None:
-    for link in links:
-        link.close()
-    if os.getpid() == owner:
-        forking.release(supervisor)
 
 
 def close_all() -> None:

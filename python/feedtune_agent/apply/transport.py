@@ -141,8 +141,7 @@ def _block(number: int) -> None:
 
 
 def _borrowed(address: int, size: int, snapshot: Any) -> Any:
-    owner = snapshot.owner_of((address, size))
-    return native.owning_view(address, size, lambda: owner)
+    return native.owned_view(address, size, snapshot.owner_of((address, size)))
 
 
 def _tensor(kind: Any, memory: Any, dtype: Any, layout: Any, learns: bool, storages: Any) -> Any:

@@ -19,6 +19,7 @@ from .stream import StreamReader
 # Audits take at most this share of the job's time.
 AUDIT_SHARE = 0.01
 MEMORY_CHECK_SECONDS = 1
+PASS_ENDED = "its passes end before workers have paid for their start"
 _said: set[str] = set()
 
 
@@ -49,6 +50,7 @@ class Tuning:
         self._states: weakref.WeakKeyDictionary[Any, LoaderState] = weakref.WeakKeyDictionary()
         self._next_audit = self._next_memory_check = 0.0
         self._audit_seconds, self._steps, self._reason = 0.0, 0, ""
+        self._failure, self._has_paid = "", False
 
     def state_of(self, loader: Any) -> LoaderState:
         if loader not in self._states:
@@ -132,13 +134,25 @@ class Tuning:
             self.keep(found)
 
     def end_attempt(self, reason: str) -> None:
+        self._has_paid |= self.backoff.has_paid()
+        # A pass that ends is the least telling of reasons.
+        self._failure = self._failure if reason == PASS_ENDED and self._failure else reason
         self.backoff.end_attempt()
         if self.backoff.misses > FORGIVEN_MISSES and not self._reason:
             self._reason = reason
             self.paused(reason)
-            if self.site.key not in _said:
-                _said.add(self.site.key)
-                say(f"{self.site}, loads in its own way for now, since {reason}")
+            self._explain("loads in its own way for now")
+
+    def explain_at_exit(self) -> None:
+        """A short job may end before its failures have come to a line."""
+        if self._failure and not (self._has_paid or self.backoff.has_paid() or self.is_kept):
+            self._explain("has loaded in its own way")
+
+    def _explain(self, what: str) -> None:
+        """A job may have a loader for each of thousands of files."""
+        if self.site.kind not in _said:
+            _said.add(self.site.kind)
+            say(f"{self.site}, {what}, since {self._failure}")
 
     def keep(self, reason: str, is_said: bool = False) -> None:
         """The loader has its own settings for the rest of the job."""

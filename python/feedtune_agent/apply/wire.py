@@ -92,7 +92,8 @@ def _whole_pages(size: int) -> int:
 
 
 def _mapped(fd: int, offset: int, size: int) -> Any:
-    """Python's own mmap would keep a descriptor for as long as the job keeps the batch."""
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    address = native.checked(libc.mmap(None, size, access, mmap.MAP_PRIVATE, fd, offset))
-    return native.owning_view(address, size, lambda: libc.munmap(address, size))
+    """Given the file, Python's mmap would keep a descriptor while the job keeps the batch."""
+    block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | native.MAP_FIXED
+    native.checked(libc.mmap(native.span_of_buffer(block)[0], size, access, flags, fd, offset))
+    return memoryview(block)

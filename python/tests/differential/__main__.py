@@ -1,6 +1,6 @@
 import sys
 
-from .running import compare
+from .comparing import compare
 
 first, count = map(int, sys.argv[1:])
 differing = batches = validated = 0

@@ -152,8 +152,8 @@ def _without_races(found):
     return found
 
 
-def job_of(seed):
-    found = features_of(seed)
+def job_of(seed, **fixed):
+    found = {**features_of(seed), **fixed}
     place, workers = PLACES[found["place"]], found["workers"]
     sampler, options = SAMPLERS[found["sampler"]]
     if workers:

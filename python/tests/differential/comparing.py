@@ -1,39 +1,18 @@
-"""Runs a job in a fork of this process, which has imported PyTorch once for all."""
+"""Compares a generated job with a run of it whose settings keep changing."""
 
-import atexit
 import contextlib
 import difflib
-import gc
-import mmap
-import multiprocessing.util
 import os
 import random
 import signal
-import sys
-import tempfile
-import traceback
-import types
 from pathlib import Path
-from typing import NamedTuple
 
-import pandas  # noqa: F401
-import torch
+import pandas  # noqa: F401  # or each job that uses it would import it
 
 from feedtune_agent.apply import listener, tuning
 
+from ..applying import run
 from .jobs import job_of
-
-MOST_SECONDS = 120
-# The fork counts the batches that it delivers, and those of them that a worker has loaded.
-_counts = memoryview(mmap.mmap(-1, 16)).cast("q")
-
-
-class Trace(NamedTuple):
-    status: int
-    files: dict
-    said: str
-    batches: int
-    validated: int
 
 
 class Forced(tuning.Tuning):
@@ -54,8 +33,6 @@ class Forced(tuning.Tuning):
         self.backoff.attempt += 1
 
     def delivered(self, outcome, batch, samples):
-        _counts[0] += 1
-        _counts[1] += outcome.is_validated
         self.failures *= not outcome.is_validated
         if self.chance.random() < 0.1:
             self.change()
@@ -94,58 +71,9 @@ def force(seed, is_exact):
     ForcedApplier([], is_exact).attach(unknown_classes=False)
 
 
-def run(source, prepare=lambda: None):
-    """Returns what the script has left in its folder, its output included."""
-    _counts[0] = _counts[1] = 0
-    with tempfile.TemporaryDirectory() as folder:
-        inputs = {"job.py": source, "config.py": "value = 0", "data": "abcdefg" * 99, "spare": ""}
-        for name, text in inputs.items():
-            Path(folder, name).write_text(text)
-        sys.stdout.flush()
-        if not (pid := os.fork()):
-            try:
-                os.chdir(folder)
-                os._exit(_as_main(prepare))
-            finally:
-                os._exit(99)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        paths = {str(path.relative_to(folder)): path for path in Path(folder).rglob("*")}
-        files = {name: p.is_file() and p.read_text("latin-1") for name, p in sorted(paths.items())}
-    return Trace(status, files, files.pop("stderr"), *_counts)
-
-
-def _as_main(prepare):
-    os.setsid()  # jobs signal their whole group
-    signal.alarm(MOST_SECONDS)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    for fd, name in ((1, "stdout"), (2, "stderr")):
-        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND), fd)
-    sys.stdout, sys.stderr, sys.dont_write_bytecode = sys.__stdout__, sys.__stderr__, True
-    sys.path.insert(0, os.getcwd())
-    atexit._clear()
-    gc.freeze()
-    torch.set_num_threads(1)
-    main = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
-    main.__file__ = sys.argv[0] = os.path.abspath("job.py")
-    prepare()
-    try:
-        exec(compile(Path("job.py").read_text(), main.__file__, "exec"), vars(main))
-        return 0
-    except SystemExit as error:
-        return error.code
-    except BaseException as error:
-        print("raised", type(error).__name__)
-        traceback.print_exc()
-        return 1
-    finally:
-        sys.stdout.flush()
-        multiprocessing.util._exit_function()
-        atexit._run_exitfuncs()
-
-
-def compare(seed, prepare=lambda: None):
+def compare(seed, prepare=lambda: None, **fixed):
     """Returns what differs between the job and its tuned run, or "", and that run's trace."""
-    features, source = job_of(seed)
+    features, source = job_of(seed, **fixed)
 
     def tuned(plan):
         return run(source, lambda: (force(plan, features["exact"]), prepare()))

@@ -1,0 +1,59 @@
+"""Sound datasets keep their gain, whatever they read from."""
+
+from .applying import JobTest
+
+SERVER = """
+import http.server, urllib.request, requests
+class Store(http.server.BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    def do_GET(self):
+        self.send_response(200), self.send_header("Content-Length", len(self.path))
+        self.end_headers(), self.wfile.write(self.path.encode())
+    def do_POST(self):
+        with open("posted", "a") as posted:
+            print(self.path, file=posted)
+        self.do_GET()
+    def log_message(*_): pass
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Store)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+URL, session = f"http://127.0.0.1:{server.server_port}/", requests.Session()
+"""
+
+
+def reading(setup, load):
+    return f"{setup}\ntime.sleep(0.03)\ntrain(DataLoader(Slow(lambda i: {load}, 96), 4, True))"
+
+
+class SourcesTest(JobTest):
+    def test_files_and_tables(self):
+        images = "from PIL import Image; Image.new('RGB', (8, 8), 'red').save('a.png')"
+        archive = """
+import zipfile
+with zipfile.ZipFile("a", "w") as z:
+    [z.writestr(zipfile.ZipInfo(str(i)), "x" * i) for i in range(96)]
+z = zipfile.ZipFile("a")
+"""
+        for setup, load in (
+            (images, "np.array(Image.open('a.png').rotate(i)).mean()"),
+            (f"import cv2; {images}", "cv2.resize(cv2.imread('a.png'), (i + 1, 9)).mean()"),
+            ("np.save('a', np.arange(96)); a = np.load('a.npy', 'r')", "a[i]"),
+            ("np.save('a', np.arange(96))", "np.load('a.npy')[i]"),
+            ("import pandas; f = pandas.DataFrame({'n': range(96), 's': 'x'})", "f.iloc[i].n"),
+            ("import pandas; f = pandas.DataFrame({'n': range(96), 's': 'x'})", "f['s'][i]"),
+            ("import pathlib; p = [pathlib.Path('data')] * 96", "p[i].read_bytes()[i]"),
+            ("import functools; f = functools.lru_cache(lambda: [1] * 96)", "f()[i]"),
+            (
+                "import tempfile; fd = tempfile.mkstemp(dir='/tmp')[0]; os.write(fd, bytes(range(96)))"
+                "; os.remove(os.readlink(f'/proc/self/fd/{fd}'))",
+                "(os.lseek(fd, i, 0), os.read(fd, 1)[0])",
+            ),
+            (archive, "len(z.read(str(i)))"),
+        ):
+            with self.subTest(load):
+                self.same(reading(setup, load))
+
+    def test_a_store_is_read_ahead_and_never_written(self):
+        self.same(reading(SERVER, "urllib.request.urlopen(URL + str(i)).read()"))
+        self.same(reading(SERVER, "session.get(URL + str(i)).text"))
+        posting = reading(SERVER, "session.post(URL + str(i)).text")
+        self.same(posting, gains=False, says="sends a request that may change something")
