@@ -75,7 +75,8 @@ class ProcessTest(JobTest):
         self.same(job, short, gains=False, says="workers hang")
 
     def test_its_own_workers_death_is_its_error(self):
-        job = "list(DataLoader(Slow(lambda i: i == 20 and os._exit(3)), num_workers=1, collate_fn=list))"
+        data = "Slow(lambda i: i == 20 and os._exit(3))"
+        job = f"list(DataLoader({data}, num_workers=1, collate_fn=list))"
         self.assertIn("exited unexpectedly", run(script(job), answer()).said)
 
     def test_no_process_or_descriptor_outlasts_a_loader(self):

@@ -43,7 +43,7 @@ z = zipfile.ZipFile("a")
             ("import pathlib; p = [pathlib.Path('data')] * 96", "p[i].read_bytes()[i]"),
             ("import functools; f = functools.lru_cache(lambda: [1] * 96)", "f()[i]"),
             (
-                "import tempfile; fd = tempfile.mkstemp(dir='/tmp')[0]; os.write(fd, bytes(range(96)))"
+                "import tempfile; fd = tempfile.mkstemp()[0]; os.write(fd, bytes(range(96)))"
                 "; os.remove(os.readlink(f'/proc/self/fd/{fd}'))",
                 "(os.lseek(fd, i, 0), os.read(fd, 1)[0])",
             ),
@@ -51,6 +51,33 @@ z = zipfile.ZipFile("a")
         ):
             with self.subTest(load):
                 self.same(reading(setup, load))
+
+    def test_what_the_loop_changes_counts_only_if_loading_reads_it(self):
+        self.same("""
+            class Model(torch.nn.Linear):
+                scale = steps = 1
+                def collate(self, samples):
+                    return [self.scale * i + (self.bias.item() if i == 220 else 0) for i in samples]
+            model = Model(1, 1)
+            for batch in DataLoader(Slow(length=240), 2, collate_fn=model.collate):
+                print(batch)
+                model.steps += 1
+                model.weight.data += 1
+                model.scale += model.steps == 30
+                model.bias.data += 1
+            """)
+
+    def test_a_batch_keeps_what_its_own_pickling_would_drop(self):
+        self.same("""
+            class Encoding:
+                def __init__(self, i):
+                    self.ids, self.count = [i], 1
+                def __getstate__(self):
+                    return self.ids
+                def __setstate__(self, ids):
+                    self.ids = ids
+            train(vars(batch) for batch in DataLoader(Slow(Encoding), None))
+            """)
 
     def test_a_store_is_read_ahead_and_never_written(self):
         self.same(reading(SERVER, "urllib.request.urlopen(URL + str(i)).read()"))

@@ -68,6 +68,7 @@ def _predict(batches: Iterator[Any], states: list[Any], link: socket.socket) -> 
     for generator, state in states:  # Python seeds its own anew in a fork
         generator.put(state)
     Guard(inherited, fail)
-    for indices in batches:
+    # A `for` would call `iter`, which starts some samplers anew.
+    while (indices := next(batches, link)) is not link:
         if not wire.send(link, transport.pack_indices(indices)):
             return

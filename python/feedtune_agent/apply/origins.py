@@ -16,16 +16,21 @@ from ..source import inner_code
 
 STANDARD = sysconfig.get_paths()["stdlib"]
 # Their globals are settings and caches of their own, and none of a dataset's state.
-FOUNDATIONS = frozenset(
-    {"PIL", "cv2", "feedtune_agent", "h5py", "jax", "numpy", "pandas", "pyarrow", "scipy", "torch"}
+FOUNDATIONS = (
+    "PIL cv2 feedtune_agent filelock fsspec h5py jax numpy pandas pyarrow scipy torch tqdm"
 )
 # Objects of these classes change by being used, with no effect on what they return.
 CACHES = (
-    "_abc. _thread.lock _thread.RLock aiohttp.connector. asyncio. botocore. aiobotocore."
-    " functools._lru_list_elem fsspec.spec.AbstractFileSystem http.cookiejar. httpcore. logging. multiprocessing.heap."
-    " pandas._libs.internals.BlockValuesRefs pathlib. ssl. urllib3. typing._ weakref.finalize"
+    "_abc. _thread.lock _thread.RLock aiobotocore. aiohttp.connector. asyncio. botocore."
+    " feedtune_agent. fsspec.spec.AbstractFileSystem functools._lru_list_elem http.cookiejar."
+    " httpcore. logging. multiprocessing.heap. pandas._libs.internals.BlockValuesRefs pathlib. ssl."
+    " typing._ urllib3. weakref.finalize"
 )
-RANDOM_TRANSFORMS = "monai.transforms.transform.Randomizable albumentations.core."
+# Loading sets attributes of these, on which no later sample depends. Some have a generator.
+SCRATCH = (
+    "albumentations.core. lhotse.workarounds. monai.data.image_reader."
+    " monai.transforms.transform.Randomizable"
+)
 # With one of these, a function can reach a name that its code does not show.
 LOOKUPS = frozenset({"getattr", "attrgetter", "vars", "__dict__"})
 
@@ -47,7 +52,7 @@ def origin_of_class(kind: type) -> Origin:
 @functools.cache
 def _origin(module: str, file: str) -> Origin:
     package = module.partition(".")[0]
-    if package in FOUNDATIONS or package in sys.builtin_module_names:
+    if package in FOUNDATIONS.split() or package in sys.builtin_module_names:
         return Origin.FOUNDATION
     if "-packages/" in file and module not in ("__main__", "__mp_main__"):
         return Origin.LIBRARY
@@ -58,8 +63,8 @@ def is_cache(kind: type) -> bool:
     return _is_librarys(kind, CACHES)
 
 
-def is_random_transform(kind: type) -> bool:
-    return _is_librarys(kind, RANDOM_TRANSFORMS) and not issubclass(
+def has_scratch(kind: type) -> bool:
+    return _is_librarys(kind, SCRATCH) and not issubclass(
         kind, loaded_class("torch.utils.data", "Dataset")
     )
 

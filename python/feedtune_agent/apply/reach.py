@@ -24,13 +24,13 @@ from operator import is_not
 from typing import Any, Callable
 
 from ..patching import loaded_class
-from . import draws, native, readers
+from . import attributes, draws, native, readers
 from .native import HEADER, WORD, Span
 from .origins import (
     LOOKUPS,
     Origin,
     is_cache,
-    is_random_transform,
+    has_scratch,
     names_of,
     origin_of,
     origin_of_class,
@@ -41,6 +41,8 @@ from .readers import Reader
 LONG = 4096
 # The attributes of this many objects are remembered by name, for messages.
 MOST_LABELLED = 2000
+# Of more objects of one class, all attributes are watched, which is quicker.
+MOST_NARROWED = 256
 SEMAPHORE_BYTES = 32
 SCALARS = (
     *(type(None), bool, int, float, complex, str, bytes, range, re.Pattern, type(...)),
@@ -59,7 +61,11 @@ Visit = Callable[[list[Any]], None]
 
 
 class Reach:
-    def __init__(self, roots: dict[str, Any]) -> None:
+    def __init__(self, roots: dict[str, Any], narrowed: attributes.Watched | None = None) -> None:
+        self.narrowed = {kind: set(names) for kind, names in (narrowed or {}).items()}
+        # The classes that could be narrowed, and the attributes of the objects that are.
+        self.narrowable: set[type] = set()
+        self.partly_read: list[dict[str, Any]] = []
         self.watched: defaultdict[Reader, list[Any]] = defaultdict(list)
         # Each block of memory, with an object that keeps it alive.
         self.spans: dict[Span, Any] = {}
@@ -133,13 +139,32 @@ class Reach:
                 return lambda group: deque(map(visit, group), 0).clear()
         if kind in (tuple, frozenset):
             return lambda group: self._next.extend(gc.get_referents(*group))
-        self._class(kind, is_called=False)
+        names = self.narrowed.get(kind, attributes.WHOLE)
+        is_narrowed = attributes.WHOLE.isdisjoint(names)
+        self._class(kind, is_called=False, is_whole=not is_narrowed)
+        if is_narrowed:
+            self._use(Origin.LIBRARY, frozenset(names))
+            return functools.partial(self._narrowed, kind)
         return functools.partial(self._instances, kind, is_scalar)
+
+    def _narrowed(self, kind: type, group: list[Any]) -> None:
+        if len(group) > MOST_NARROWED:
+            self._instances(kind, False, group)
+            return
+        self.watched[readers.classes_and_dicts] += group
+        for held in readers.classes_and_dicts(group)[1::2]:
+            self.partly_read.append(held)
+            self.labels[id(held)] = kind.__name__
+            for name in self.narrowed[kind]:
+                self.labels.setdefault(id(held.get(name)), f"{kind.__name__}.{name}")
+                self._bind(held, name, is_attribute=True)
 
     def _instances(self, kind: type, is_scalar: bool, group: list[Any]) -> None:
         self._attributes(kind, group)
-        if is_random_transform(kind):
-            deque(map(self._random_transform, group), 0)
+        if has_scratch(kind):
+            deque(map(self._with_scratch, group), 0)
+        elif len(group) <= MOST_NARROWED:
+            self.narrowable.add(kind)
         if issubclass(kind, loaded_class("torch", "Tensor")):
             self._tensors(group)
             return
@@ -175,19 +200,19 @@ class Reach:
         getter = next((getter for getter in getters if isinstance(getter, in_c)), None)
         dicts = list(map(getter.__get__, group)) if getter else []
         self._next += dicts
-        for attributes in dicts[: max(0, MOST_LABELLED - len(self.labels))]:
-            self.labels[id(attributes)] = kind.__name__
-            for name, value in list(attributes.items()):
+        for held in dicts[: max(0, MOST_LABELLED - len(self.labels))]:
+            self.labels[id(held)] = kind.__name__
+            for name, value in list(held.items()):
                 self.labels.setdefault(id(value), f"{kind.__name__}.{name}")
 
-    def _random_transform(self, transform: Any) -> None:
-        """It has a generator, and notes its latest draws in attributes that it sets before use."""
-        attributes = vars(transform)
-        self.objects[id(attributes)] = attributes
-        self.scratch.append(attributes)
-        self._next += attributes.values()
+    def _with_scratch(self, transform: Any) -> None:
+        """A library's random transform, for one, notes its latest draws in its attributes."""
+        held = vars(transform)
+        self.objects[id(held)] = held
+        self.scratch.append(held)
+        self._next += held.values()
         owned = filter(
-            None, map(draws.generator_of, [getattr(transform, "R", None), *attributes.values()])
+            None, map(draws.generator_of, [getattr(transform, "R", None), *held.values()])
         )
         fresh = {str(id(g.source)): g for g in owned if id(g.source) not in self.objects}
         self.generators.update(fresh)
@@ -290,7 +315,7 @@ class Reach:
             for name in (name for name in list(namespace) if not name.startswith("__")):
                 self._offer(origin, namespace, name, is_used=is_whole)
 
-    def _class(self, kind: type, is_called: bool) -> None:
+    def _class(self, kind: type, is_called: bool, is_whole: bool = True) -> None:
         """A constructor counts only if the class is named, and not just the type of an object."""
         for parent in kind.__mro__:
             origin = origin_of_class(parent)
@@ -301,7 +326,7 @@ class Reach:
                 continue
             for name in members.keys() & CONSTRUCTORS if is_called else ():
                 self._bind(members, name)
-            if not self._is_new(members, False):
+            if not self._is_new(members, is_whole):
                 continue
             self.labels[id(members)] = parent.__name__
             if origin is Origin.USER:
@@ -311,7 +336,7 @@ class Reach:
                 if IMPLICIT.fullmatch(name):
                     self._bind(members, name)
                 elif not name.startswith("__"):
-                    self._offer(Origin.LIBRARY, members, name, is_used=origin is Origin.USER)
+                    self._offer(Origin.LIBRARY, members, name, is_whole and origin is Origin.USER)
 
     def _offer(self, origin: Origin, namespace: dict[str, Any], name: str, is_used: bool) -> None:
         if is_used or name in self._names[origin]:
@@ -326,12 +351,12 @@ class Reach:
             for namespace in self._unnamed.pop((origin, name), ()):
                 self._bind(namespace, name)
 
-    def _bind(self, namespace: dict[str, Any], name: str) -> None:
+    def _bind(self, namespace: dict[str, Any], name: str, is_attribute: bool = False) -> None:
         if not self._is_new(namespace, name):
             return
         self.watched[readers.bindings].append((namespace, name))
         value = namespace.get(name)
-        if issubclass(type(value), types.ModuleType):
+        if issubclass(type(value), types.ModuleType) and not is_attribute:
             self._module(value, is_whole=False)
         else:
             self._next.append(value)

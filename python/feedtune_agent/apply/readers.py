@@ -36,6 +36,10 @@ def bindings(pairs: list[tuple[dict[str, Any], str]]) -> list[Any]:
     return [namespace.get(name, _END) for namespace, name in pairs]
 
 
+def classes_and_dicts(objects: list[Any]) -> list[Any]:
+    return [part for o in objects for part in (type(o), object.__getattribute__(o, "__dict__"))]
+
+
 def lengths(namespaces: list[Any]) -> list[Any]:
     return list(map(len, namespaces))
 

@@ -125,6 +125,13 @@ class Snapshot:
             self._page_map = PageMap()
         if is_parent:
             _snapshots.add(self)
+            return
+        # Libraries reset their locks in a fork, and a worker patches the classes that are narrowed.
+        for part in self._always:
+            if part.reader is not readers.checksums:
+                part.saved = part.reader(part.objects)
+        # The loop may change these, and loading may not.
+        self._always.append(Part(readers.entries, self.reach.partly_read))
 
     def change(self) -> str:
         """Names something that differs from the snapshot, or is ""."""

@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from .. import failsafe
 from ..failsafe import Refused, safely
-from . import digests, files, forking, headroom, transport
+from . import attributes, digests, files, forking, headroom, transport
 from .advice import Advice, Outcome, Plan
 from .draws import Draws, global_generators
 from .pool import Pool
@@ -36,12 +36,14 @@ MOST_FAILURES = 2
 MOST_LOSS_SECONDS = 1
 
 
-def start_pool(work: Work, workers: int, is_main: bool) -> Pool:
+def start_pool(
+    work: Work, workers: int, is_main: bool, narrowed: attributes.Watched | None = None
+) -> Pool:
     """The job's own workers are forks already, so a fork of theirs doubles nothing."""
     if obstacle := forking.obstacle() or headroom.lack_of_descriptors():
         raise Refused(obstacle)
     roots = {"the dataset": work.fetcher.dataset, "collate_fn": work.fetcher.collate_fn}
-    snapshot = Snapshot(Reach(roots))
+    snapshot = Snapshot(Reach(roots, narrowed))
     rewritten = headroom.private_bytes() - snapshot.private_bytes if is_main else 0
     if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
         raise Refused(lack)
@@ -67,6 +69,7 @@ class Speculator:
         # The fields that no two loads agree on, such as a clock.
         self._unrepeatable: set[str] = set()
         self._outcome: Outcome | None = None
+        self._narrowed: attributes.Watched = {}
 
     def fetch(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> tuple[Any, Outcome]:
         """`load` is the job's own way. Only its errors, and those of signal handlers, get out."""
@@ -120,8 +123,9 @@ class Speculator:
                 outcome.cost += seconds
 
     def _fail(self, reason: str) -> None:
+        """Without a reason the attempt goes on, with another pool."""
         assert self._outcome is not None
-        self._outcome.failure = reason
+        self._outcome.failure = reason or self._outcome.failure
         self.close()
 
     def close(self) -> None:
@@ -185,14 +189,20 @@ class Speculator:
             self._is_proven &= purpose == self._purpose
             self.close()
         if self._pool is not None and (change := self._change(self._pool)):
-            has_gained = self._balance > 0
+            has_gained, classes = self._balance > 0, self._pool.snapshot.reach.narrowable
+            if not (has_gained or self._narrowed):  # loading may not read what keeps changing
+                self._narrowed = {kind: set() for kind in classes if attributes.can_report(kind)}
+                change = "" if self._narrowed else change
             self._fail(change)
-            if not has_gained:
+            if change and not has_gained:
                 return None
         if self._pool is None and self._upcoming:
             began = time.perf_counter()
             work = Work(load, fetcher, {}, plan.knobs, threads)
-            self._pool, self._purpose = start_pool(work, plan.workers, self._is_main), purpose
+            self._pool, self._purpose = (
+                start_pool(work, plan.workers, self._is_main, self._narrowed),
+                purpose,
+            )
             self._start_seconds = time.perf_counter() - began + plan.workers * WORKER_SECONDS
             self._outcome.cost += plan.workers * WORKER_SECONDS
             self._failures = self._balance = self._slowdown = self._late_since = 0
@@ -243,6 +253,10 @@ class Speculator:
             return None
         result = answer.message
         self._longest = max(self._longest, result.seconds)
+        if result.unwatched:
+            is_first = not any(self._narrowed.values())
+            attributes.add(self._narrowed, result.unwatched)
+            raise Refused("" if is_first else result.failure)
         if changed := files.first_changed(result.files, pool.snapshot.written_files):
             raise Refused(f"{files.name_of(changed)} changes while the job reads it")
         failure = result.failure

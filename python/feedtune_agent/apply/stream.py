@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import mmap
 import os
 import sys
@@ -109,7 +110,7 @@ class Shard:
             seed, data = sys.modules["torch"].initial_seed(), fetcher.dataset
             known = {"id": number, "num_workers": self._workers, "seed": seed, "dataset": data}
             module._worker_info = module.WorkerInfo(**known)
-            self._samples = iter(data)
+            self._samples = itertools.chain(data)  # which calls its `__iter__` only once
         while self._has_ended or self._place > self._delivered[0] + self._window:
             time.sleep(CHUNK_SECONDS)
         chunk, end = [], time.monotonic() + CHUNK_SECONDS

@@ -17,6 +17,7 @@ from typing import Any
 from ..failsafe import Refused
 from ..patching import loaded_class
 from . import native, readers
+from .digests import SCALARS
 from .native import Span
 from .snapshot import Snapshot
 
@@ -62,7 +63,8 @@ class Packer(pickle.Pickler):
             return self._reduce_array(value)
         is_known = callable(value) or type(value).__module__.partition(".")[0] in ("numpy", "torch")
         self.is_plain &= is_known and not isinstance(value, self._array)
-        return NotImplemented
+        has_own_state = hasattr(type(value), "__setstate__") and type(value).__dictoffset__
+        return _with_scalars(value) if has_own_state and not is_known else NotImplemented
 
     def _memory(self, span: Span, owner: Any) -> Memory:
         return self._memories.setdefault(span, Memory(span, owner))
@@ -134,6 +136,20 @@ class Unpacker(pickle.Unpickler):
             "_tensor": functools.partial(_tensor, storages=self._storages),
         }
         return bound.get(name) or super().find_class(module, name)
+
+
+def _with_scalars(value: Any) -> Any:
+    """A class's own pickling tends to leave some attributes out, as a tokenizer's output does."""
+    recipe = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+    if isinstance(recipe, str) or not 3 <= len(recipe) <= 5 or recipe[2] is None:
+        return recipe
+    scalars = {name: part for name, part in vars(value).items() if type(part) in SCALARS}
+    return *recipe[:2], (recipe[2], scalars), *(*recipe[3:], None, None)[:2], _set_state
+
+
+def _set_state(value: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    value.__setstate__(state[0])
+    vars(value).update(state[1])
 
 
 def _block(number: int) -> None:

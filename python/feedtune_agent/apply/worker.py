@@ -17,7 +17,7 @@ from ..knobs import fetch_threads, reuse_memory, worker_threads
 from ..patching import wrap
 from ..protocol import Config
 from ..source import is_library
-from . import digests, native, transport, wire
+from . import attributes, digests, native, transport, wire
 from .draws import INITIAL, Generators, Seeds
 from .files import Lookup, Signature
 from .guard import Guard
@@ -61,6 +61,7 @@ class Result(NamedTuple):
     cpu: tuple[float, ...] = (0, 0, 0)
     # All of a machine's processes share this clock.
     ready_at: float = 0
+    unwatched: frozenset[attributes.Read] = frozenset()
 
 
 def cpu_times() -> tuple[float, ...]:
@@ -88,6 +89,7 @@ class Worker:
     def __init__(self, work: Work, snapshot: Snapshot, link: socket.socket) -> None:
         self._work, self._snapshot, self._link = work, snapshot, link
         self._number = -1
+        self._unwatched: set[attributes.Read] = set()
         self._fastest_check, self._slowdown = float("inf"), 0.0
 
     def serve(self, inherited: Inherited, only: Task | None) -> None:
@@ -95,6 +97,7 @@ class Worker:
         torch, work = sys.modules["torch"], self._work
         modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
         inherited.separate()
+        self._unwatched = attributes.report_reads(self._snapshot.reach.narrowed)
         self._snapshot.forked(is_parent=False)
         self._guard = Guard(inherited, self._fail)
         # One batch alone is loaded for an audit, which must not take a race for fresh entropy.
@@ -125,7 +128,7 @@ class Worker:
 
     def _fail(self, reason: str) -> NoReturn:
         """The worker ends, since it may be left in any state."""
-        wire.send(self._link, Result(self._number, reason))
+        wire.send(self._link, Result(self._number, reason, unwatched=frozenset(self._unwatched)))
         os._exit(0)
 
     def _do(self, task: Task) -> None:
@@ -139,6 +142,8 @@ class Worker:
             self._fail(str(reason))
         except BaseException as error:
             self._fail(f"loading raises {type(error).__name__} in a worker")
+        if self._unwatched:
+            self._fail("loading keeps reading other attributes")
         now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
         result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
         if not wire.send(self._link, result, packer.blocks):

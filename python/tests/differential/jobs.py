@@ -39,6 +39,7 @@ SAMPLERS = {
     "weighted": ("WeightedRandomSampler([1] * LENGTH, LENGTH)", "batch_size=2, sampler=sampler"),
     "distributed": ("DistributedSampler(data, 2, 1)", "batch_size=1, sampler=sampler"),
     "unbatched": ("None", "batch_size=None, shuffle=True"),
+    "restarting": ("Restarting()", "batch_size=None, sampler=sampler"),
     "eager batches": ("Eager()", "batch_sampler=sampler"),
     **{
         name.lower(): (f"{name}()", "batch_size=2, sampler=sampler")
@@ -68,6 +69,8 @@ LOOPS = {
     "keep": {"each_step": "kept.append(batch)"},
     "in place": {"each_step": "[t.detach().add_(1) for t in tensors(batch) if not t.is_sparse]"},
     "backward": {"each_step": "[t.sum().backward() for t in tensors(batch) if t.requires_grad]"},
+    "unread state": {"each_step": "loader.collate_fn.steps.append(step)"},
+    "rarely read state": {"each_step": "loader.collate_fn.rare = step % 2"},
     "restart": {"before_epoch": "loader._iterator = None"},
     "new loader": {
         "before_epoch": "loader = DataLoader(data, collate_fn=loader.collate_fn, **options)"
@@ -121,7 +124,7 @@ def features_of(seed):
         "signal_step": chance.randrange(4, 20),
     }
     if found["collate"] == "stack" and (
-        found["sample"] not in STACKABLE or found["sampler"] == "unbatched"
+        found["sample"] not in STACKABLE or found["sampler"] in ("unbatched", "restarting")
     ):
         found["collate"] = "list"
     if found["dataset"] in ("Stream", "Unsharded"):
