@@ -44,7 +44,7 @@ class Forced(tuning.Tuning):
     def change(self):
         pick, own = self.chance.choice, self.own["workers"]
         knobs = [{"pack_tensors": True}, {"reuse_memory": True}, {"fetch_threads": 2}, *[{}] * 6]
-        config = {"workers": pick((1, 2, 2, 3)) * (own or 1), "prefetch": pick((1, 2, 4))}
+        config = {"workers": pick((1, 1, 2, 3)) * (own or 1), "prefetch": pick((1, 2, 4))}
         if self.chance.random() < 0.1:
             config["workers"] = min(own, 1)
         if not self.is_kept:

@@ -104,7 +104,7 @@ def features_of(seed):
         return chance.choice(list(choices)) if chance.random() < share else None
 
     found = {
-        "workers": pick((1, 2), 0.3) or 0,
+        "workers": pick((1, 1, 2), 0.2) or 0,
         "dataset": pick(("Batched", "Stream", "Stream", "Unsharded"), 0.25) or "Indexed",
         "place": pick(PLACES),
         "writer": pick(("loop", "loop", "epochs", "loading", "collate"), 0.85),
