@@ -24,7 +24,8 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar", "testdata/nodes.txtar", "testdata/slow/validation.txtar",
 				"testdata/slow/same-training.txtar", "testdata/live.txtar",
 			})
-			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest", "tests.test_run", "tests.test_live")
+			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest",
+				"tests.forked_draws", "tests.forked_streams", "tests.forked_audit", "tests.forked_failures")
 			unit.Dir = testenv.Path("python")
 			if output, err := unit.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output)

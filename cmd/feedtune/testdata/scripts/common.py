@@ -1,6 +1,9 @@
 """Data that takes 4 ms a sample, so that workers help on any machine."""
 
+import contextlib
+import os
 import time
+from pathlib import Path
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
@@ -35,6 +38,17 @@ class Model(torch.nn.Module):
 
     def forward(self, x, labels):
         return {"loss": (self.linear(x) - labels).square().mean()}
+
+
+def added_workers():
+    """Those of feedtune are the children of a fork of this process."""
+
+    def children(pid):
+        with contextlib.suppress(OSError):  # it has just ended
+            return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return []
+
+    return sum(len(children(child)) for child in children(os.getpid()))
 
 
 def step(model, optimizer, batch):

@@ -5,7 +5,7 @@ import os
 import sys
 
 import torch
-from common import Model, Slow, step
+from common import Model, Slow, added_workers, step
 from torch.utils.data import DataLoader, DistributedSampler
 
 rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
@@ -19,5 +19,5 @@ for batch in loader:
     if rank == 1 and str(len(multiprocessing.active_children())) == os.environ.get("DIES"):
         os._exit(3)
     torch.save({}, f"{rank}.pt")
-sys.stdout.write(f"rank {rank} had {loader.num_workers} workers\n")
+sys.stdout.write(f"rank {rank} had {added_workers()} workers\n")
 torch.distributed.destroy_process_group()

@@ -6,7 +6,7 @@ import sys
 import time
 
 import torch
-from common import Model, Slow, Stream, step
+from common import Model, Slow, Stream, added_workers, step
 from torch.utils.data import DataLoader
 
 parser = argparse.ArgumentParser()
@@ -71,6 +71,6 @@ try:
         time.sleep(options.validation)
 finally:
     torch.save(model.state_dict(), "last.pt")
-print(samples, "samples;", loader.num_workers, "and", validation.num_workers, "workers;", end=" ")
+print(samples, "samples;", added_workers(), "workers;", end=" ")
 print(os.environ.get("OWN_HOOK"), sys.stdin.read().strip())
 sys.exit(int(os.environ.get("STATUS", "0")))

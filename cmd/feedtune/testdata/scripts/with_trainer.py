@@ -1,6 +1,6 @@
 import sys
 
-from common import Model, Slow
+from common import Model, Slow, added_workers
 from transformers import Trainer, TrainingArguments
 
 arguments = TrainingArguments(
@@ -15,4 +15,4 @@ arguments = TrainingArguments(
 )
 trainer = Trainer(Model(), arguments, train_dataset=Slow(), eval_dataset=Slow(16))
 trainer.train()
-print(trainer.callback_handler.train_dataloader.num_workers, "workers")
+print(added_workers(), "workers")
