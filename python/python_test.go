@@ -15,7 +15,7 @@ import (
 func TestTheAgentsOwnTests(t *testing.T) {
 	patterns := []string{"test_*.py", "forked_*.py"}
 	if testenv.All {
-		patterns = append(patterns, "slow_*.py")
+		patterns = append(patterns, "slow_checks.py", "slow_failures.py", "slow_libraries.py")
 	}
 	for _, pattern := range patterns {
 		output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s", "tests", "-t", ".", "-p", pattern).CombinedOutput()

@@ -26,7 +26,10 @@ if HOOK or PROTECTED:
 
         hook.install()
     except BaseException as error:  # Python would print it and run the script unprotected
-        sys.stderr.write(f"feedtune: cannot hook {sys.executable}: {error!r}\n")
+        import contextlib
+
+        with contextlib.suppress(OSError):  # a line left in sys.stderr would change the exit status
+            os.write(2, os.fsencode(f"feedtune: cannot hook {sys.executable}: {error!r}\n"))
         if PROTECTED or '"mode":"tune"' in HOOK:
             os._exit(1)
 load_the_users_own()

@@ -21,15 +21,6 @@ func knobFault(knob string) fault {
 	return fault{code: KnobChangesSamples, knob: knob, cause: "the samples are not exactly the same with " + knob, mend: "If so small a change is fine, " + probe.TraitsOf(knob).Further.ByHand}
 }
 
-// JudgeKnob returns the warning for a comparison of one added knob, or nil if it found no fault.
-func JudgeKnob(knob string, comparison probe.Comparison) *probe.Warning {
-	if len(comparison.Faults) == 0 {
-		return nil
-	}
-	f := knobFault(knob)
-	return &probe.Warning{Code: f.code, Message: f.cause + ". " + f.mend}
-}
-
 func (s *Study) failsKnobCheck(knob string) bool { return len(s.further.Checks[knob].Faults) > 0 }
 
 func (s *Study) offers(knob string) bool {

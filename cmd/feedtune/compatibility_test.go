@@ -30,8 +30,6 @@ type trainer struct {
 	name, library, entry, command string
 	// says is the part of the answer that speaks the trainer's language.
 	says string
-	// hasOwnOrder is for a stream, whose order follows its workers.
-	hasOwnOrder bool
 	// budget is for a job whose probes are slow.
 	budget string
 	// space replaces smallSpace for a loader with other knobs.
@@ -44,22 +42,22 @@ var trainers = []trainer{
 	{name: "trainer", library: "transformers", entry: "`Trainer.train`, with gradient accumulation",
 		command: "python trainer.py --output_dir out --use_cpu true --report_to none --gradient_accumulation_steps 4", says: `add --dataloader_num_workers=\d+`},
 	{name: "streaming", library: "datasets", entry: "a streaming dataset under `Trainer.train`",
-		command: "python streaming.py", says: `give TrainingArguments dataloader_num_workers=\d+`, hasOwnOrder: true},
+		command: "python streaming.py", says: `give TrainingArguments dataloader_num_workers=\d+`},
 	{name: "embed", library: "transformers", entry: "`BertModel`, for inference", command: "python embed.py", says: `embed.py:\d+ num_workers=\d+`},
 	{name: "lightning", library: "lightning", entry: "`LightningCLI` fit, with validation", command: "python with_lightning.py fit", says: `add --data.num_workers=\d+`},
 	{name: "dispatcher", library: "accelerate", entry: "`Accelerator.prepare` on a stream, dispatched to two ranks",
-		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`, hasOwnOrder: true},
+		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`},
 	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
 		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "2m"},
 	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
 	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
-	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`, hasOwnOrder: true},
+	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`},
 	{name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader", command: "python with_keras.py", says: `num_workers=\d+`},
 	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`,
 		space: "--param read_threads=1..8"},
-	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, hasOwnOrder: true,
+	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`,
 		space: "--workers 0,1 --param read_threads=1..8", budget: "40s"},
 }
 
@@ -69,11 +67,7 @@ func (r trainer) row(t testing.TB) string {
 	if version == nil {
 		t.Fatalf("%s is not pinned", r.library)
 	}
-	samples := "the same, in the same order"
-	if r.hasOwnOrder {
-		samples = "the same set"
-	}
-	return fmt.Sprintf("| %s %s | %s | %s | as the plain job's |", r.library, version[1], r.entry, samples)
+	return fmt.Sprintf("| %s %s | %s |", r.library, version[1], r.entry)
 }
 
 // A trainingJob is a trainer in a folder of its own.
@@ -106,10 +100,7 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 		j.Fatalf("%v: %v\n%s", words, err, printed)
 	}
 	text, _ := os.ReadFile(log) // a study's is discarded
-	if seen = strings.Fields(string(text)); j.hasOwnOrder {
-		slices.Sort(seen)
-	}
-	return string(printed), seen, time.Since(began)
+	return string(printed), strings.Fields(string(text)), time.Since(began)
 }
 
 var timeInName = regexp.MustCompile(`tfevents.*`)
@@ -176,10 +167,10 @@ func (j trainingJob) against(plain plainRun, says string, flags ...string) float
 // saysLive is what `run --live` prints.
 func (r trainer) saysLive() string {
 	switch r.library {
-	case "torchdata", "litdata", "grain":
+	case "grain":
 		return "is not tuned live"
-	case "datasets":
-		return "reading the stream changes"
+	case "datasets", "litdata":
+		return "keeps its own settings, since .* if another order will do"
 	}
 	return `went from workers=|ended while workers=[1-9].* were being tried` // with workers, the job ends within seconds
 }
@@ -190,12 +181,8 @@ func runAllPlain(t *testing.T) []plainRun {
 	var group errgroup.Group
 	group.SetLimit(5)
 	for i, r := range trainers {
-		epochs := 3
-		if r.library == "accelerate" { // a stream is read whole for its live check, and then changes between passes
-			epochs = 6
-		}
 		group.Go(func() error {
-			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, epochs) })
+			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, 3) })
 			return nil
 		})
 	}

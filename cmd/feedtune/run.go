@@ -58,7 +58,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 		if !r.isLive || !isAttached(cmd) {
 			return start(cmd.Context(), arguments, func() (session.Job, error) { return prepare(cmd, arguments) })
 		}
-		job, err := prepare(cmd, arguments)
+		job, err := jobOrPlain(arguments, func() (session.Job, error) { return prepare(cmd, arguments) })
 		if err != nil {
 			return err
 		}

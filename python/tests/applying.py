@@ -99,7 +99,7 @@ def _counting(note, tuned, outcome, state):
 
 
 def _as_main(prepare):
-    os.setsid()  # jobs signal their whole group
+    os.setpgid(0, 0)  # jobs signal their whole group
     signal.alarm(MOST_SECONDS)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for fd, name in ((1, "stdout"), (2, "stderr")):

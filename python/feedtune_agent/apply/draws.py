@@ -102,10 +102,9 @@ Generators = dict[str, PythonGenerator]
 
 
 def global_generators() -> Generators:
-    found = {
-        "random": PythonGenerator(random._inst),
-        "torch": TorchGenerator(sys.modules["torch"].default_generator),
-    }
+    found = {"random": PythonGenerator(random._inst)}
+    if "torch" in sys.modules:
+        found["torch"] = TorchGenerator(sys.modules["torch"].default_generator)
     if "numpy.random.mtrand" in sys.modules:
         found["numpy"] = NumpyGenerator(sys.modules["numpy.random.mtrand"]._rand)
     return found

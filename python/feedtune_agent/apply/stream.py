@@ -37,6 +37,7 @@ MOST_SAMPLES = 1 << 20
 # The workers run ahead by as many samples as fit into this, since a shard may come much later.
 AHEAD_BYTES = 512 << 20
 CHUNK_SAMPLES, CHUNK_SECONDS = 64, 0.05
+REMEDY = "if another order will do, give the script the num_workers that `feedtune tune` finds"
 
 
 def digest_of(sample: Any) -> bytes:
@@ -264,7 +265,7 @@ class StreamReader:
 
     def _give_up(self, tuning: Tuning, reason: str) -> None:
         self._reference = None
-        tuning.keep(reason)
+        tuning.keep(f"{reason}; {REMEDY}")
 
     def _before_batch(self, work: Work, advice: Advice, tuning: Tuning) -> None:
         source = work.fetcher.dataset_iter
