@@ -92,7 +92,7 @@ class CheckTest(unittest.TestCase):
     def test_no_descriptor_stays_with_the_exit_handlers_of_pinned_workers(self):
         gc.collect()
         before = len(os.listdir("/dev/fd"))
-        loader = DataLoader(DATA, num_workers=2, collate_fn=list)
+        loader = DataLoader(range(24), num_workers=2, collate_fn=list)
         batches = iter(loader)
         for worker in batches._workers:  # as PyTorch does, where there is a GPU
             atexit.register(batches._clean_up_worker, worker)

@@ -29,8 +29,8 @@ from .native import HEADER, WORD, Span
 from .origins import (
     LOOKUPS,
     Origin,
-    is_cache,
     has_scratch,
+    is_cache,
     names_of,
     origin_of,
     origin_of_class,
