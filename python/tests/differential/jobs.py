@@ -146,7 +146,9 @@ def _without_races(found):
     is_cut_off = found["loop"] in INTERRUPTING or found["signal"] or found["sampler"] == "failing"
     if found["effect"] == "print" or found["effect"] == "delete" or is_cut_off:
         found["effect"] = None
-    if place.is_shared and (is_cut_off or found["writer"] != "epochs"):
+    # PyTorch moves a tensor into shared memory to hand it to a worker that is not forked.
+    is_shared = place.is_shared or (found["start"] and "torch" in place.init)
+    if is_shared and (is_cut_off or found["writer"] != "epochs"):
         found["writer"] = None
     if found["place"] == "database":  # SQLite forbids the use of a connection in a fork
         found["place"] = "attribute"
@@ -201,6 +203,8 @@ def job_of(seed, **fixed):
         ),
         "loop_draws": "random.random(), np.random.rand(), torch.rand(1).item()",
         "prologue": "; ".join(prologue),
+        # A worker's error leaves its iterator in a cycle, which a later worker would collect.
+        "collect": "gc.collect()" if workers and found["effect"] == "raise" else "",
         "before_epoch": "pass",
         "each_step": "pass",
         "batches": "batches_of(loader)",
