@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -64,28 +63,6 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 	}
 	b.ReportMetric(bare/float64(5*b.N)/32, "batches/s")
 	b.ReportMetric(100*(1-observed/bare), "%cost")
-}
-
-// The script takes turns between its loader as run leaves it and PyTorch's own
-// functions, so that both meet the same noise. Its own settings have no workers,
-// so run watches the dataset at every step.
-func BenchmarkWhatRunAddsToAStep(b *testing.B) {
-	database := filepath.Join(b.TempDir(), "db")
-	script := func(command string, flags ...string) *exec.Cmd {
-		job := []string{"--study", "s", "--db", database, "--", testenv.Python(b), "testdata/scripts/overhead.py", command}
-		return exec.CommandContext(b.Context(), "feedtune", slices.Concat([]string{command}, flags, job)...)
-	}
-	if output, err := script("tune", "--workers", "1", "--prefetch", "2", "--param", "persistent_workers=false", "--budget", "20s").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, output)
-	}
-	for b.Loop() {
-		var ratio float64
-		output, err := script("run").Output()
-		if err != nil || json.Unmarshal(output, &ratio) != nil {
-			b.Fatalf("%v: %s", err, output)
-		}
-		b.ReportMetric(100*(ratio-1), "%added")
-	}
 }
 
 func BenchmarkBetweenTrials(b *testing.B) {

@@ -86,6 +86,44 @@ func BenchmarkLive(b *testing.B) {
 	}
 }
 
+// A batch with a side effect is loaded in the job's own way.
+func BenchmarkLiveSideEffects(b *testing.B) {
+	const job = "--step 0.02 --load 0.08 --batches 600"
+	plain := timeJob(b, job).seconds
+	gain := func(b *testing.B, flags string) float64 {
+		result, _ := timeLive(b, job+flags, filepath.Join(b.TempDir(), "db"))
+		b.Logf("%.1f s against %.1f s", result.seconds, plain)
+		return plain/result.seconds - 1
+	}
+	whole := gain(b, "")
+	for _, effect := range []string{"log", "count"} {
+		b.Run(effect, func(b *testing.B) {
+			for b.Loop() {
+				b.ReportMetric(gain(b, " --period 25 --effect "+effect)/whole, "share-of-gain")
+			}
+		})
+	}
+}
+
+func BenchmarkLiveWithoutGain(b *testing.B) {
+	const million = " --step 0.02 --paths 1000000"
+	for _, c := range []struct{ name, job string }{
+		{"fed", "--load 0.02 --workers 2 --batches 2500" + million},
+		{"quick", "--load 0 --batches 2500" + million},
+		{"counting", "--load 0.02 --effect count --batches 1400" + million},
+		{"logging", "--load 0.02 --effect log --batches 1400" + million},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				plain := timeJob(b, c.job)
+				result, study := timeLive(b, c.job, filepath.Join(b.TempDir(), "db"))
+				b.Logf("%.1f s against %.1f s: %v", result.seconds, plain.seconds, study.Live.Changes)
+				b.ReportMetric(result.seconds/plain.seconds, "live/plain")
+			}
+		})
+	}
+}
+
 // Without workers every batch takes the same time, so any longer wait comes from a change.
 func BenchmarkLiveChange(b *testing.B) {
 	const job = "--step 0.01 --load 0.3 --batches "

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -18,12 +19,18 @@ for name, default in dict(
     parser.add_argument(f"--{name}", type=type(default), default=default)
 parser.add_argument("--computes", action="store_true", help="the loading takes the CPU")
 parser.add_argument("--marks", default="", help="a file that gets a line for each batch")
+parser.add_argument("--paths", type=int, default=1, help="the dataset holds this many")
+parser.add_argument("--effect", choices=("log", "count"), help="what loading does on the side")
+parser.add_argument("--period", type=int, default=1, help="it does so in one batch of this many")
 options = parser.parse_args()
 BATCH = 8
 is_slow = torch.zeros(1).share_memory_()
 
 
 class Data(Dataset):
+    def __init__(self):
+        self.paths, self.count = [(f"train/{n % 1000}/{n}.jpg", n) for n in range(options.paths)], 0
+
     def __len__(self):
         return BATCH * options.batches * int(os.environ.get("WORLD_SIZE", "1"))
 
@@ -33,7 +40,12 @@ class Data(Dataset):
         while options.computes and time.process_time() < end:
             pass
         time.sleep(0 if options.computes else seconds)
-        return index, torch.full((4,), index % 7.0) + (options.noise and torch.rand(4))
+        if options.effect and index % (BATCH * options.period) == 0:
+            self.count += options.effect == "count"
+            if options.effect == "log":
+                print(self.paths[index % options.paths], file=sys.stderr)
+        _, label = self.paths[index * 7919 % options.paths]
+        return index, torch.full((4,), (index + label) % 7.0) + (options.noise and torch.rand(4))
 
 
 def tuner_status():
