@@ -99,8 +99,12 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	if err != nil {
 		j.Fatalf("%v: %v\n%s", words, err, printed)
 	}
-	text, _ := os.ReadFile(log) // a study's is discarded
-	return string(printed), strings.Fields(string(text)), time.Since(began)
+	logs, _ := filepath.Glob(log + "*") // a study's are discarded
+	for _, path := range logs {
+		text, _ := os.ReadFile(path)
+		seen = append(seen, strings.Fields(string(text))...)
+	}
+	return string(printed), seen, time.Since(began)
 }
 
 var timeInName = regexp.MustCompile(`tfevents.*`)
@@ -171,6 +175,8 @@ func (r trainer) saysLive() string {
 		return "is not tuned live"
 	case "datasets", "litdata":
 		return "keeps its own settings, since .* if another order will do"
+	case "ultralytics": // its mosaics draw from the pictures that it has loaded last
+		return "since loading changes YOLODataset.buffer"
 	}
 	return `went from workers=|ended while workers=[1-9].* were being tried` // with workers, the job ends within seconds
 }

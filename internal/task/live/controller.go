@@ -201,6 +201,11 @@ func (c *Controller) judge(room func() Room) *Change {
 	if !isKnown {
 		return nil
 	}
+	// Workers that have delivered nothing did not cause a gain, and no knob of theirs could.
+	if m := c.trial.move; (m == moreWorkers || m == deeperQueues) && c.since.Validated == 0 &&
+		c.current.Workers >= c.Own.Workers && c.current != c.Own {
+		return c.settle(false, after)
+	}
 	// New workers may be slower only for want of a knob.
 	if !keeps && (c.trial.move == moreWorkers || c.trial.move == addKnob && c.current.Workers != c.Good.Workers) {
 		if next := c.withKnob(after, room().Cores); next != c.current {

@@ -55,6 +55,15 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 	}
 }
 
+func TestWorkersThatDeliverNothingGetNoCreditForAFasterStore(t *testing.T) {
+	for moment := 1.0; moment < 6; moment += 0.5 {
+		j := job{step: 0.1, load: after(moment, 0.4, 0.3), isInvalid: true}
+		if j.run(none, &Bounds{}, 600, 0); len(j.tried) < 2 || len(j.changes) > 0 {
+			t.Errorf("after trying %v it kept %v", j.tried, j.changes)
+		}
+	}
+}
+
 func TestDataThatSlowsIsNotTakenForStragglers(t *testing.T) {
 	for moment := 20.0; moment < 22; moment += 0.25 {
 		j := job{step: 0.1, load: after(moment, 0.2, 1.6)}

@@ -20,6 +20,8 @@ type job struct {
 	cpu, noise float64
 	// One batch in stragglers takes twenty times as long.
 	stragglers int
+	// With isInvalid every batch of a worker fails its validation, so the job loads it itself.
+	isInvalid bool
 	// memory gives the spare bytes, of which a worker takes 100. Below 0 it is short.
 	memory func(now float64, workers int) int64
 
@@ -84,7 +86,9 @@ func (j *job) serve(s Settings, began float64, batches int, random *rand.Rand) (
 	for ; done < batches; done++ {
 		load, cpu := j.loadOf(s.Workers, random)
 		begins := j.now
-		if s.Workers > 0 {
+		validated := 0
+		if s.Workers > 0 && !j.isInvalid {
+			validated = 1
 			if begins = began; done >= s.Workers {
 				begins = ready[done-s.Workers]
 			}
@@ -99,7 +103,10 @@ func (j *job) serve(s Settings, began float64, batches int, random *rand.Rand) (
 			wait += j.receiving
 		}
 		taken, loads, j.now = append(taken, j.now+wait), append(loads, load), j.now+wait+step
-		r.add(Report{Settings: s, Batches: 1, Samples: 1, Seconds: wait + step, Wait: wait, LongWait: longWait, Load: load, CPU: cpu})
+		r.add(Report{
+			Settings: s, Batches: 1, Samples: 1, Validated: validated,
+			Seconds: wait + step, Wait: wait, LongWait: longWait, Load: load, CPU: cpu,
+		})
 		if r.Seconds < 0.1 || r.Batches%round != 0 {
 			continue
 		}

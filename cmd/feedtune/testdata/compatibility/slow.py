@@ -35,5 +35,7 @@ class Pairs(Numbers):
 
 
 def saw(samples):
-    with open(os.environ.get("SEEN", os.devnull), "a") as seen:
+    """Each rank has a log of its own, since ranks write in no fixed order."""
+    log = os.environ["SEEN"] + os.environ.get("RANK", "") if "SEEN" in os.environ else os.devnull
+    with open(log, "a") as seen:
         seen.write("".join(f"{sample}\n" for sample in samples))
