@@ -27,6 +27,7 @@ PRELUDE = """\
 import gc, itertools, multiprocessing, os, random, signal, subprocess, sys, threading, time
 import numpy as np, torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+multiprocessing.set_start_method("fork", force=True)
 random.seed(1), np.random.seed(2), torch.manual_seed(3)
 class Slow:
     def __init__(self, load=lambda i: i, length=48):

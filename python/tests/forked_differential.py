@@ -38,11 +38,15 @@ class DifferentialTest(unittest.TestCase):
 
     def test_a_change_by_the_loop_is_seen_in_each_place(self):
         unread = set()
-        for seed, place in enumerate(PLACES):
-            difference, trace = compare(seed, **{**SOUND, "place": place, "writer": "loop"})
-            with self.subTest(place):
-                self.assertFalse(difference, difference)
-            if not trace.validated:
+        for first, place in enumerate(PLACES):
+            # The forced changes of one seed may leave workers no batch at all.
+            for seed in range(first, first + 3):
+                difference, trace = compare(seed, **{**SOUND, "place": place, "writer": "loop"})
+                with self.subTest(place):
+                    self.assertFalse(difference, difference)
+                if trace.validated:
+                    break
+            else:
                 unread.add(place)
         # A worker may not use the job's connections, nor read on from its position in a file.
         self.assertLessEqual(unread, {"connection", "database", "file position"})

@@ -148,6 +148,8 @@ class Speculator:
             self._draws, self._pass_number = Draws(advice.is_exact), advice.pass_number
         plan, position = advice.plan, advice.position
         if plan is None:
+            if self._pool is not None and self._late_since and not self._balance:
+                raise Refused(STALLED)  # the tuner has given up on them first
             self.close()
             return None
         if plan.forecast != self._forecast:
