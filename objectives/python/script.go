@@ -72,6 +72,8 @@ type Found struct {
 	Readers int  `json:"readers,omitempty"`
 	Nodes   int  `json:"nodes,omitempty"`
 	HasGPU  bool `json:"has_gpu"`
+	// Stream says that the dataset has no indices.
+	Stream bool `json:"stream"`
 	// Unsharded says that each worker would deliver the whole stream.
 	Unsharded bool `json:"unsharded"`
 	// EpochSeconds, and CycleSeconds for one step with its wait, are rough guesses from the first steps, or 0.

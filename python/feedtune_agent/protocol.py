@@ -108,6 +108,7 @@ class Found(TypedDict):
     trainer: Trainer
     ranks: int
     has_gpu: bool
+    stream: bool
     unsharded: bool
     epoch_seconds: float
     cycle_seconds: float
@@ -272,7 +273,6 @@ class Hello(TypedDict):
     found: Found
     settings: Settings
     offers: list[str]
-    stream: bool
     fixed_workers: bool
     epoch_batches: int
     batch_bytes: int

@@ -59,11 +59,30 @@ func WithoutRun(study *tuner.Study) string {
 	return strings.Join(slices.Concat([]string{"Or, without it: " + strings.Join(ways, ", and ") + "."}, caveats(study, found, neither)), " ") + "\n"
 }
 
+// limitsOfRun names the changes that only an edit gives in full, since run applies what it can validate.
+func limitsOfRun(study *tuner.Study, found *python.Found) (notes []string) {
+	hasWorkers := !study.Defaults.InProcess()
+	var left []string
+	for _, knob := range study.ChangedKnobs() {
+		isStreams := found.Stream && knob == probe.Workers
+		if knob == probe.PinMemory || hasWorkers && (isStreams || knob == probe.PersistentWorkers) {
+			left = append(left, knob)
+		} else if isStreams {
+			notes = append(notes, "Under run a stream gets workers only from its second pass on, if each repeats the first.")
+		}
+	}
+	if left != nil {
+		notes = append(notes, fmt.Sprintf("Only that sets %s, which run cannot validate.", strings.Join(left, " and ")))
+	}
+	return notes
+}
+
 func caveats(study *tuner.Study, found *python.Found, neither []string) (notes []string) {
 	workers := study.Best.Config.Int(probe.Workers)
 	if neither != nil {
 		notes = append(notes, fmt.Sprintf("Only run can set %s.", strings.Join(neither, " and ")))
 	}
+	notes = append(notes, limitsOfRun(study, found)...)
 	if study.Best.Config.InProcess() && !study.Defaults.InProcess() {
 		notes = append(notes, "With 0 workers, leave out any prefetch and persistent workers.")
 	}

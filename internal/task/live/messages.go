@@ -19,7 +19,6 @@ type hello struct {
 	Settings Settings `json:"settings"`
 	// Offers names the further knobs that could do something for it.
 	Offers []string `json:"offers"`
-	Stream bool     `json:"stream"`
 	// FixedWorkers says that other workers would give other batches.
 	FixedWorkers bool  `json:"fixed_workers"`
 	EpochBatches int   `json:"epoch_batches"`

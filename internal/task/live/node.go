@@ -120,7 +120,7 @@ func (n *node) welcome(link net.Conn, h hello) *loader {
 	own := settingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
 	bounds := Bounds{
 		Specs: n.Specs, EpochBatches: h.EpochBatches, Offers: h.Offers, Tensors: int(h.Tensors),
-		Stream: h.Stream, FixedWorkers: h.FixedWorkers,
+		Stream: h.Found.Stream, FixedWorkers: h.FixedWorkers,
 	}
 	l := &loader{hello: h, link: link, control: NewController(own, h.Settings, bounds), sent: h.Settings}
 	l.ledger.earlierRate = n.OwnRates[h.Found.Key]

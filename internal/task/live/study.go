@@ -79,7 +79,7 @@ func (l *loader) pending() string {
 	case l.control.trial == nil:
 	case wanted == l.control.current:
 		return wanted.String() + " were being tried"
-	case l.Stream:
+	case l.Found.Stream:
 		return wanted.String() + " had to wait for a whole pass of the stream to validate against"
 	default:
 		return wanted.String() + " were starting"

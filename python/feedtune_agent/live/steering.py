@@ -95,7 +95,6 @@ class Steering(Tuning):
             found=found,
             settings=self.wanted,
             offers=sorted(adapter.further_knobs(loader).keys() - useless),
-            stream=bool(adapter.is_stream(loader)),
             fixed_workers=has_fixed_workers(loader),
             epoch_batches=length_of(loader) or 0,
             batch_bytes=round(weight["shared_bytes"] + weight["private_bytes"]),

@@ -41,6 +41,7 @@ def found(
             site.libraries, adapter.knobs(loader), adapter.keywords(loader)
         ),
         ranks=nodes.world_size(),
+        stream=bool(adapter.fetches_in_pytorch and adapter.is_stream(loader)),
         unsharded=False,
         has_gpu=torch is not None and torch.cuda.is_available(),
         epoch_seconds=finder.batch_seconds() * (length_of(loader) or 0),
