@@ -38,7 +38,7 @@ func OpenCopy(path string) (*Copy, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
-	c.path = path // for the errors
+	c.path, c.temporary = path, dir // the errors name the path
 	if err = c.prepare(false); err == nil {
 		err = c.quickCheck()
 	}
@@ -51,7 +51,7 @@ func OpenCopy(path string) (*Copy, error) {
 func (c *Copy) file() string { return filepath.Join(c.dir, "copy.db") }
 
 // Close removes the copy.
-func (c *Copy) Close() error { return errors.Join(c.DB.Close(), os.RemoveAll(c.dir)) }
+func (c *Copy) Close() error { return c.DB.Close() }
 
 var sideFiles = []string{"", "-wal", "-journal"}
 

@@ -3,13 +3,14 @@ package storage
 import (
 	"database/sql"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 )
 
 // FormatVersion is the format that this release writes. It is SQLite's user_version.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // applicationID marks a SQLite file as ours: "feed".
 const applicationID = 0x66656564
@@ -18,7 +19,16 @@ const applicationID = 0x66656564
 var firstSchema string
 
 // migrations[n] takes format n to n+1. A released one is never edited.
-var migrations = [FormatVersion]string{firstSchema}
+var migrations = [FormatVersion]func(*sql.Tx) error{
+	func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(background, firstSchema)
+		return err
+	},
+	remask,
+}
+
+// errNotMigrated marks a sound file of an earlier format that could not be written.
+var errNotMigrated = errors.New("cannot bring the database to the current format")
 
 // prepare brings the file to the current format. It writes nothing to a file that it refuses.
 func (db *DB) prepare(create bool) error {
@@ -32,7 +42,7 @@ func (db *DB) prepare(create bool) error {
 		err = db.checkWhole()
 	}
 	if err == nil && version < FormatVersion {
-		err = db.write(db.migrate)
+		err = db.upgrade(version)
 	}
 	if err != nil || !create {
 		return err
@@ -60,13 +70,26 @@ func (db *DB) quickCheck() error {
 	return damaged(db.path, strings.ReplaceAll(verdict, "\n", " "))
 }
 
+func (db *DB) upgrade(from int) error {
+	err := db.write(db.migrate)
+	if from == 0 {
+		return err
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNotMigrated, err)
+	}
+	// Unused pages and the log still hold what was masked. Without room for this, the studies are whole all the same.
+	_ = db.exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+	return nil
+}
+
 func (db *DB) migrate(tx *sql.Tx) error {
 	version, err := db.version(tx) // another process may have been quicker
 	if err != nil {
 		return err
 	}
 	for _, migration := range migrations[version:] {
-		if _, err := tx.ExecContext(background, migration); err != nil {
+		if err := migration(tx); err != nil {
 			return db.explain(err)
 		}
 	}

@@ -31,6 +31,8 @@ var (
 type DB struct {
 	sql  *sql.DB
 	path string
+	// temporary is the folder of a copy, which is removed with it.
+	temporary string
 }
 
 var _ goptuna.Storage = (*DB)(nil)
@@ -68,7 +70,7 @@ func open(path string, create bool) (*DB, error) {
 	}
 	switch err := checkHeader(path); {
 	case errors.Is(err, ErrNoDatabase) && create:
-		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		if err := createPrivate(path); err != nil {
 			return nil, fmt.Errorf("cannot create the database: %w; name another place with --db", err)
 		}
 	case err != nil:
@@ -90,10 +92,31 @@ func open(path string, create bool) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.prepare(create); err != nil {
-		return nil, errors.Join(err, db.Close())
+	if err = db.prepare(create); err == nil {
+		return db, nil
 	}
-	return db, nil
+	if err = errors.Join(err, db.Close()); create || !errors.Is(err, errNotMigrated) {
+		return nil, err
+	}
+	private, err := OpenCopy(path)
+	if err != nil {
+		return nil, err
+	}
+	return private.DB, nil
+}
+
+// createPrivate makes a file that only its owner can read. SQLite gives its log the same mode.
+func createPrivate(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if exists(path) { // closing it would drop the locks of this process's other connections
+		return nil
+	}
+	if file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600); err == nil {
+		return file.Close()
+	}
+	return nil // SQLite fails too, and its error gets a remedy
 }
 
 func exists(path string) bool {
@@ -145,7 +168,7 @@ func checkHeader(path string) error {
 func (db *DB) Path() string { return db.path }
 
 // Close closes the file.
-func (db *DB) Close() error { return db.sql.Close() }
+func (db *DB) Close() error { return errors.Join(db.sql.Close(), os.RemoveAll(db.temporary)) }
 
 // chooseJournal prefers a write-ahead log, with which readers and a writer work at
 // once. Machines cannot share its index, so a network file system gets a rollback journal.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/c-bata/goptuna"
 
-	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
@@ -40,14 +39,6 @@ func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, er
 // Find returns the named study. With no name it is the latest one that was
 // started from this folder, or else the latest.
 func Find(db *storage.DB, name string) (*tuner.Study, error) {
-	study, err := find(db, name)
-	if err == nil {
-		maskAgain(&study.Definition)
-	}
-	return study, err
-}
-
-func find(db *storage.DB, name string) (*tuner.Study, error) {
 	if name != "" {
 		return tuner.Load(db, name)
 	}
@@ -69,11 +60,7 @@ func find(db *storage.DB, name string) (*tuner.Study, error) {
 
 // List returns an overview of every study, the latest first.
 func List(db *storage.DB) ([]tuner.Overview, error) {
-	all, err := loadLatest(db, "", "", -1, tuner.LoadOverview)
-	for i := range all {
-		all[i].Target = redact.Text(all[i].Target)
-	}
-	return all, err
+	return loadLatest(db, "", "", -1, tuner.LoadOverview)
 }
 
 func loadLatest[T any](db *storage.DB, key, value string, limit int, load func(goptuna.Storage, string) (T, error)) ([]T, error) {

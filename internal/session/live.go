@@ -43,7 +43,7 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 	if err != nil {
 		return Job{}, err
 	}
-	shortenCommand(&definition, options.Request.Record)
+	shortenCommand(&definition, options.Request)
 	specs, _ := options.Request.Specs() // the definition has checked them
 	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}, Variables: probe.Config{}}
 	if database != "" {

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -29,17 +28,17 @@ func wordsThatFit(words []string) int {
 	return len(words)
 }
 
-// fingerprintOf returns "" for a command that is kept whole. It takes masked words, so it tells nothing of a secret.
-func fingerprintOf(masked []string) string {
-	if wordsThatFit(masked) == len(masked) {
+// fingerprintOf returns "" for a command that is kept whole.
+func fingerprintOf(arguments []string) string {
+	if wordsThatFit(arguments) == len(arguments) {
 		return ""
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendf(nil, "%q", withoutPlaces(masked))))
+	return redact.Digest(withoutPlaces(arguments))
 }
 
 // shortenCommand cuts a long command in the definition of a live study.
-func shortenCommand(definition *tuner.Definition, record target.Record) {
-	fingerprint := fingerprintOf(record.Shown)
+func shortenCommand(definition *tuner.Definition, whole target.Request) {
+	fingerprint, record := fingerprintOf(whole.Command), whole.Record
 	if fingerprint == "" {
 		return
 	}
@@ -57,12 +56,12 @@ type typedCommand struct {
 }
 
 func typedCommandOf(arguments []string) typedCommand {
-	return typedCommand{commandLineOf(arguments), fingerprintOf(redact.Arguments(arguments))}
+	return typedCommand{commandLineOf(arguments), fingerprintOf(arguments)}
 }
 
 func (c typedCommand) isThatOf(study tuner.Definition) bool {
 	if stored := study.Settings[fingerprintKey]; stored != "" {
-		return stored == c.fingerprint && study.Settings[digestKey] == c.digest
+		return stored == c.fingerprint
 	}
 	return c.commandLine.isThatOf(study)
 }

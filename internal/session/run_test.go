@@ -88,9 +88,5 @@ func TestAStudyIsFoundWhateverItsReleaseMasked(t *testing.T) {
 		if typed.isThatOf(tuner.Definition{Settings: map[string]string{requestKey: string(request)}}) != want {
 			t.Errorf("%s: want %v", stored, want)
 		}
-		shown := tuner.Definition{Target: stored, Settings: map[string]string{requestKey: string(request)}}
-		if maskAgain(&shown); strings.Contains(shown.Target+shown.Settings[requestKey], "made-up") {
-			t.Errorf("%+v would be shown", shown)
-		}
 	}
 }

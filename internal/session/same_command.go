@@ -3,26 +3,25 @@ package session
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/tuner"
 )
 
-// digestKey is among the settings of a study whose command is stored with masks.
+// digestKey is among the settings of a study whose command may be stored with masks.
 const digestKey = "command_digest"
 
 // A commandLine is a command as it was typed, to be compared with those of stored studies.
 type commandLine struct {
 	words []string
-	// digest is "" where nothing is masked.
+	// digest is "" where nothing can be masked.
 	digest string
 }
 
 func commandLineOf(arguments []string) commandLine {
 	c := commandLine{words: withoutPlaces(arguments)}
-	if redact.Hides(redact.Arguments(arguments)) {
+	if redact.MayHide(arguments) {
 		c.digest = redact.Digest(c.words)
 	}
 	return c
@@ -54,14 +53,4 @@ func (o *Options) keepMasks(earlier *tuner.Study, definition *tuner.Definition) 
 	request, err := json.Marshal(record)
 	definition.Target, definition.Settings[requestKey] = earlier.Target, string(request)
 	return err
-}
-
-// maskAgain is for a study that is to be shown, since an earlier release knew fewer spellings of a secret.
-func maskAgain(study *tuner.Definition) {
-	stored, _ := RequestOf(&tuner.Study{Definition: *study}) // a Go program's study has no command
-	if masked := redact.Arguments(stored.Shown); !slices.Equal(masked, stored.Shown) {
-		stored.Shown = masked
-		request, _ := json.Marshal(stored.Record) // it came from JSON
-		study.Target, study.Settings[requestKey] = redact.Text(study.Target), string(request)
-	}
 }

@@ -18,11 +18,6 @@ func Digest(arguments []string) string {
 	return hex.EncodeToString(digest)
 }
 
-// Hides reports whether a masked command lacks anything.
-func Hides(masked []string) bool {
-	return slices.ContainsFunc(masked, func(word string) bool { return strings.Contains(word, Mask) })
-}
-
 // Fits reports whether masking could have made masked of arguments, by the rules of any release.
 func Fits(masked, arguments []string) bool {
 	return slices.EqualFunc(masked, arguments, func(shown, typed string) bool {

@@ -18,7 +18,7 @@ const minSecretLength = 8
 
 // How the names of secrets end, whatever comes before: PGPASSWORD, hfToken, wandb_key.
 const (
-	sureName = `(?:passw(?:or)?d|passphrase|secret|[_-]pwd|(?:hf|hub|auth|access|api|session|refresh)[_.-]?token|` +
+	sureName = `(?:passw(?:or)?d|passphrase|secret|[_-]pwd?|(?:hf|hub|auth|access|api|session|refresh)[_.-]?token|` +
 		`(?:api|access|secret|private|auth|account|license|wandb|comet|openai)[_.-]?key(?:_id)?)`
 	likelyName = `(?:token|signature|\bsig)`
 )
@@ -48,7 +48,8 @@ var rules = []struct {
 	pattern *regexp.Regexp
 	with    string
 }{
-	{regexp.MustCompile(`(://)[^/\s@'"]+@`), "${1}" + Mask + "@"},
+	// A password may hold a slash or an @ that was never escaped.
+	{regexp.MustCompile(`(://)([^/\s:'"]*:[^\s'"]*|[^/\s'"]+)@`), "${1}" + Mask + "@"},
 	// Any part of a query can be the signature, and HTTP clients often print only the path.
 	{regexp.MustCompile(`(/[^\s'"?]*\?)[\w.%-]+=[^\s'"<>)]*`), "${1}" + Mask},
 	{regexp.MustCompile(`(?i)\b(bearer|basic)\s+[\w.~+/=-]{16,}`), "${1} " + Mask},
@@ -58,7 +59,7 @@ var rules = []struct {
 }
 
 // Text masks the values of secret environment variables, the credentials and
-// queries of URLs, and well-known kinds of token.
+// queries of URLs, well-known kinds of token, and any other that looks random.
 func Text(text string) string {
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -81,12 +82,12 @@ func Text(text string) string {
 			return pair
 		})
 	}
-	return text
+	return withoutRandomTokens(text)
 }
 
-// Arguments returns a command line with its secrets masked, those that follow
-// a flag such as --token too. From then on Text masks those secrets wherever they appear.
-func Arguments(arguments []string) []string {
+// Named returns a command line without the values that are known to be secrets, such as one that follows
+// --token. From then on Text masks those wherever they appear. What is stored needs Arguments.
+func Named(arguments []string) []string {
 	var masked []string
 	for i, argument := range arguments {
 		flag := arguments[max(0, i-1)]
@@ -133,4 +134,4 @@ func remember(secret string) {
 	}
 }
 
-var secretInURL = regexp.MustCompile(`(?i)://[^/\s:@]*:([^/\s@]+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)
+var secretInURL = regexp.MustCompile(`(?i)://[^/\s:@]*:(\S+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)

@@ -126,7 +126,7 @@ func (b *Batch) Submit(ctx context.Context, wanted []Job, options []string, repo
 	if len(options) > 0 {
 		b.Options = options
 	}
-	if words := slices.Concat(b.Options, b.Arguments); !slices.Equal(redact.Arguments(words), words) {
+	if words := slices.Concat(b.Options, b.Arguments); !slices.Equal(redact.Named(words), words) {
 		return errors.New("an option looks like a secret, and options are stored; export it in the environment, which the jobs inherit")
 	}
 	if err := b.prepare(); err != nil {
