@@ -57,12 +57,23 @@ func (t *Table) read(text []byte) (map[string]span, error) {
 	if !utf8.Valid(text) {
 		return nil, errors.New("it is not UTF-8")
 	}
-	plain := bytes.TrimPrefix(text, []byte("\ufeff"))
+	plain := withLineFeeds(bytes.TrimPrefix(text, []byte("\ufeff")))
 	values, err := t.locate(plain, t.path)
 	for key, at := range values {
 		values[key] = span{at.from + len(text) - len(plain), at.to + len(text) - len(plain), at.sharedWith}
 	}
 	return values, err
+}
+
+// withLineFeeds turns each line end that is a CR alone into an LF, which moves no offset.
+func withLineFeeds(text []byte) []byte {
+	text = slices.Clone(text)
+	for i, c := range text {
+		if c == '\r' && !bytes.HasPrefix(text[i:], []byte("\r\n")) {
+			text[i] = '\n'
+		}
+	}
+	return text
 }
 
 // Has reports whether the table has a key.
@@ -103,7 +114,7 @@ func (t *Table) Set(literals map[string]string) ([]byte, error) {
 // Difference lists the lines that differ between a text and what Set made of it, which has as many.
 func Difference(name string, before, after []byte) string {
 	var text strings.Builder
-	was, is := bytes.Split(before, []byte("\n")), bytes.Split(after, []byte("\n"))
+	was, is := bytes.Split(withLineFeeds(before), []byte("\n")), bytes.Split(withLineFeeds(after), []byte("\n"))
 	for i := range min(len(was), len(is)) {
 		if !bytes.Equal(was[i], is[i]) {
 			fmt.Fprintf(&text, "%s:%d\n-%s\n+%s\n", name, i+1, bytes.TrimRight(was[i], "\r"), bytes.TrimRight(is[i], "\r"))

@@ -72,3 +72,19 @@ func FuzzSet(f *testing.F) {
 		}
 	})
 }
+
+func TestFilesAsPythonAndOldEditorsSaveThem(t *testing.T) {
+	for name, text := range map[string]string{
+		"python.json": `{"best": -Infinity, "loss": NaN, "NaN": "NaN", "workers": 2, "limit": Infinity}`,
+		"cr.yaml":     "# loader\rname: a\rworkers: 2\rlast: b\r",
+	} {
+		table, err := Find(name, []byte(text), "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := table.Set(map[string]string{"workers": "16"})
+		if string(got) != strings.Replace(text, "2", "16", 1) {
+			t.Errorf("%s became %q: %v", name, got, err)
+		}
+	}
+}
