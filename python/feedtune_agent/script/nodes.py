@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import ipaddress
 import json
 import os
 import socket
@@ -59,17 +60,31 @@ def await_all(store: Any) -> bool:
     return True
 
 
+def _master_address() -> str:
+    """Returns "" if this node cannot tell, as may be in a job that meets through a file."""
+    name = os.environ.get("MASTER_ADDR") or (socket.gethostname() if rank() == 0 else "")
+    try:
+        found = socket.getaddrinfo(name, None)
+    except OSError:
+        return ""
+    return str(min(found, key=lambda entry: entry[0])[4][0])  # IPv4 comes first
+
+
 def introduce(store: Any, folder: str) -> None:
     """Rank 0 has its feedtune invite the others, each of which has a folder of its own."""
     if store.add(f"{socket.gethostname()}:{folder}", 1) == 1:
         store.add("feedtunes", 1)
+    # A host's own name may resolve to loopback there, and to its real address on the other nodes.
+    address = _master_address()
+    if rank() and address and not ipaddress.ip_address(address).is_loopback:
+        store.set("address", address)
     count = store.add("feedtunes", 0) if await_all(store) else 0
     if count == 1:
         return
     meeting = Meeting(
         feedtunes=count,
         node_rank=os.environ.get("GROUP_RANK", ""),
-        host=os.environ.get("MASTER_ADDR") or socket.gethostname(),
+        host=store.compare_set("address", "", address or "localhost").decode(),
         invitation=json.loads(store.get("invitation")) if count and rank() else None,
     )
     with connect(folder, "nodes") as connection, connection.makefile("rw") as stream:

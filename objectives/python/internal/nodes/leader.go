@@ -47,14 +47,9 @@ type follower struct {
 	ended   chan *probe.Failure
 }
 
-// Lead listens on a free port.
+// Lead listens on a free port of the one address that the job uses.
 func Lead(options LeaderOptions) (*Leader, error) {
-	bind := ""
-	// A host's own name may resolve to loopback there and to its real address elsewhere.
-	if net.ParseIP(options.Host) != nil || options.Host == "localhost" {
-		bind = options.Host
-	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(bind, "0"))
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(options.Host, "0"))
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for the job's other nodes: %w; give the launcher an address of its first node", err)
 	}
