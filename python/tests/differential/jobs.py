@@ -68,7 +68,9 @@ LOOPS = {
     "two passes at once": {"batches": "zip(batches_of(loader), batches_of(loader))"},
     "keep": {"each_step": "kept.append(batch)"},
     "in place": {"each_step": "[t.detach().add_(1) for t in tensors(batch) if not t.is_sparse]"},
-    "backward": {"each_step": "[t.sum().backward() for t in tensors(batch) if t.requires_grad]"},
+    "backward": {
+        "each_step": "[t.sum().backward(retain_graph=True) for t in tensors(batch) if t.requires_grad]"
+    },
     "unread state": {"each_step": "loader.collate_fn.steps.append(step)"},
     "rarely read state": {"each_step": "loader.collate_fn.rare = step % 2"},
     "restart": {"before_epoch": "loader._iterator = None"},
