@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/internal/task/compare/dataset"
 	"github.com/feedtune/feedtune/internal/task/sweep"
@@ -185,6 +186,8 @@ func (c Comparison) optionsOf(l *compare.Library, factory string, workspace *com
 	r := &options.Request
 	r.Factory, r.Python, r.Ranks, r.LeastWorkers = factory, l.Python, c.Conditions.Ranks, l.LeastWorkers
 	r.CountBy = "1" // the labels
+	// The adapters are feedtune's own, and a layer would change what their caches cost.
+	r.Protection = sandbox.None
 	if c.Conditions.Cold {
 		r.Cold = []string{workspace.DataDir(l)}
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -63,11 +64,13 @@ func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks, variabl
 func (l *factoryLauncher) startRank(rank int, pipes []*os.File, environment []string) (*child.Process, error) {
 	options := child.Options{Scratch: l.sandbox.Scratch, Echo: l.options.Output, Grace: exitGrace}
 	if l.options.Caller != nil {
-		return child.Fork(l.options.Caller, pipes[:2], options)
+		return l.sandbox.Fork(l.options.Caller, pipes[:2], options)
 	}
 	command := l.sandbox.Command
 	if rank > 0 {
-		command = l.sandbox.Beside
+		command = func(arguments, environment []string) (*exec.Cmd, error) {
+			return l.sandbox.Beside(l.processes[0].Pid(), arguments, environment)
+		}
 	}
 	cmd, err := command(agent.BootCommand(l.options.Interpreter), environment)
 	if err != nil {

@@ -36,6 +36,7 @@ def tune(
     """Searches for the fastest settings of a loader, and stores the study.
 
     The probes run in copies of this process, so your loader and the random state stay as they are.
+    What they write to files is discarded, unless `allow_write` names the folder.
 
     Args:
         loader: A DataLoader, or a function that takes the knobs and returns a loader.

@@ -40,6 +40,8 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
     for name, value in options.items():
         if name == "params":
             flags += [f"--param={knob}={text_of(values)}" for knob, values in (value or {}).items()]
+        elif name == "allow_write" and isinstance(value, (list, tuple, set)):
+            flags += [f"--allow-write={place}" for place in value]
         elif name in TIMES and isinstance(value, (int, float)):
             flags.append(f"--{name.replace('_', '-')}={value:f}s")
         elif value is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -11,16 +12,16 @@ from feedtune_agent.apply.isolation import open_descriptors
 
 
 class Descriptors:
-    """Those that are open now. Make it before the fork, after which the caller moves them on."""
-
-    def __init__(self) -> None:
+    def note(self) -> None:
+        """Call it before the fork, after which the caller moves its files on."""
         found = {fd: status for fd, status in open_descriptors().items() if fd > 2}
         self._sockets = [fd for fd, status in found.items() if stat.S_ISSOCK(status.st_mode)]
         self._positions: dict[int, tuple[int, int]] = {}
         for fd in (fd for fd, status in found.items() if stat.S_ISREG(status.st_mode)):
             flags = fcntl.fcntl(fd, fcntl.F_GETFL)
             if flags & os.O_ACCMODE != os.O_WRONLY and not flags & (os.O_APPEND | os.O_PATH):
-                self._positions[fd] = flags & os.O_ACCMODE, os.lseek(fd, 0, os.SEEK_CUR)
+                with contextlib.suppress(OSError):  # some of the kernel's files have no position
+                    self._positions[fd] = flags & os.O_ACCMODE, os.lseek(fd, 0, os.SEEK_CUR)
 
     def separate(self, keep: int) -> None:
         """Gives the fork its own position in each file. To it, each connection has been dropped."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import json
 import multiprocessing
 import os
 import signal
@@ -18,6 +19,7 @@ from feedtune_agent.knobs.pack_tensors import Packed
 from feedtune_agent.protocol import Load
 
 from ._descriptors import Descriptors
+from ._entering import Entry, enter
 
 Step = Callable[[Any], object]
 MakeFactory = Callable[["Step | None"], Callable[..., Any]]
@@ -25,6 +27,20 @@ MakeFactory = Callable[["Step | None"], Callable[..., Any]]
 
 def uses_cuda() -> bool:
     return "torch" in sys.modules and bool(sys.modules["torch"].cuda.is_initialized())
+
+
+def _send(link: Connection, batch: Any) -> None:
+    sharing = sys.modules.get("torch.multiprocessing")
+    if sharing is None:
+        link.send(batch)
+        return
+    # The caller cannot see the names in a protected fork's /dev/shm.
+    strategy = sharing.get_sharing_strategy()
+    sharing.set_sharing_strategy("file_descriptor")
+    try:
+        link.send(Packed(batch))
+    finally:
+        sharing.set_sharing_strategy(strategy)
 
 
 class Forker:
@@ -79,17 +95,20 @@ class Forker:
             batches.send_bytes(b"")
 
     def _fork(self) -> None:
-        scratch, pipes, _, _ = socket.recv_fds(self._link, 1 << 14, 3)
+        message, pipes, _, _ = socket.recv_fds(self._link, 1 << 17, 8)
+        entry = json.loads(message)
         self._drop_step()
         self._batches, stepping = multiprocessing.Pipe()
         # An OpenMP pool belongs to the thread that used it, and hangs in a fork of that thread.
-        self._parents.append(threading.Thread(target=self._parent, args=(scratch, pipes, stepping)))
+        self._parents.append(threading.Thread(target=self._parent, args=(entry, pipes, stepping)))
         self._parents[-1].start()
 
-    def _parent(self, scratch: bytes, pipes: list[int], stepping: Connection) -> None:
-        arguments = os.fsdecode(scratch), pipes, stepping, Descriptors()
+    def _parent(self, entry: Entry, pipes: list[int], stepping: Connection) -> None:
+        descriptors = Descriptors()
+        arguments = entry, pipes, stepping, descriptors
         fork = multiprocessing.get_context("fork").Process(target=self._serve, args=arguments)
         try:
+            descriptors.note()
             fork.start()
         finally:
             stepping.close()
@@ -109,11 +128,11 @@ class Forker:
             self._link.sendall(b"%d\n" % number)
 
     def _serve(
-        self, scratch: str, pipes: list[int], stepping: Connection, descriptors: Descriptors
+        self, entry: Entry, pipes: list[int], stepping: Connection, descriptors: Descriptors
     ) -> None:
         from feedtune_agent.factory.serve import FactoryRunner
 
-        commands, events, output = pipes
+        output, commands, events, *steps = pipes
         os.setpgid(0, 0)
         gc.freeze()  # collecting the caller's garbage would end its workers and remove its files
         self._lifeline.close()
@@ -124,12 +143,13 @@ class Forker:
         os.dup2(output, 1)
         os.dup2(output, 2)
         sys.stdout = sys.stderr = open(output, "w", 1, "utf-8", "replace")  # noqa: SIM115
-        os.environ["_FEEDTUNE_SCRATCH"] = scratch
+        os.environ["_FEEDTUNE_SCRATCH"] = entry["scratch"]
+        enter(entry, steps)
 
         def step(batch: Any) -> None:
-            stepping.send(Packed(batch) if "torch" in sys.modules else batch)
+            _send(stepping, batch)
             stepping.recv_bytes()
 
         channel = Channel(commands, events)
         factory = self._factory(step if self._step else None)
-        FactoryRunner(channel, scratch).serve(cast(Load, channel.receive()), factory)
+        FactoryRunner(channel, entry["scratch"]).serve(cast(Load, channel.receive()), factory)

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,18 +24,22 @@ func (c exitCode) String() string {
 
 // Fork has the program at the other end of a socket make a copy of itself, in a process group of its own.
 //
-// That program is sent the scratch folder, with the files and one more for the copy's output.
+// That program is sent the message as JSON, with a pipe for the copy's output and then the files.
 // It answers with a line for the copy's id, and later with one for its exit code.
-func Fork(socket *os.File, files []*os.File, options Options) (*Process, error) {
+func Fork(socket *os.File, message any, files []*os.File, options Options) (*Process, error) {
+	text, err := json.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
 	output, writing, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	var descriptors []int
+	descriptors := []int{int(writing.Fd())}
 	for _, file := range files {
 		descriptors = append(descriptors, int(file.Fd()))
 	}
-	err = syscall.Sendmsg(int(socket.Fd()), []byte(options.Scratch.Dir), syscall.UnixRights(append(descriptors, int(writing.Fd()))...), nil, 0)
+	err = syscall.Sendmsg(int(socket.Fd()), text, syscall.UnixRights(descriptors...), nil, 0)
 	var pid int
 	if err = errors.Join(err, writing.Close()); err == nil {
 		_, err = fmt.Fscanln(socket, &pid)

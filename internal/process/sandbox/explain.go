@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -49,6 +50,7 @@ func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
 	}
 	const allow = "If it is safe for probes to write there, pass --allow-write DIR."
 	_, unused := os.Stat(filepath.Join(s.layer(), "upper"))
+	unsent, _ := os.ReadFile(filepath.Join(s.layer(), "requests", "latest")) // the agent writes it with the first
 	switch stopped := s.Stopped(); {
 	case s.Kind == None:
 	case stopped != nil:
@@ -59,6 +61,9 @@ func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
 	case s.Kind == Overlay && last(notMounted) != "":
 		failure.Remedy = "The overlay that protects your files cannot reach a folder that is mounted on first use: " + last(notMounted) +
 			"\nList that folder with ls and try again, or pass --protection landlock."
+	case last(refusedWrite) == "" && len(unsent) > 0:
+		failure.Remedy = "A probe must change nothing over the network, so feedtune answered " + redact.Text(string(unsent)) +
+			" itself. If that request only reads, pass --allow-write URL. Otherwise: " + failure.Remedy
 	case last(refusedWrite) != "":
 		failure.Remedy = "A write may have been refused to protect your files: " + last(refusedWrite) + "\n" + allow
 	case unused == nil && last(missingFile) != "":

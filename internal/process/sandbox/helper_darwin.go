@@ -2,7 +2,10 @@ package sandbox
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 )
 
 func throughHelper(*exec.Cmd, bool) error { return errors.New("it needs Linux") }
+
+func writeRules(policy) (*os.File, error) { return nil, errors.New("it needs Linux") }

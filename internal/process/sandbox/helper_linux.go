@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -43,7 +44,9 @@ func help(text string) error {
 		if errors.Is(unix.Access(".", unix.W_OK), unix.EROFS) {
 			fmt.Print(readOnlyHere)
 		}
-		return nil
+		_, _ = os.Stdout.Close(), os.Stderr.Close() // which tells the parent that it is ready
+		_, err := io.Copy(io.Discard, os.Stdin)
+		return err
 	}
 	if err := os.Unsetenv(helperVariable); err != nil {
 		return err

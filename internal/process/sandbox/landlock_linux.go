@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,24 +23,45 @@ func refuseWrites(o policy) error {
 			return err
 		}
 	}
-	handled := uint64(writeAccess) // the first field of landlock_ruleset_attr, which is all that is needed
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
-	if errno != 0 {
-		return fmt.Errorf("the kernel has no Landlock of version 3: %w", errno)
+	ruleset, err := writeRules(o)
+	if err != nil {
+		return err
 	}
-	for _, dir := range append(o.Allowed, "/dev", "/proc") {
-		fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return fmt.Errorf("%s: %w", dir, err)
-		}
-		rule := unix.LandlockPathBeneathAttr{Allowed_access: writeAccess, Parent_fd: int32(fd)}
-		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0); errno != 0 {
-			return fmt.Errorf("%s: %w", dir, errno)
-		}
-	}
-	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+	defer ruleset.Close()
+	err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset.Fd(), 0, 0); errno != 0 {
 		err = errors.Join(err, errno)
 	}
 	return err
+}
+
+// writeRules returns a Landlock ruleset that allows writes only where the policy does.
+func writeRules(o policy) (*os.File, error) {
+	handled := uint64(writeAccess) // the first field of landlock_ruleset_attr, which is all that is needed
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&handled)), unsafe.Sizeof(handled), 0)
+	if errno != 0 {
+		return nil, fmt.Errorf("the kernel has no Landlock of version 3: %w", errno)
+	}
+	ruleset := os.NewFile(fd, "Landlock's rules")
+	for _, dir := range append(o.Allowed, "/dev", "/proc") {
+		if err := allowWrites(ruleset, dir); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", dir, err), ruleset.Close())
+		}
+	}
+	return ruleset, nil
+}
+
+func allowWrites(ruleset *os.File, dir string) error {
+	fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	rule := unix.LandlockPathBeneathAttr{Allowed_access: writeAccess, Parent_fd: int32(fd)}
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset.Fd(), unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	if err := unix.Close(fd); errno == 0 {
+		return err
+	}
+	return errno
 }

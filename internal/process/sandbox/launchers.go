@@ -31,14 +31,29 @@ var launchers = []launcher{
 	{names: "tmux", when: anyOf("new|new-session|neww|new-window|send|send-keys|split-window"), example: "%s new feedtune tune -- python train.py"},
 }
 
+// lastIsRemote matches a copy whose last operand is a URL or, for rclone, a remote.
+const lastIsRemote = `(cp|sync|rsync|copy|copyto) (.* )?\S+ [\w-]+:\S*( --?\w.*)?$`
+
+// uploaders are the programs that change a remote store by themselves. They have no example.
+var uploaders = []launcher{
+	{names: "aws gsutil gcloud s5cmd rclone azcopy", when: regexp.MustCompile(
+		`(^| )(` + lastIsRemote + `|(rm|rb|mv|move|moveto|remove|delete|deletefile|purge|rcat|pipe|(put|delete|copy)-\S+) )`)},
+	{names: "curl", when: regexp.MustCompile(`(^| )(-[a-zA-Z]*[TF]|--upload-file|--form|(-X|--request) ?(PUT|PATCH|DELETE))`)},
+	{names: "scp", when: regexp.MustCompile(` [\w@.-]+:\S*$`)},
+}
+
 var asksForHelp = regexp.MustCompile(`^(--version|-V|--help)$`)
 
-// refuseLauncher returns an error if this one program would start another beyond the protection.
+// refuseLauncher returns an error if this one program would start another, or write, beyond the protection.
 func refuseLauncher(words []string) error {
 	name, arguments := filepath.Base(words[0]), strings.Join(words[1:], " ")
-	for _, l := range launchers {
+	for _, l := range slices.Concat(launchers, uploaders) {
 		if slices.Contains(strings.Fields(l.names), name) && !asksForHelp.MatchString(arguments) &&
 			(l.when == nil || l.when.MatchString(arguments)) && (l.unless == nil || !l.unless.MatchString(arguments)) {
+			if l.example == "" {
+				return fmt.Errorf("%s was about to change a remote store, which the protection cannot cover; "+
+					"turn that step off while you tune", name)
+			}
 			return fmt.Errorf("%s would start the program where the protection of your files cannot follow; start feedtune there instead: %s",
 				name, fmt.Sprintf(l.example, name))
 		}

@@ -41,6 +41,7 @@ type Sandbox struct {
 	*child.Scratch
 
 	allowed      []string
+	allowedURLs  []string
 	closedCaches []cache
 	// hook holds the variables that load the agent in every Python.
 	hook []string
@@ -53,16 +54,20 @@ type Sandbox struct {
 }
 
 // New returns a sandbox of the given kind or, for "", the strongest that this
-// machine gives. Writes under the allowed folders, and to known caches, are real.
+// machine gives. Writes under the allowed folders and URLs, and to known caches, are real.
 func New(kind string, allowed []string) (*Sandbox, error) {
 	s := &Sandbox{}
 	for _, dir := range allowed {
+		if strings.HasPrefix(dir, "http://") || strings.HasPrefix(dir, "https://") {
+			s.allowedURLs = append(s.allowedURLs, dir)
+			continue
+		}
 		resolved, err := resolve(dir)
 		if err == nil {
 			_, err = os.Stat(resolved + "/") // a file is no folder
 		}
 		if err != nil {
-			return nil, fmt.Errorf("--allow-write: %w; name a folder that exists", err)
+			return nil, fmt.Errorf("--allow-write: %w; name a folder that exists, or an http(s) URL", err)
 		}
 		s.allowed = append(s.allowed, resolved)
 	}
@@ -131,14 +136,23 @@ type policy struct {
 	Dir     string   `json:"dir"`
 	Scratch string   `json:"scratch"`
 	Allowed []string `json:"allowed"`
+	// Requests to these may change something.
+	AllowedURLs []string `json:"allowed_urls"`
 	// SharedMemory holds the layer over /dev/shm, or is "".
 	SharedMemory string `json:"shared_memory"`
 	// Guarded turns the guards in Python on.
 	Guarded bool `json:"guarded"`
+	// Joins is a process whose overlay the agent must enter, or 0.
+	Joins int `json:"joins"`
 	// Owner is feedtune's process.
 	Owner int `json:"owner"`
-	// Program is "" when the helper is only to check that it can work.
+	// Program is "" when the helper is only to set the protection up, and to end with its input.
 	Program string `json:"program"`
+}
+
+func (o policy) String() string {
+	text, _ := json.Marshal(o) // of plain values
+	return string(text)
 }
 
 const (
@@ -159,26 +173,38 @@ func (s *Sandbox) Command(arguments, environment []string) (*exec.Cmd, error) {
 	if err := s.clear(); err != nil {
 		return nil, err
 	}
-	return s.Beside(arguments, environment)
+	return s.Beside(0, arguments, environment)
 }
 
-// Beside returns a command that may run while the last one does. Under an overlay it has a layer of its own.
-func (s *Sandbox) Beside(arguments, environment []string) (*exec.Cmd, error) {
+// Beside returns a Python command that shares the layer of the last one, which runs as that process.
+func (s *Sandbox) Beside(first int, arguments, environment []string) (*exec.Cmd, error) {
 	program, err := exec.LookPath(arguments[0])
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the command, and that its environment is active", err)
 	}
-	if s.Kind == Overlay {
-		wakeAutomounts(arguments[1:])
+	if s.Kind == Overlay && first != 0 { // Go has threads, and so cannot join a namespace itself
+		o := s.policy(program)
+		o.Joins = first
+		environment = slices.Concat(os.Environ(), environment, s.environment(o, arguments))
+		return &exec.Cmd{Path: program, Args: arguments, Env: environment}, nil
 	}
-	if s.Kind == Overlay && !s.surveyed {
-		paths, found := surveyForeign(arguments[1:])
-		s.surveyed, s.uncovered = true, s.uncovered || found
-		if err := os.WriteFile(filepath.Join(s.Dir, foreignFile), []byte(strings.Join(paths, "\x00")), 0o600); err != nil {
+	if s.Kind == Overlay {
+		if err := s.survey(arguments[1:]); err != nil {
 			return nil, err
 		}
 	}
 	return s.command(program, arguments, environment)
+}
+
+// survey prepares for the folders near those arguments that an overlay cannot take by itself.
+func (s *Sandbox) survey(arguments []string) error {
+	wakeAutomounts(arguments)
+	if s.surveyed {
+		return nil
+	}
+	paths, found := surveyForeign(arguments)
+	s.surveyed, s.uncovered = true, s.uncovered || found
+	return os.WriteFile(filepath.Join(s.Dir, foreignFile), []byte(strings.Join(paths, "\x00")), 0o600)
 }
 
 func (s *Sandbox) layer() string { return filepath.Join(s.Dir, "s") }
@@ -199,26 +225,40 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 		cmd.Env = append(cmd.Env, "PATH="+pythonhook.Path(arguments, environment))
 		return cmd, nil
 	}
+	o := s.policy(program)
+	cmd.Env = append(cmd.Env, s.environment(o, arguments)...)
+	if s.Kind == Python {
+		return cmd, nil
+	}
+	cmd.Env = append(cmd.Env, helperVariable+"="+o.String())
+	return cmd, throughHelper(cmd, s.hasNamespaces())
+}
+
+func (s *Sandbox) hasNamespaces() bool { return s.Kind == Overlay || s.sharedMemory != nil }
+
+func (s *Sandbox) policy(program string) policy {
 	o := policy{
 		Kind: s.Kind, Dir: s.Dir, Scratch: s.layer(), Allowed: append(slices.Clone(s.allowed), s.Dir),
-		Guarded: s.Kind != Overlay || s.uncovered, Owner: os.Getpid(), Program: program,
+		Guarded: s.Kind != Overlay || s.uncovered, Owner: os.Getpid(), Program: program, AllowedURLs: s.allowedURLs,
 	}
 	if s.sharedMemory != nil {
 		o.SharedMemory = filepath.Join(s.sharedMemory.Dir, "s")
 	}
-	text, err := json.Marshal(o)
-	cmd.Env = append(append(cmd.Env, s.hook...), agentVariable+"="+string(text),
+	return o
+}
+
+func (s *Sandbox) environment(o policy, arguments []string) []string {
+	environment := append(slices.Clone(s.hook), agentVariable+"="+o.String(),
 		"PATH="+filepath.Join(s.Dir, standInsFolder)+":"+pythonhook.Path(arguments, s.hook))
 	if o.Guarded {
-		// Sockets and native code need a temporary folder that is really there.
-		cmd.Env = append(cmd.Env, "TMPDIR="+s.shorten(filepath.Join(o.Scratch, "tmp")))
-		cmd.Env = append(cmd.Env, s.cacheEnvironment()...)
+		environment = append(append(environment, s.realTemporaryFolder()), s.cacheEnvironment()...)
 	}
-	if s.Kind != Python {
-		cmd.Env = append(cmd.Env, helperVariable+"="+string(text))
-		err = errors.Join(err, throughHelper(cmd, s.Kind == Overlay || s.sharedMemory != nil))
-	}
-	return cmd, err
+	return environment
+}
+
+// realTemporaryFolder returns a variable for sockets and native code, which need a folder that is really there.
+func (s *Sandbox) realTemporaryFolder() string {
+	return "TMPDIR=" + s.shorten(filepath.Join(s.layer(), "tmp"))
 }
 
 // shorten returns a name for dir that leaves room for the workers' sockets, whose

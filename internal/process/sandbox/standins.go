@@ -56,7 +56,7 @@ func (s *Sandbox) makeStandIns() error {
 	self, err := os.Executable()
 	dir := filepath.Join(s.Dir, standInsFolder)
 	err = errors.Join(err, os.Mkdir(dir, 0o700))
-	for _, l := range launchers {
+	for _, l := range slices.Concat(launchers, uploaders) {
 		for name := range strings.FieldsSeq(l.names) {
 			if _, absent := exec.LookPath(name); absent == nil {
 				err = errors.Join(err, os.Symlink(self, filepath.Join(dir, name)))

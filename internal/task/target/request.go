@@ -82,8 +82,10 @@ func (r *Request) Resolve() error {
 	switch {
 	case slices.ContainsFunc(r.Set, func(knob string) bool { return len(specs[knob].Values()) != 1 }):
 		return errors.New("--set takes one value, without commas; --param takes several")
-	case r.Attached && (r.Ranks > 1 || r.Variables != nil || r.Protection != ""):
-		return errors.New("ranks, env and protection need a process of their own; tune a script or a factory with the command")
+	case r.Attached && (r.Ranks > 1 || r.Variables != nil):
+		return errors.New("ranks and env need a process of their own; tune a script or a factory with the command")
+	case slices.ContainsFunc(r.AllowWrite, func(place string) bool { return IsAddress(place) && redact.Text(place) != place }):
+		return errors.New("--allow-write is stored and shown; give only the start of the URL, without its secrets")
 	case r.Workload != "" && (r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""):
 		return errors.New("--workload is the target; leave out the other one")
 	case r.Replay != "" && (r.Factory != "" || r.Data != nil || r.Command != nil):

@@ -104,12 +104,7 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 }
 
 func (t *Target) openFactory(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
-	var protection *python.Protection
-	if request.Protection != "" {
-		protection = &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
-	} else if !request.Attached {
-		request.Say("Protection: none, so the factory's writes are real; --protection overlay would discard them")
-	}
+	protection := &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
 	factory, err := python.Open(ctx, python.Options{
 		Target:      request.Factory,
 		Interpreter: request.Python,

@@ -21,7 +21,7 @@ GAP = 64
 EXCLUSIVE, FILE, SWAPPED, PRESENT = 1, 32, 64, 128
 WRITTEN = bytes(bool(b & SWAPPED or (b & EXCLUSIVE and not b & FILE)) for b in range(256))
 MAPPED = bytes(bool(b & (SWAPPED | PRESENT)) for b in range(256))
-_MAPPING = re.compile(rb"(?m)^(\w+)-(\w+) .(.).(.) \w+ \S+ ([1-9]\d*) +(.*)$")
+_MAPPING = re.compile(rb"(?m)^(\w+)-(\w+) .(.).(.) (\w+) \S+ ([1-9]\d*) +(.*)$")
 
 
 class Mapping(NamedTuple):
@@ -29,6 +29,7 @@ class Mapping(NamedTuple):
     end: int
     is_writable: bool
     is_shared: bool
+    offset: int
     inode: int
     path: bytes
 
@@ -38,8 +39,8 @@ def mapped_files() -> list[Mapping]:
     with open("/proc/self/maps", "rb") as maps:
         found = _MAPPING.findall(maps.read())
     return [
-        Mapping(int(start, 16), int(end, 16), writes == b"w", shares == b"s", int(inode), path)
-        for start, end, writes, shares, inode, path in found
+        Mapping(int(start, 16), int(end, 16), w == b"w", s == b"s", int(at, 16), int(inode), path)
+        for start, end, w, s, at, inode, path in found
     ]
 
 

@@ -40,7 +40,8 @@ CHANGES: dict[str, list[tuple[int, int | None]]] = {
 }
 # Programs that libraries start for facts or for compiling. Python has these guards too.
 HARMLESS = re.compile(
-    r"python[\d.]*|nvidia-smi|uname|lscpu|ldconfig|file|which|nvcc|ptxas|ninja|cc|gcc|[gc]\+\+|clang.*"
+    r"python[\d.]*|nvidia-smi|uname|lscpu|ldconfig|file|which|nvcc|ptxas(-\w+)?|ninja"
+    r"|([\w.]+-)*(cc|gcc|[gc]\+\+)(-[\d.]+)?|clang.*"
 )
 # With one of these a Python loads no sitecustomize, and so no guards.
 UNHOOKED = re.compile(r"-[bBdOqsuv]*[IES]\w*")
@@ -48,6 +49,11 @@ UNHOOKED = re.compile(r"-[bBdOqsuv]*[IES]\w*")
 
 def _is_path(value: Any) -> bool:
     return isinstance(value, (str, bytes, os.PathLike)) and value != ""
+
+
+def _like(given: Any, path: str) -> Any:
+    """Some functions answer in the type of their path."""
+    return os.fsencode(path) if isinstance(given, bytes) else path
 
 
 class Entry:
@@ -100,8 +106,8 @@ class Guard:
         resolved = self.layer.resolve(path, follow)
         shown = self.layer.to_read(resolved)
         if shown != resolved or (not os.path.isabs(path) and self.layer.works_in_layer()):
-            return shown
-        return path if resolved == os.path.abspath(path) else shown
+            return _like(path, shown)
+        return path if resolved == os.fsdecode(os.path.abspath(path)) else _like(path, shown)
 
     def writable(self, path: Any, keep: bool = False, new: bool = False) -> Any:
         if not _is_path(path):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from typing import Any, Callable
 
 from ..patching import after_import, wrap
@@ -13,8 +12,6 @@ READS = re.compile(
     r"|\w+_(info|exists|download)|whoami|auth_check"
     r"|run_as_future"  # it only runs another call
 )
-# The hub takes these questions as a POST.
-QUESTIONS = re.compile(r"/paths-info(/|$)|/api/validate-yaml$|/oauth/token$")
 
 
 class Discarded(str):
@@ -49,21 +46,5 @@ def _guard_calls(hf_api: Any) -> None:
                 wrap(owner, name, _sync if name == "sync_bucket" else _discard)
 
 
-def _check_request(original: Callable[[Any], Any], request: Any) -> Any:
-    """Stops what passes HfApi by, and any call whose name only sounds like a read."""
-    endpoint = sys.modules["huggingface_hub.constants"].ENDPOINT
-    reads = request.method in ("GET", "HEAD", "OPTIONS") or QUESTIONS.search(request.url.path)
-    if not reads and str(request.url).startswith(f"{endpoint}/"):
-        raise RuntimeError(
-            f"feedtune stopped {request.method} {request.url.path}, since a probe must not change"
-            " the hub; turn that call off while you tune"
-        )
-    return original(request)
-
-
 def install() -> None:
     after_import("huggingface_hub.hf_api", _guard_calls)
-    after_import(
-        "huggingface_hub.utils._http",
-        lambda module: wrap(module, "hf_request_event_hook", _check_request),
-    )

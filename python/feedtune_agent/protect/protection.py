@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import os
-import sys
+import time
 from typing import TypedDict
 
 from ..patching import after_import
-from . import lifeline, memmaps, moving, trackers
+from . import lifeline, memmaps, moving, native_clients, network, trackers
+from .stopping import stop
 
 
 class Policy(TypedDict):
@@ -16,8 +17,10 @@ class Policy(TypedDict):
     dir: str
     scratch: str
     allowed: list[str]
+    allowed_urls: list[str] | None
     shared_memory: str
     guarded: bool
+    joins: int
     owner: int
 
 
@@ -28,10 +31,14 @@ OUTSIDE = (
 
 
 def install(policy: Policy) -> None:
+    if policy["joins"] and not _is_inside(policy):
+        _join(policy["joins"], policy["scratch"])
     if not _is_inside(policy):
-        _stop(policy)
+        stop(policy["dir"], OUTSIDE)
     lifeline.hold(policy["dir"])
     trackers.silence(policy["dir"])
+    network.install(policy["scratch"], policy["allowed_urls"] or [])
+    native_clients.install(policy["dir"])
     moving.install()
     began = os.stat(f"{policy['scratch']}/began").st_mtime_ns
     after_import("numpy", lambda numpy: memmaps.install(numpy, policy["allowed"], began))
@@ -39,6 +46,19 @@ def install(policy: Policy) -> None:
         from . import guard
 
         guard.install(policy)
+
+
+def _join(pid: int, scratch: str) -> None:
+    """Enters that process's overlay, so that a factory's ranks see each other's files."""
+    here, process = os.getcwd(), f"/proc/{pid}"
+    while os.path.exists(f"{process}/root") and not os.path.exists(
+        f"{process}/root{scratch}/inside/yes"
+    ):
+        time.sleep(0.01)
+    with open(f"{process}/ns/user") as user, open(f"{process}/ns/mnt") as mounts:
+        for namespace in (user, mounts):
+            ctypes.CDLL(None).setns(namespace.fileno(), 0)  # the caller checks where it is
+    os.chdir(here)
 
 
 def _is_inside(policy: Policy) -> bool:
@@ -54,11 +74,3 @@ def _is_inside(policy: Policy) -> bool:
             return isinstance(error, PermissionError)
         return False
     return True
-
-
-def _stop(policy: Policy) -> None:
-    with contextlib.suppress(OSError), open(f"{policy['dir']}/stopped", "w") as note:
-        note.write(OUTSIDE)
-    with contextlib.suppress(OSError):
-        os.write(sys.stderr.fileno(), f"feedtune: {OUTSIDE}\n".encode())
-    os._exit(1)

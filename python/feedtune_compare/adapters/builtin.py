@@ -10,6 +10,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import itertools
 import json
 import mmap
@@ -42,7 +43,8 @@ def make_loader(
         shards = [data.location + "/{" + ",".join(s.rpartition("/")[2] for s in shards) + "}"]
     request = {"Shards": shards, "Classes": data.classes, "Options": options, "Slots": SLOTS}
     image_bytes, pipe = data.side * data.side * 3, subprocess.PIPE
-    with open(os.memfd_create("batches"), "r+b") as shared:
+    # Some builds of Python lack `os.memfd_create`.
+    with open(ctypes.CDLL(None).memfd_create(b"batches", 1), "r+b") as shared:
         shared.truncate(SLOTS * data.batch_size * image_bytes)
         slots, fd = memoryview(mmap.mmap(shared.fileno(), 0)), shared.fileno()
         loader = subprocess.Popen([data.feedtune, "feed"], stdin=pipe, stdout=pipe, pass_fds=[fd])
