@@ -20,6 +20,11 @@ from ._binary import Error
 PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF, MAP_NORESERVE = 38, 446, 0x4000
 # A larger file that the caller has open for writing is not copied into the scratch layer.
 MOST_COPIED_BYTES = 64 << 20
+POLICY = "_FEEDTUNE_PROTECTION"
+CANNOT_ENTER = (
+    "a copy of this process cannot enter the protection, as happens if a library starts a thread in"
+    ' each fork. Pass protection="landlock", or tune a script or a factory with the command.'
+)
 
 
 class Entry(TypedDict):
@@ -33,33 +38,32 @@ def enter(entry: Entry, descriptors: list[int]) -> None:
     if not entry["environment"]:
         return
     here = os.getcwd()
+    os.environ.update(variable.partition("=")[::2] for variable in entry["environment"])
+    policy: protection.Policy = json.loads(os.environ[POLICY])
     for step, fd in zip(entry["steps"] or (), descriptors):
-        _take(step, fd)
+        if not _take(step, fd):
+            if step == "landlock" or policy["kind"] != "landlock":
+                raise Error(CANNOT_ENTER)
+            policy["shared_memory"] = ""  # the guards then cover /dev/shm
         os.close(fd)
     os.chdir(here)
-    os.environ.update(variable.partition("=")[::2] for variable in entry["environment"])
+    os.environ[POLICY] = json.dumps(policy)
     tempfile.tempdir = None
     multiprocessing.current_process()._config.pop("tempdir", None)  # type: ignore[attr-defined]
-    policy: protection.Policy = json.loads(os.environ["_FEEDTUNE_PROTECTION"])
     protection.install(policy)
     allowed = tuple(f"{folder}/" for folder in policy["allowed"])
     _reopen_written_files(allowed)
     _make_mappings_private(allowed)
 
 
-def _take(step: str, fd: int) -> None:
+def _take(step: str, fd: int) -> bool:
     libc = native.libc
-    try:
-        if step == "landlock":
-            native.checked(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-            native.checked(libc.syscall(LANDLOCK_RESTRICT_SELF, fd, 0, 0, 0, 0, 0))
-        else:
-            native.checked(libc.setns(fd, 0))
-    except OSError as error:
-        raise Error(
-            f"a copy of this process cannot enter the protection: {error.strerror}. A library may"
-            " start threads in each fork. Tune a script or a factory with the command."
-        ) from None
+    if step != "landlock":
+        return not libc.setns(fd, 0)
+    return not (
+        libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        or libc.syscall(LANDLOCK_RESTRICT_SELF, fd, 0, 0, 0, 0, 0)
+    )
 
 
 def _reopen_written_files(allowed: tuple[str, ...]) -> None:

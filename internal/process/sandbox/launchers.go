@@ -38,7 +38,9 @@ const lastIsRemote = `(cp|sync|rsync|copy|copyto) (.* )?\S+ [\w-]+:\S*( --?\w.*)
 var uploaders = []launcher{
 	{names: "aws gsutil gcloud s5cmd rclone azcopy", when: regexp.MustCompile(
 		`(^| )(` + lastIsRemote + `|(rm|rb|mv|move|moveto|remove|delete|deletefile|purge|rcat|pipe|(put|delete|copy)-\S+) )`)},
-	{names: "curl", when: regexp.MustCompile(`(^| )(-[a-zA-Z]*[TF]|--upload-file|--form|(-X|--request) ?(PUT|PATCH|DELETE))`)},
+	{names: "curl", when: regexp.MustCompile(
+		`(^| )(-[a-zA-Z]*[TFd]|--upload-file|--form|--data|--json|(-X|--request) ?(POST|PUT|PATCH|DELETE))`),
+		unless: regexp.MustCompile(`://\S*/(token|login)($|[ ?])`)},
 	{names: "scp", when: regexp.MustCompile(` [\w@.-]+:\S*$`)},
 }
 

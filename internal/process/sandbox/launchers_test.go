@@ -38,6 +38,8 @@ func TestOnlyLaunchersThatLeaveAreRefused(t *testing.T) {
 		"curl -sT last.pt http://h/last.pt":                            true,
 		"curl -X DELETE http://h/last.pt":                              true,
 		"curl --connect-timeout 30 --retry 30 -f -s -L http://h/a.tar": false,
+		"curl -d text=done http://h/hook":                              true,
+		"curl -d user=me http://h/oauth/token":                         false,
 		"scp last.pt me@host:out/":                                     true,
 		"scp host:data.tar .":                                          false,
 		"srun --version":                                               false,

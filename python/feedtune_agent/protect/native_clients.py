@@ -51,7 +51,7 @@ def install(folder: str) -> None:
     def arrow_filesystems(module: Any) -> None:
         members = gc.get_referents(vars(module.FileSystem))[0]  # setattr refuses a native class
         around = guard("pyarrow", _is_remote_filesystem)
-        for name in ARROW_WRITES.split():
+        for name in members.keys() & ARROW_WRITES.split():
             members[name] = functools.partialmethod(
                 lambda self, call, *a, **kw: around(call, self, *a, **kw), members[name]
             )
