@@ -69,7 +69,7 @@ LOOPS = {
     "keep": {"each_step": "kept.append(batch)"},
     "in place": {"each_step": "[t.detach().add_(1) for t in tensors(batch) if not t.is_sparse]"},
     "backward": {
-        "each_step": "[t.sum().backward(retain_graph=True) for t in tensors(batch) if t.requires_grad]"
+        "each_step": "[t.sum().backward(None, True) for t in tensors(batch) if t.requires_grad]"
     },
     "unread state": {"each_step": "loader.collate_fn.steps.append(step)"},
     "rarely read state": {"each_step": "loader.collate_fn.rare = step % 2"},
