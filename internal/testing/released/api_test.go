@@ -82,7 +82,9 @@ func TestEveryReleasedGoNameStillWorks(t *testing.T) {
 	}
 	for _, dir := range releases {
 		for _, change := range apidiff.ModuleChanges(readRelease(t, dir), now).Changes {
-			if !change.Compatible {
+			// Each migration raises this constant.
+			isNewFormat := strings.HasPrefix(change.Message, "./storage.FormatVersion: value changed")
+			if !change.Compatible && !isNewFormat {
 				t.Errorf("since %s: %s", filepath.Base(dir), change.Message)
 			}
 		}
