@@ -24,6 +24,10 @@ JOBS = (
     train(DataLoader(Stream(), 2), 3)
     """,
 )
+# These only pass a call on to the guarded function.
+WRAPPERS = ("safely", "_before_fork")
+# These run the job's own objects, so an error means indices that cannot be pickled, or no size.
+TAKEN_FOR_THE_JOBS = (":pack_indices", ":_add", ":_parts")
 FALLS_BACK = r"warning: the job goes on with its own loaders, after an error in feedtune \(Zero"
 
 
@@ -73,7 +77,7 @@ def places_in(job, prepare, is_wanted):
     with tempfile.NamedTemporaryFile("w+", 1) as log:
 
         def note(code, caller):
-            if is_wanted(caller) and code.co_name not in ("<genexpr>", "__del__"):
+            if is_wanted(caller) and code.co_name not in ("<genexpr>", "__del__", *WRAPPERS):
                 print(place_of(code), file=log)
 
         run(script(job), lambda: (prepare(), on_calls(note)))
@@ -103,7 +107,8 @@ class FailureTest(JobTest):
                 with self.subTest(place):
                     self.assertEqual(tuned[:2], plain[:2], tuned.said)
                     self.assertNotIn("Traceback", tuned.said)
-                    self.assertEqual(tuned.said.count("warning"), tuned.said.count("injected"))
+                    lines = tuned.said.count("injected") * (not place.endswith(TAKEN_FOR_THE_JOBS))
+                    self.assertEqual(tuned.said.count("warning"), lines)
         self.assertGreater(len(done), 15)
 
     def test_a_failure_in_another_process_leaves_the_job_its_own_loader(self):
