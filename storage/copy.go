@@ -10,10 +10,7 @@ import (
 )
 
 // A Copy is a private copy of a database, checked whole and in the current format. It must be closed.
-type Copy struct {
-	*DB
-	dir string
-}
+type Copy struct{ *DB }
 
 // OpenCopy only reads the file at path, whereas SQLite would recover its log and add an index beside it.
 func OpenCopy(path string) (*Copy, error) {
@@ -31,9 +28,9 @@ func OpenCopy(path string) (*Copy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot copy %s: %w; set TMPDIR to a folder that you may write to", path, err)
 	}
-	c := &Copy{dir: dir}
-	if err = copyAtRest(resolved, c.file()); err == nil {
-		c.DB, err = connect(c.file(), "&_sync=OFF")
+	c := &Copy{}
+	if err = copyAtRest(resolved, copyIn(dir)); err == nil {
+		c.DB, err = connect(copyIn(dir), "&_sync=OFF")
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
@@ -48,10 +45,7 @@ func OpenCopy(path string) (*Copy, error) {
 	return c, nil
 }
 
-func (c *Copy) file() string { return filepath.Join(c.dir, "copy.db") }
-
-// Close removes the copy.
-func (c *Copy) Close() error { return c.DB.Close() }
+func copyIn(dir string) string { return filepath.Join(dir, "copy.db") }
 
 var sideFiles = []string{"", "-wal", "-journal"}
 

@@ -32,7 +32,7 @@ func (db *DB) Merge(source *Copy, describe Describer) (Merged, error) {
 		return m.done, db.explain(err)
 	}
 	defer connection.Close()
-	if _, err := connection.ExecContext(background, "ATTACH ? AS source", source.file()); err != nil {
+	if _, err := connection.ExecContext(background, "ATTACH ? AS source", copyIn(source.temporary)); err != nil {
 		return m.done, db.explain(err)
 	}
 	if m.tx, err = connection.BeginTx(background, nil); err == nil {

@@ -167,7 +167,7 @@ func checkHeader(path string) error {
 // Path returns the absolute path of the file.
 func (db *DB) Path() string { return db.path }
 
-// Close closes the file.
+// Close closes the file, and removes it if it is a copy.
 func (db *DB) Close() error { return errors.Join(db.sql.Close(), os.RemoveAll(db.temporary)) }
 
 // chooseJournal prefers a write-ahead log, with which readers and a writer work at

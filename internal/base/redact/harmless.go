@@ -28,6 +28,8 @@ var (
 	userAndPassword = regexp.MustCompile(`^[^./:]+:.*[^\d:]`)
 	placeholder     = regexp.MustCompile(`\{[^{}]*\}`)
 	address         = regexp.MustCompile(`^(\w+://(?:\x00@)?[^/?#]*)([^?#]*)(\?\x00)?$`)
+	// A path may also hold these, as in name@revision and year=2020.
+	pathSigns = strings.NewReplacer("@", "/", "=", "/", "%20", "/")
 	// field is one word of a shell's script, a program or JSON.
 	field = regexp.MustCompile("[^\\s'\"`;|&(),\\\\]+")
 )
@@ -130,7 +132,7 @@ func (m masker) value(value string) string {
 func (m masker) path(path string, exists func(string) bool) string {
 	start := 0
 	for part := range strings.SplitAfterSeq(path, "/") {
-		if !isPlain(strings.NewReplacer("@", "/", "=", "/", "%20", "/").Replace(part)) && !exists(path[:start+len(part)]) {
+		if !isPlain(pathSigns.Replace(part)) && !exists(path[:start+len(part)]) {
 			m.remember(path[start:])
 			return path[:start] + held
 		}
