@@ -101,6 +101,7 @@ func (r *Recorder) measurement() Measurement {
 	m.Resources, m.NodeWaits = m.Resources.Fullest(r.elsewhere), r.nodeWaits
 	m.Resources.GPUMemory = cmp.Or(r.gpuMemory, m.Resources.GPUMemory)
 	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
+	m.Comparison = r.comparison
 	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.burstPattern().round, history)
 	}

@@ -41,7 +41,7 @@ type Diagnosable interface {
 
 // A Comparer is a Diagnosable that can show whether two configurations deliver the same samples.
 type Comparer interface {
-	// Compare checks the request's Config against its Against. It takes the plan's Limit
+	// Compare settles what the probes have left open about the request's Config. It takes the plan's Limit
 	// at most, and its StartPatience more if it has to start the loader first.
 	Compare(ctx context.Context, request Request, plan Plan) (Comparison, error)
 }
@@ -78,12 +78,8 @@ type Request struct {
 	Profile, Cached bool
 	// Supply asks for the loader alone, without a step that the Objective has of its own.
 	Supply bool
-	// Against holds the user's own settings, for a Comparer. WillCompare tells one that it will
-	// be asked later, so that it can keep the data as it is before this probe reads it.
-	Against     Config
-	WillCompare bool
-	// Knob, if set, is the added knob of Config that a Comparer is to check alone.
-	Knob string
+	// Against holds the user's own settings. With it, a Comparer gives each probe a Comparison too.
+	Against Config
 }
 
 // A Batch is one delivery of a loader.

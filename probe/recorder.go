@@ -37,6 +37,7 @@ type Recorder struct {
 	traffic      trafficLog
 	profile      *Profile
 	fingerprints Fingerprints
+	comparison   *Comparison
 	nodeWaits    map[string]float64
 	elsewhere    host.Resources
 	gpuMemory    host.Use

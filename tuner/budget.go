@@ -23,8 +23,6 @@ type clock struct {
 	setAside time.Duration
 	// takenBack is how much of that the confirmation has had instead.
 	takenBack time.Duration
-	// checking is what the checks of the same training have taken.
-	checking time.Duration
 	// startUp is what it took to get to that batch. A new process costs it again.
 	startUp time.Duration
 }

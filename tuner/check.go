@@ -10,20 +10,23 @@ import (
 )
 
 const (
-	// The checks together get checkShare of the budget. The first may take firstCheckShare of that.
-	checkShare, firstCheckShare = 0.095, 0.8
-	leastCheckTime              = 50 * time.Millisecond
-	// checkedWorkers are the fewest among which a fault can show.
-	checkedWorkers = 2
-	checkedThreads = 8
+	// leastCheckTime lets a check collect what is already known, even at the end of the budget.
+	leastCheckTime = time.Second
+	// A stream is also compared as whole epochs if one takes less than shortEpochShare of the budget.
+	shortEpochShare = 0.03
 )
 
-// A check is one comparison with the user's own settings. The first steers the search, and a Final one is of a winner.
+// A check is what one probe has shown of the same training. A Final one is no probe, and was asked of a winner.
 type check struct {
-	Workers int     `json:"workers"`
-	Final   bool    `json:"final"`
-	Seconds float64 `json:"seconds"`
+	Config  probe.Config `json:"config"`
+	Workers int          `json:"workers"`
+	Final   bool         `json:"final"`
+	Seconds float64      `json:"seconds"`
 	probe.Comparison
+}
+
+func (c check) reason() string {
+	return cmp.Or(c.Unchecked, "the study ended before they were compared")
 }
 
 // SameTraining says what is known of whether the answer gives the job the samples that its own settings do.
@@ -31,14 +34,40 @@ type SameTraining struct {
 	// Checked says that the answer passed, on that many Samples.
 	Checked bool `json:"checked"`
 	Samples int  `json:"samples"`
-	// Seconds is what the checks took of the budget.
+	// Seconds is what the checks took of the budget, apart from the probes.
 	Seconds float64 `json:"seconds"`
-	// Stream says that the samples are the same as a set, and that their order follows the worker count.
+	// Stream says that the order of the samples follows the worker count.
 	Stream bool `json:"stream"`
-	// Reason says why there was no check or, if Checked, why it was with fewer workers than the answer has.
-	Reason string `json:"reason,omitempty"`
-	// Except lists the knobs that the answer changes, and whose effect was not compared.
+	// Withheld lists the knobs that were not shown to keep the samples where nothing validates them, for the Reason
+	// given. Config is then the answer with the user's own values for those.
+	Withheld []string     `json:"withheld,omitempty"`
+	Reason   string       `json:"reason,omitempty"`
+	Config   probe.Config `json:"config,omitempty"`
+	// Except lists the knobs that the answer changes, and that are outside the promise.
 	Except []string `json:"except,omitempty"`
+}
+
+// IsWithheld reports whether Best is only for `feedtune run`, which validates each batch.
+func (s *Study) IsWithheld() bool { return s.SameTraining != nil && s.SameTraining.Withheld != nil }
+
+// Withhold notes in SameTraining that some knobs of the answer must not leave feedtune.
+func (s *Study) Withhold(knobs []string, reason string) {
+	same, config := s.SameTraining, maps.Clone(s.Best.Config)
+	for _, knob := range knobs {
+		if !isPromised(knob) {
+			continue
+		}
+		delete(config, knob)
+		if own, has := s.Defaults[knob]; has {
+			config[knob] = own
+		}
+		same.Withheld, same.Reason, same.Config = append(same.Withheld, knob), reason, config
+	}
+}
+
+func isPromised(knob string) bool {
+	traits := probe.TraitsOf(knob)
+	return traits.IsTransport() || traits.IsAdded()
 }
 
 func (t *Tuner) checks() bool {
@@ -47,111 +76,131 @@ func (t *Tuner) checks() bool {
 	return t.subject.Abilities.Compare && (hasWorkers || hasThreads) && !t.options.SkipCheck
 }
 
-func (t *Tuner) checkTimeLeft() time.Duration {
-	if !t.checks() {
-		return 0
+// unshownKnobs returns those in which config differs from the user's own settings, without a check to cover that.
+func (s *Study) unshownKnobs(config probe.Config) (knobs []string) {
+	showsWorkers := func(c check) bool {
+		threads, hasThreads := c.Config[probe.ReadThreads]
+		isAlike := c.Workers == config.Int(probe.Workers) && (!hasThreads || threads == config[probe.ReadThreads])
+		return c.IsShown && (c.AnyWorkers || isAlike)
 	}
-	return seconds(checkShare*t.options.Budget.Seconds()) - t.checking
+	for _, knob := range config.Names() {
+		isShown := true
+		switch {
+		case config[knob] == s.Defaults.Value(knob) || config.IsIdle(knob):
+		case probe.TraitsOf(knob).IsAdded():
+			isShown = slices.ContainsFunc(s.checks, func(c check) bool { return slices.Contains(c.Knobs, knob) })
+		case knob == probe.Workers || knob == probe.ReadThreads || knob == probe.PersistentWorkers:
+			isShown = slices.ContainsFunc(s.checks, showsWorkers)
+		}
+		if !isShown {
+			knobs = append(knobs, knob)
+		}
+	}
+	return knobs
 }
 
-func (t *Tuner) firstCheck(last *step) (*step, error) {
-	if last != nil || !t.checks() || t.study.checks != nil || t.study.Finished {
-		return nil, nil
-	}
-	if t.left() <= 0 && t.options.MaxRequests == 0 { // a resume makes it; now it might first have to start the job again
-		return nil, nil
-	}
-	config := maps.Clone(t.study.Defaults)
-	if own, has := config[probe.ReadThreads].(int); has { // processes for these take too long to start for a first look
-		config[probe.ReadThreads] = max(2*own, checkedThreads)
-		config[probe.ReadAhead] = max(config.Int(probe.ReadThreads), config.Int(probe.ReadAhead))
-	} else {
-		config[probe.Workers] = checkedWorkers
-	}
-	limit := seconds(firstCheckShare * t.checkTimeLeft().Seconds())
-	if t.seemsFed() { // it can then only find a fault in the job's own settings
-		limit = min(limit, t.untilFedIsDue())
-	}
-	return t.checkStep(config, limit), nil
+func (s *Study) hasGivenUp(c check) bool {
+	return c.Final && c.Config != nil && s.unshownKnobs(c.Config) != nil
 }
 
-// checkOf returns the check that a winner still needs, or nil.
+// areEpochsUnseen goes by the latest check, since the loop may be seen at any time.
+func (s *Study) areEpochsUnseen() bool {
+	for _, c := range slices.Backward(s.checks) {
+		if c.IsShown {
+			return c.EpochsUnseen
+		}
+	}
+	return false
+}
+
+func (s *Study) failsKnobCheck(knob string) bool {
+	return slices.ContainsFunc(s.checks, func(c check) bool { return slices.Contains(c.Faults, knob) })
+}
+
+// checkOf returns the check that a winner still needs, or nil. Its probes have usually shown enough.
 func (t *Tuner) checkOf(winner probe.Config) *step {
-	isDone := func(c check) bool { return c.Final && c.Workers == winner.Int(probe.Workers) }
-	if !t.checks() || t.study.differsOnlyInAdded(winner) || slices.ContainsFunc(t.study.checks, isDone) {
-		return nil
-	}
-	config := maps.Clone(t.study.Defaults)
+	s, config := t.study, maps.Clone(t.study.Defaults)
 	for knob, value := range winner {
-		if probe.TraitsOf(knob).IsTransport() && t.study.isCovered(knob) { // an added knob has had a check of its own
+		if isPromised(knob) {
 			config[knob] = value
 		}
 	}
-	return t.checkStep(config, min(t.checkTimeLeft(), t.left()/4))
+	isDone := slices.ContainsFunc(s.checks, func(c check) bool { return c.Final && c.Config.Same(config) })
+	if !t.checks() || isDone || s.unshownKnobs(config) == nil && !t.hasShortStream(winner) {
+		return nil
+	}
+	plan := probe.Plan{Limit: max(leastCheckTime, t.left()/2), StartPatience: t.options.StartTimeout}
+	if t.study.Trials[0].Rate > 0 {
+		plan.StartPatience = leastPatience + 2*t.startUp
+	}
+	return &step{Proposal: t.proposalOf(PhaseCheck, config, plan), began: t.now()}
 }
 
-// checkStep returns nil, having stored the reason, where there can be no check.
-func (t *Tuner) checkStep(config probe.Config, limit time.Duration) *step {
-	proposal := t.proposalOf(PhaseCheck, config, probe.Plan{Limit: limit, StartPatience: t.options.StartTimeout})
-	proposal.Request.Against = maps.Clone(t.study.Defaults)
-	next := &step{Proposal: proposal, began: t.now()}
-	var reason string
-	switch {
-	case t.options.MaxRequests > 0:
-		reason = "it would make requests that --max-requests cannot count"
-	case t.study.checks != nil && t.study.checks[0].Samples == 0 && t.study.slowBaseline() != nil:
-		reason = t.study.checks[0].Unchecked // it would fail again, with less time
-	case limit < leastCheckTime:
-		reason = "a tenth of the budget was too short"
-	default:
-		return next
+func (t *Tuner) hasShortStream(winner probe.Config) bool {
+	s := t.study
+	own, epoch := s.summarize(s.Defaults, ""), 0
+	for _, trial := range s.Trials {
+		epoch = max(epoch, trial.EpochSamples)
 	}
-	_ = t.recordCheck(next, probe.Measurement{Comparison: &probe.Comparison{Unchecked: reason}}) // the next write to the store fails as well
-	return nil
+	isStream := slices.ContainsFunc(s.checks, func(c check) bool { return c.Stream })
+	isShort := own != nil && epoch > 0 && float64(epoch)/own.Rate < shortEpochShare*t.options.Budget.Seconds()
+	return isStream && isShort && winner[probe.Workers] != s.Defaults[probe.Workers] && t.options.MaxRequests == 0
 }
 
-func (t *Tuner) recordCheck(told *step, measurement probe.Measurement) error {
-	if told.Request.Knob != "" {
-		return t.recordKnobCheck(told.Request.Knob, measurement)
+// checkReserve is the time that the search keeps for a leader's check.
+func (t *Tuner) checkReserve(leader probe.Config) time.Duration {
+	if !t.checks() || t.study.unshownKnobs(leader) == nil {
+		return 0
 	}
-	took := t.now() - told.began
-	t.checking += took
-	t.study.checks = append(t.study.checks, check{
-		Workers: told.Request.Config.Int(probe.Workers), Final: t.study.checks != nil, Seconds: took.Seconds(),
-		Comparison: *cmp.Or(measurement.Comparison, &probe.Comparison{Unchecked: "no comparison was made"}),
-	})
-	t.observe()
+	return t.pairCost(leader, 0)
+}
+
+func (t *Tuner) recordComparison(told *step, found *probe.Comparison) error {
+	isFinal, config := told.Phase == PhaseCheck, told.Request.Config
+	if found == nil && !isFinal {
+		return nil
+	}
+	c := check{Config: config, Workers: config.Int(probe.Workers), Final: isFinal}
+	if c.Comparison = *cmp.Or(found, &probe.Comparison{}); isFinal {
+		c.Seconds = (t.now() - told.began).Seconds()
+	}
+	t.study.checks = append(t.study.checks, c)
 	return t.store.setJSON(checksKey, t.study.checks)
 }
 
-func (s *Study) sameTraining() *SameTraining {
-	if s.checks == nil || s.Best == nil {
-		return nil
+// completeChecks gives those that format 1 stored the fields that they lack.
+func (s *Study) completeChecks() {
+	for i := range s.checks {
+		if c := &s.checks[i]; c.Config == nil {
+			c.IsShown = c.Samples > 0
+		}
 	}
-	same := &SameTraining{Reason: "the study stopped before its answer was checked"}
-	if s.Best.Config.Same(s.Defaults) {
-		same.Reason = ""
+	for _, knob := range slices.Sorted(maps.Keys(s.further.Checks)) {
+		c := check{Workers: -1, Comparison: s.further.Checks[knob]}
+		if c.Samples > 0 {
+			c.Knobs = []string{knob}
+		}
+		s.checks = append(s.checks, c)
 	}
+	s.further.Checks = nil
+}
+
+func (s *Study) concludeChecks() {
+	if s.SameTraining = nil; s.checks == nil || s.Best == nil {
+		return
+	}
+	same, reason := &SameTraining{}, check{}.reason()
 	for _, c := range s.checks {
-		same.Samples, same.Stream = same.Samples+c.Samples, same.Stream || c.Stream
-		same.Seconds += c.Seconds
-		if c.Final && c.Workers == s.Best.Config.Int(probe.Workers) {
-			same.Reason = c.Unchecked
-		}
+		same.Samples, same.Seconds = same.Samples+c.Samples, same.Seconds+c.Seconds
+		same.Stream, reason = same.Stream || c.Stream, cmp.Or(c.Unchecked, reason)
 	}
-	if s.differsOnlyInAdded(s.Best.Config) {
-		for _, knob := range s.ChangedKnobs() {
-			same.Samples, same.Reason = same.Samples+s.further.Checks[knob].Samples, ""
-		}
+	same.Except = slices.DeleteFunc(s.ChangedKnobs(), isPromised)
+	if len(same.Except) == 0 {
+		same.Except = nil
 	}
-	same.Checked = same.Samples > 0
-	if !same.Checked {
-		same.Reason = cmp.Or(s.checks[0].Unchecked, same.Reason)
+	s.SameTraining = same
+	s.Withhold(s.unshownKnobs(s.Best.Config), reason)
+	if same.Checked = same.Samples > 0 && !s.IsWithheld(); !same.Checked {
+		same.Reason = reason
 	}
-	for _, knob := range s.ChangedKnobs() {
-		if !s.isCovered(knob) {
-			same.Except = append(same.Except, knob)
-		}
-	}
-	return same
 }

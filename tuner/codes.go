@@ -12,6 +12,7 @@ const (
 	ChangedInPlace     = "changed_in_place"
 	DatasetChanges     = "dataset_changes"
 	WorkerDependent    = "worker_dependent"
+	Unchecked          = "unchecked"
 	UnknownClass       = "unknown_class"
 	StateFixesWorkers  = "state_fixes_workers"
 	ChangesTraining    = "changes_training"

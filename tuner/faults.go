@@ -1,10 +1,13 @@
 package tuner
 
-// A workerMode is all of a configuration that decides which copy of the dataset a sample comes from.
+import "github.com/feedtune/feedtune/probe"
+
+// A workerMode is all of a configuration that decides which copy of the dataset a sample comes from, and when.
 type workerMode struct {
 	workers    int
 	persistent bool
 	threads    int
+	prefetch   int
 }
 
 func (m workerMode) inProcess() bool { return m.workers == 0 }
@@ -23,7 +26,13 @@ type fault struct {
 	doubtful bool
 	// knob, if set, is an added one that has the fault wherever it is on.
 	knob string
+	// covers, if set, stands in for alters where a mode says too little.
+	covers func(config probe.Config) bool
+	// isQuiet is for one that is worth a warning only where it has cost a gain.
+	isQuiet bool
 }
+
+func otherCopies(own, m workerMode) bool { return otherCount(own, m) || m.persistent != own.persistent }
 
 func otherCount(own, mode workerMode) bool { return mode.workers != own.workers }
 
@@ -33,7 +42,9 @@ const (
 	openPerWorker = "Open it in the process that reads it: `if self.pid != os.getpid(): self.pid, self.file = os.getpid(), open(path, \"rb\")`"
 	seedPerWorker = "Draw from torch or np.random, which PyTorch seeds in each worker, or give the loader " +
 		"`worker_init_fn=lambda _: setattr(get_worker_info().dataset, \"rng\", np.random.default_rng(get_worker_info().seed))`"
-	askForCount = "Take the count from the loader: `info = get_worker_info(); mine = items[info.id :: info.num_workers] if info else items`, and seed from info.seed"
+	handlePerThread = "Give each thread a handle of its own, in a `threading.local()`, or guard it with a lock"
+	buildFirst      = "Build that state before the training, as a vocabulary is built in a first pass, or derive it from the batch in the loop"
+	askForCount     = "Take the count from the loader: `info = get_worker_info(); mine = items[info.id :: info.num_workers] if info else items`, and seed from info.seed"
 )
 
 // faults holds those that a probe.Comparison can name.
@@ -63,7 +74,38 @@ var faults = map[string]fault{
 		code: ChangedInPlace, mend: "Change a copy: `sample = self.data[index].copy()`, or `.clone()` for a tensor",
 		cause:   "fetching a sample changes the stored one, which only workers that end with each epoch hide",
 		strikes: func(m workerMode) bool { return !m.fresh() },
-		alters:  func(own, m workerMode) bool { return m != own && (!m.fresh() || !own.fresh()) },
+		alters: func(own, m workerMode) bool {
+			return (otherCopies(own, m) || m.threads != own.threads) && (!m.fresh() || !own.fresh())
+		},
+	},
+	"history": {
+		code: WorkerDependent, mend: buildFirst,
+		cause:   "a sample depends on those that were loaded before it, and each worker would keep that state for itself",
+		strikes: func(m workerMode) bool { return m.workers > 1 }, alters: otherCopies,
+	},
+	"changes_state": {
+		code: WorkerDependent, mend: buildFirst,
+		cause:  "loading some samples changes a state that each worker would keep for itself",
+		alters: func(own, m workerMode) bool { return otherCopies(own, m) && min(own.workers, m.workers) < 2 },
+	},
+	"steered_sampler": {
+		code: DatasetChanges, mend: "Use `feedtune run --live`, which keeps the sampler in step, or change it only between epochs",
+		cause:  "the loop changes the sampler, which runs ahead of it by workers x prefetch batches",
+		alters: func(own, m workerMode) bool { return m.workers*m.prefetch != own.workers*own.prefetch },
+	},
+	"unsplit": {
+		code: UnshardedStream, mend: askForCount,
+		cause:  "the stream never reads get_worker_info().num_workers, so nothing shows that workers would share it out",
+		alters: func(own, m workerMode) bool { return otherCount(own, m) && max(own.workers, m.workers) > 1 },
+	},
+	probe.FetchThreads: {
+		code: SharedState, knob: probe.FetchThreads, mend: handlePerThread,
+		cause: "with fetch_threads the dataset delivers other samples than the indices ask for, or raises, " +
+			"as it does when threads share a file, a connection or an attribute",
+	},
+	probe.WorkerThreads: {
+		code: KnobChangesSamples, knob: probe.WorkerThreads, cause: "the samples are not exactly the same with worker_threads",
+		mend: "If so small a change is fine, " + probe.TraitsOf(probe.WorkerThreads).Further.ByHand,
 	},
 	"loop_between_epochs": {
 		code: DatasetChanges, mend: "Keep what changes where workers see it: `self.values = torch.tensor(values).share_memory_()`, and then `self.values.copy_(new)`",
@@ -98,7 +140,7 @@ var faults = map[string]fault{
 		alters: otherCount,
 	},
 	"thread_count": {
-		code: SharedState, mend: "Give each thread a handle of its own, in a `threading.local()`, or guard it with a lock",
+		code: SharedState, mend: handlePerThread,
 		cause:  "more threads deliver other samples than the indices ask for, as they do when they share a file or a connection",
 		alters: func(own, m workerMode) bool { return m.threads != own.threads },
 	},

@@ -36,9 +36,6 @@ func (t *Tuner) feedStep(*step) (*step, error) {
 	if base == nil || s.Finished || s.stages.GivenUp || s.stages.Winner != nil || s.Sampler != SamplerFeedtune || s.Space.find(probe.Workers) < 0 || hasThreads {
 		return nil, nil
 	}
-	if check := t.checkKnobs(); check != nil {
-		return check, nil
-	}
 	finalists := slices.DeleteFunc(slices.Clone(s.Trials), func(trial Trial) bool { return trial.Phase != PhaseSearch || !s.hasKept(trial.Config) })
 	supplies := slices.DeleteFunc(slices.Clone(s.stages.Supplies), func(supply stage) bool { return !s.hasKept(supply.Config) })
 	f := feeding{s, *base, s.stepSeconds(*base), cmp.Or(base.Steps, cmp.Or(s.stages.Ceiling, &stage{}).Steps).BatchSamples, supplies, finalists}

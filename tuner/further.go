@@ -19,7 +19,7 @@ const (
 // further holds what is known of the knobs beyond the space.
 type further struct {
 	Tryouts []tryout `json:"tryouts,omitempty"`
-	// Checks holds that of the same training, for each added knob alone.
+	// Checks is how format 1 stored the comparison of each added knob.
 	Checks map[string]probe.Comparison `json:"checks,omitempty"`
 	// Probes are those after the confirmation, for the contributions and the suggestions.
 	Probes []stage `json:"probes,omitempty"`

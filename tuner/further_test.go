@@ -41,14 +41,22 @@ func (k *knobbed) Run(ctx context.Context, request probe.Request, recorder *prob
 	if k.signs != nil {
 		recorder.Signs(k.signs(request.Config))
 	}
+	found, _ := k.Compare(ctx, request, probe.Plan{})
+	recorder.Comparison(found)
 	return k.Loader.Run(ctx, request, recorder)
 }
 
 func (k *knobbed) Compare(_ context.Context, request probe.Request, _ probe.Plan) (probe.Comparison, error) {
-	if k.checked = append(k.checked, request.Knob); slices.Contains(k.spoilt, request.Knob) {
-		return probe.Comparison{Samples: 8, Faults: []string{request.Knob}}, nil
+	found := probe.Comparison{Samples: 8, IsShown: true}
+	for _, knob := range request.Config.Names() {
+		if further := probe.TraitsOf(knob).Further; further != nil && request.Config[knob] != further.Off {
+			k.checked, found.Knobs = append(k.checked, knob), append(found.Knobs, knob)
+			if slices.Contains(k.spoilt, knob) {
+				found.Faults = append(found.Faults, knob)
+			}
+		}
 	}
-	return probe.Comparison{Samples: 8}, nil
+	return found, nil
 }
 
 // crowded fills four cores, and takes slower times as long unless its pools are bounded.

@@ -93,6 +93,7 @@ func read(storage goptuna.Storage, id int) (*Study, []goptuna.FrozenTrial, error
 	if err != nil {
 		return nil, nil, err
 	}
+	study.completeChecks()
 	var running []goptuna.FrozenTrial
 	for _, stored := range frozen {
 		if !stored.State.IsFinished() {

@@ -34,7 +34,11 @@ func (t *Tuner) stepOf(id int, trial Trial, plan probe.Plan) *step {
 
 func (t *Tuner) proposalOf(phase string, config probe.Config, plan probe.Plan) Proposal {
 	plan.MaxMemory = t.study.Limits.MaxMemory(t.study.Host)
-	return Proposal{Phase: phase, Plan: plan, Request: probe.Request{Config: maps.Clone(config), Step: t.study.Step, WillCompare: t.checks(), Seed: t.random(streamProbe).Uint64()}}
+	request := probe.Request{Config: maps.Clone(config), Step: t.study.Step, Seed: t.random(streamProbe).Uint64()}
+	if t.checks() {
+		request.Against = maps.Clone(t.study.Defaults)
+	}
+	return Proposal{Phase: phase, Plan: plan, Request: request}
 }
 
 // recordTrial judges a measurement and stores it. The error is for the study

@@ -11,6 +11,7 @@ import (
 // Judge turns a comparison of config with the user's own settings into warnings. It
 // also reports whether config has one of the faults, or would change what the job sees.
 func Judge(own, config probe.Config, comparison probe.Comparison) (warnings []probe.Warning, fails bool) {
+	comparison.EpochsUnseen = false
 	s := &Study{Definition: Definition{Defaults: own}, checks: []check{{Workers: config.Int(probe.Workers), Comparison: comparison}}}
 	var list warningList
 	for _, f := range s.foundFaults() {
@@ -25,7 +26,7 @@ func (s *Study) modeOf(config probe.Config) workerMode {
 	if !isKnob {
 		persistent = slices.ContainsFunc(s.checks, func(c check) bool { return c.Workers > 0 && c.Persistent })
 	}
-	return workerMode{config.Int(probe.Workers), persistent && !config.InProcess(), config.Int(probe.ReadThreads)}
+	return workerMode{config.Int(probe.Workers), persistent && !config.InProcess(), config.Int(probe.ReadThreads), config.Int(probe.Prefetch)}
 }
 
 // foundFaults returns those of all checks, each once.
@@ -34,20 +35,30 @@ func (s *Study) foundFaults() (found []fault) {
 	for _, c := range s.checks {
 		for _, name := range c.Faults {
 			if f, known := faults[name]; known && !slices.Contains(names, name) && (!f.doubtful || s.ranWithoutWorkers()) {
+				if subject := c.Subjects[name]; subject != "" {
+					f.cause += " (" + subject + ")"
+				}
 				names, found = append(names, name), append(found, f)
 			}
 		}
 	}
-	for _, knob := range probe.FurtherKnobs() {
-		if s.failsKnobCheck(knob.Name) {
-			found = append(found, knobFault(knob.Name))
+	if i := slices.IndexFunc(s.checks, s.hasGivenUp); i >= 0 {
+		f := fault{
+			code: Unchecked, cause: "it was not shown that other settings keep the samples, since " + s.checks[i].reason(),
+			mend:    "Fix that, or give a larger --budget; `feedtune check` looks closer",
+			covers:  func(config probe.Config) bool { return s.unshownKnobs(config) != nil },
+			isQuiet: found != nil,
 		}
+		if s.UnknownClass != "" {
+			f.code = UnknownClass
+		}
+		found = append(found, f)
 	}
-	if s.UnknownClass != "" && found == nil && s.checks != nil && s.checks[0].Samples == 0 {
+	if s.areEpochsUnseen() {
 		found = append(found, fault{
-			code: UnknownClass, cause: "it could not be checked, since " + s.checks[0].Unchecked,
-			mend:   "Give a larger --budget, or tune on a part of the data, or use a DataLoader",
-			alters: func(own, m workerMode) bool { return m != own },
+			code: Unchecked, isQuiet: true, mend: "Give a --budget in which an epoch ends",
+			cause:  "no probe met the end of an epoch, where the loop may change the dataset unseen by persistent workers",
+			alters: func(own, m workerMode) bool { return m.persistent != own.persistent && !m.inProcess() },
 		})
 	}
 	return found
@@ -60,6 +71,9 @@ func (s *Study) ranWithoutWorkers() bool {
 func (s *Study) rulesOut(f fault, config probe.Config) bool {
 	if f.knob != "" {
 		return config.Value(f.knob) != s.Defaults.Value(f.knob) && !config.IsIdle(f.knob)
+	}
+	if f.covers != nil {
+		return f.covers(config)
 	}
 	if f.alters == nil {
 		return f.strikes(s.modeOf(config))
@@ -132,7 +146,9 @@ func (s *Study) explainFault(f fault) string {
 func (s *Study) warnOfFaults(list *warningList) {
 	for _, own := range []bool{true, false} {
 		for _, f := range s.foundFaults() {
-			if s.ownSettingsHave(f) == own {
+			costsGain := s.Best != nil && s.fastestAgainst(f) > LikelyGain*s.Best.Rate
+			isSaid := f.code == UnshardedStream && slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.Wrong == DuplicateSamples })
+			if s.ownSettingsHave(f) == own && (costsGain || !f.isQuiet) && !isSaid {
 				list.add(f.code, "%s", s.explainFault(f))
 			}
 		}

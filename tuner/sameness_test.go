@@ -3,34 +3,48 @@ package tuner_test
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
 
-// flawedData shows its faults from a number of workers on, and takes all the time that it is given.
+// flawedData shows its faults from a number of workers on.
 type flawedData struct {
 	*simulate.Loader
 	faults []string
 	from   int
-	took   time.Duration
+	// isOpen says that its probes show nothing, and unchecked why a check does not either.
+	isOpen, epochsUnseen bool
+	unchecked            string
+	asked                int
 }
 
 func (*flawedData) Abilities() probe.Abilities { return probe.Abilities{Compare: true} }
 
-func (f *flawedData) Compare(_ context.Context, request probe.Request, plan probe.Plan) (probe.Comparison, error) {
-	f.Sleep(plan.Limit)
-	f.took += plan.Limit
-	found := probe.Comparison{Samples: 96}
-	if request.Config.Int(probe.Workers) >= f.from {
+func (f *flawedData) comparisonOf(config probe.Config) probe.Comparison {
+	found := probe.Comparison{Samples: 96, IsShown: !f.isOpen, AnyWorkers: !f.isOpen, EpochsUnseen: f.epochsUnseen}
+	if config.Int(probe.Workers) >= f.from {
 		found.Faults = f.faults
 	}
+	return found
+}
+
+func (f *flawedData) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
+	recorder.Comparison(f.comparisonOf(request.Config))
+	return f.Loader.Run(ctx, request, recorder)
+}
+
+func (f *flawedData) Compare(_ context.Context, request probe.Request, _ probe.Plan) (probe.Comparison, error) {
+	f.asked++
+	found := f.comparisonOf(request.Config)
+	found.IsShown, found.Unchecked = f.unchecked == "", f.unchecked
 	return found, nil
 }
 
@@ -61,6 +75,10 @@ func TestSettingsThatChangeTheSamplesAreNeverTheAnswer(t *testing.T) {
 		{"in_place", 2, 0, false, "0", tuner.ChangedInPlace, "your own settings"},
 		{"loop_between_epochs", 3, 2, false, "8- 2-", tuner.DatasetChanges, "between epochs"},
 		{"loop_within_epoch", 3, 0, false, "0", tuner.DatasetChanges, "within an epoch"},
+		{"history", 0, 0, false, "0", tuner.WorkerDependent, "loaded before it"},
+		{"changes_state", 2, 0, false, "0", tuner.WorkerDependent, "changes a state"},
+		{"unsplit", 1, 0, false, "0 1", tuner.UnshardedStream, "num_workers"},
+		{"steered_sampler", 0, 0, false, "0", tuner.DatasetChanges, "runs ahead"},
 		{"worker_count", 3, 2, false, "2", tuner.WorkerDependent, "x the answer's rate"},
 	} {
 		o := optionsFrom(c.own, c.ownPersistent)
@@ -81,10 +99,10 @@ func TestSettingsThatChangeTheSamplesAreNeverTheAnswer(t *testing.T) {
 		if c.code != "" && (study.Warnings[0].Code != c.code || !strings.Contains(study.Warnings[0].Message, c.text)) {
 			t.Errorf("%+v: the warnings are %v", c, study.Warnings)
 		}
-		if loader.took == 0 || loader.took >= tuner.DefaultBudget/10 || study.Seconds > tuner.DefaultBudget.Seconds()+1 {
-			t.Errorf("%+v: the checks took %s of %.0f s", c, loader.took, study.Seconds)
+		if loader.asked > 0 || study.Seconds > tuner.DefaultBudget.Seconds()+1 {
+			t.Errorf("%+v: %d checks beside the probes, in %.0f s", c, loader.asked, study.Seconds)
 		}
-		if line := view.SameTraining(study); c.faults == "" && (line != "Same training: checked on 192 samples." || len(study.Warnings) > 0) {
+		if line := view.SameTraining(study); c.faults == "" && (!strings.HasPrefix(line, "Same training: checked on ") || len(study.Warnings) > 0) {
 			t.Errorf("it says %q, with the warnings %v", line, study.Warnings)
 		}
 	}
@@ -99,25 +117,52 @@ func TestAFaultInEveryAllowedConfigurationLeavesNoAnswer(t *testing.T) {
 	}
 }
 
-func TestAnAnswerThatWasNotComparedSaysSo(t *testing.T) {
-	o := optionsFrom(0, false)
-	o.MaxRequests = 1000
-	loader := &flawedData{Loader: onCores(8)}
-	if line := view.SameTraining(tune(t, loader, o)); loader.took > 0 || !strings.HasPrefix(line, "Same training: not checked, since it would make requests") {
-		t.Errorf("after %s it says %q", loader.took, line)
+func TestAWinnerThatItsProbesLeaveOpenIsChecked(t *testing.T) {
+	loader := &flawedData{Loader: onCores(8), isOpen: true}
+	if study := tune(t, loader, optionsFrom(0, false)); loader.asked != 1 || !study.SameTraining.Checked || study.Best.Config.InProcess() {
+		t.Errorf("after %d checks: %s, %+v", loader.asked, study.Best.Config, study.SameTraining)
 	}
 }
 
-func TestACheckWaitsForAResumeIfTheBaselineTookTheWholeBudget(t *testing.T) {
-	o := optionsFrom(0, false)
-	o.Storage, o.Budget, o.HasBegun = database(t), 5*time.Second, true
-	loader := &flawedData{Loader: onCores(8)}
-	loader.Load = func(probe.Config, int) time.Duration { return 4 * time.Second }
-	if tune(t, loader, o); loader.took > 0 {
-		t.Errorf("a check ran for %s past the budget", loader.took)
+func TestSettingsThatCannotBeCheckedAreNeverTheAnswer(t *testing.T) {
+	study := tune(t, &flawedData{Loader: onCores(8), isOpen: true, unchecked: "it hangs"}, optionsFrom(0, false))
+	first := study.Warnings[0]
+	if !study.Best.Config.InProcess() || first.Code != tuner.Unchecked || !strings.Contains(first.Message, "it hangs") {
+		t.Errorf("the answer is %s, with the warnings %v", study.Best.Config, study.Warnings)
 	}
-	o.Budget = 10 * time.Minute
-	if same := tune(t, loader, o).SameTraining; same == nil || !same.Checked {
-		t.Errorf("after the resume: %+v", same)
+}
+
+func TestWorkersPersistOnlyIfAnEpochWasSeenToEnd(t *testing.T) {
+	o := optionsFrom(2, true)
+	study := tune(t, &flawedData{Loader: onCores(8), epochsUnseen: true}, o)
+	if best := study.Best.Config; best[probe.PersistentWorkers] != true || best.Int(probe.Workers) <= 2 {
+		t.Errorf("the answer is %s", best)
+	}
+}
+
+func TestAStudyThatEndsBeforeItsCheckExportsTheOwnSettings(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	o := optionsFrom(0, false)
+	o.Progress = func(p tuner.Progress) {
+		if p.Done && p.Leader.Int(probe.Workers) > 0 {
+			cancel()
+		}
+	}
+	study, err := tuner.Tune(ctx, &flawedData{Loader: onCores(8), isOpen: true}, o)
+	if err != nil || study.Best.Config.InProcess() || study.SameTraining.Checked {
+		t.Fatalf("got %v and %+v", err, study)
+	}
+	for _, format := range export.Formats() {
+		got, err := export.Answer(study, format, "")
+		if format == "csv" || format == "optuna" {
+			continue
+		}
+		if err != nil || len(got.Notes) == 0 || !regexp.MustCompile(`(?i)workers\W*0|-j\W*0`).Match(got.Data) {
+			t.Errorf("%s: %v, %q and %s", format, err, got.Notes, got.Data)
+		}
+	}
+	if text := view.Study(study); !strings.Contains(text, "not shown for workers") || strings.Contains(text, "Change workers") {
+		t.Errorf("it says %s", text)
 	}
 }

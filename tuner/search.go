@@ -17,11 +17,8 @@ const (
 // search probes what the sampler suggests, until nothing is worth its time or that has run out.
 func (t *Tuner) search(last *step) (*step, error) {
 	isOutOfTime := last != nil && last.Phase == PhaseSearch && last.trial.Seconds >= last.Plan.Limit.Seconds()
-	if t.study.Finished || t.study.isConfirming() {
+	if t.study.Finished || t.study.isConfirming() || isOutOfTime {
 		return nil, nil
-	}
-	if check := t.checkKnobs(); check != nil || isOutOfTime {
-		return check, nil
 	}
 	if audit, err := t.audit(); audit != nil || err != nil {
 		return audit, err
@@ -106,5 +103,5 @@ func (t *Tuner) searchTimeLeft() time.Duration {
 	if leader == nil || !slices.ContainsFunc(t.study.Trials, func(other Trial) bool { return other.Phase == PhaseSearch }) {
 		return t.left() - t.options.Budget/20
 	}
-	return t.left() - t.confirmationReserve(leader) - min(t.checkTimeLeft(), 2*t.checking)
+	return t.left() - t.confirmationReserve(leader) - t.checkReserve(leader)
 }

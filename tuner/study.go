@@ -131,7 +131,7 @@ func (s *Study) conclude() {
 		s.Diagnosis, s.Contributions, s.Suggestions = s.diagnose(), s.contributions(), s.suggestions()
 	}
 	s.SlowestNode = s.slowestNode()
-	s.SameTraining = s.sameTraining()
+	s.concludeChecks()
 	s.BudgetNeeded = s.budgetNeeded(c)
 	s.Warnings = s.warnings(confirmed || s.Fed != nil, phase)
 }

@@ -105,3 +105,7 @@ func (s *Study) suggestions() (found []Suggestion) {
 	}
 	return found
 }
+
+func (s *Study) offers(knob string) bool {
+	return slices.ContainsFunc(s.Trials, func(trial Trial) bool { return slices.Contains(trial.Signs.Offers, knob) })
+}

@@ -99,7 +99,7 @@ func (t *Tuner) begin() {
 	t.lastProbed = t.study.Defaults
 	t.reserveForDiagnosis()
 	t.observe()
-	t.phases = []phase{t.baseline(), t.ceiling, t.watchIfFed, t.firstCheck, t.endIfFed, t.feedStep, t.search, t.confirm, t.apportion, t.profile, t.suggest, t.soak}
+	t.phases = []phase{t.baseline(), t.ceiling, t.watchIfFed, t.endIfFed, t.feedStep, t.search, t.confirm, t.apportion, t.profile, t.suggest, t.soak}
 	t.err = t.storeVersions()
 }
 
@@ -132,13 +132,16 @@ func (t *Tuner) Tell(measurement probe.Measurement, err error) error {
 	if told.Phase != PhaseCheck {
 		t.lastProbed = told.Request.Config
 	}
+	if t.err = t.recordComparison(told, measurement.Comparison); t.err != nil {
+		return t.err
+	}
 	switch told.Phase {
 	case PhaseDiagnosis:
 		t.err = t.recordProfile(told, measurement)
 	case PhaseStage:
 		t.err = t.recordStage(told, measurement, err)
 	case PhaseCheck:
-		t.err = t.recordCheck(told, measurement)
+		t.observe()
 	default:
 		t.err = t.recordTrial(told, measurement, err)
 	}

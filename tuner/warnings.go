@@ -34,6 +34,10 @@ func (s *Study) warnings(confirmed bool, phase string) []probe.Warning {
 	if s.Best == nil {
 		return list
 	}
+	if s.IsWithheld() {
+		list.add(Unchecked, "the change of %s was not shown to keep the training the same, so it is not exported; resume the study",
+			strings.Join(s.SameTraining.Withheld, " and "))
+	}
 	if !confirmed {
 		list.add(Unconfirmed, "the winner has not been measured afresh, so its rate may be a lucky one; "+
 			"to finish, run tune again with this study's name in --study")

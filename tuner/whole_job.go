@@ -32,6 +32,8 @@ type OtherLoader struct {
 	// Config is nil if it keeps its own settings, for the Reason given.
 	Config probe.Config `json:"config"`
 	Reason string       `json:"reason,omitempty"`
+	// Withheld says why Config is for `run` alone, and is not exported. It is usually "".
+	Withheld string `json:"withheld,omitempty"`
 	// One pass takes PassSeconds with Config.
 	PassSeconds         float64 `json:"pass_seconds"`
 	BaselinePassSeconds float64 `json:"baseline_pass_seconds"`

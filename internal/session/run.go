@@ -93,7 +93,8 @@ type Job struct {
 	Notes []string
 }
 
-var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples, tuner.UnknownClass}
+var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples, tuner.UnknownClass,
+	tuner.UnshardedStream, tuner.Unchecked}
 
 // whyNotApplied returns "" for an answer that is worth a change to a script's job. A study from before
 // there was a check is applied as it always was.

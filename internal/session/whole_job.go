@@ -148,6 +148,9 @@ func (j *wholeJob) tune(ctx context.Context, main *tuner.Study, s side, budget t
 	other.PassSeconds = other.BaselinePassSeconds
 	if other.Reason == "" && study.Gain != nil {
 		other.Config, other.Settings, part.Gain = study.Best.Config, study.Settings, study.Gain
+		if study.IsWithheld() {
+			other.Withheld = study.SameTraining.Reason
+		}
 		other.PassSeconds /= study.Gain.Ratio
 	}
 	return other

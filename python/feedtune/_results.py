@@ -32,7 +32,8 @@ class Result:
 
     Attributes:
         study: Its name in the database, for `feedtune show` and `feedtune.load`.
-        config: The best settings, such as {"workers": 8, "prefetch": 2}.
+        config: The best settings, such as {"workers": 8, "prefetch": 2}. A knob that was not
+            shown to keep the training the same has the loader's own value.
         best: Their rate.
         baseline: The rate of the loader's own settings, or None if those fail.
         gain: The first over the second, or None if they were not compared.
@@ -47,7 +48,8 @@ class Result:
         self.json: dict[str, Any] = answer["value"]
         baseline, gain = self.json["baseline"], self.json["gain"]
         self.study: str = self.json["study"]
-        self.config = Settings(self.json["best"]["config"])
+        shown = self.json.get("same_training", {}).get("config")
+        self.config = Settings(shown or self.json["best"]["config"])
         self.best = _rate_of(self.json["best"])
         self.baseline = _rate_of(baseline) if baseline else None
         self.gain = _rate_of(gain, "ratio") if gain else None

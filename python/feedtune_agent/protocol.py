@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Union
 
-VERSION = 4
+VERSION = 5
 
 Config = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -28,6 +28,7 @@ class Reading(TypedDict):
 
     arguments: Config
     workers: int | None
+    own_workers: int | None
     batch_size: int | None
     seed: int
     count_by: str
@@ -42,7 +43,7 @@ class Run(Reading):
     cached: bool
     supply: bool
     profile: str
-    keep_snapshot: bool
+    compares: bool
 
 
 class Survey(Reading):
@@ -61,7 +62,6 @@ class Survey(Reading):
 class Compare(Reading):
     op: Literal["compare"]
     own: Config
-    knob: str
     seconds: float
 
 
@@ -181,8 +181,23 @@ class Signs(TypedDict):
     receiving_share: float
 
 
+class Comparison(TypedDict):
+    is_shown: bool
+    any_workers: bool
+    knobs: list[str]
+    samples: int
+    faults: list[str]
+    subjects: dict[str, str]
+    stream: bool
+    persistent: bool
+    epochs_unseen: bool
+    caches: bool
+    unchecked: str
+
+
 class Stopped(TypedDict):
     event: Literal["stopped"]
+    comparison: Comparison | None
     signs: Signs
     doubt: str
     fingerprints: Fingerprints
@@ -196,12 +211,7 @@ class Surveyed(TypedDict):
 
 class Compared(TypedDict):
     event: Literal["compared"]
-    samples: int
-    faults: list[str]
-    stream: bool
-    persistent: bool
-    caches: bool
-    unchecked: str
+    comparison: Comparison
 
 
 class Failed(TypedDict):
@@ -286,6 +296,7 @@ class Report(TypedDict):
     batches: int
     samples: int
     validated: int
+    caveat: str
     seconds: float
     wait: float
     long_wait: float

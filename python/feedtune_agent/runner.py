@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import threading
-import time
 from typing import Any, Callable
 
 from . import errors, loaders, protocol
 from .channel import Channel
 from .measure import gpu
 from .measure.survey import LoaderSurvey
-from .protocol import Compare, Compared, Held, Hold, Ready, Run, Stop, Stopped, Survey, Surveyed
+from .protocol import (
+    Compare,
+    Compared,
+    Comparison,
+    Held,
+    Hold,
+    Ready,
+    Run,
+    Stop,
+    Stopped,
+    Survey,
+    Surveyed,
+)
 from .trial import Trial
 
 
@@ -77,11 +88,11 @@ class Runner:
             if command["op"] == "survey":
                 self._survey(command, build)
             elif command["op"] == "compare":
-                self.channel.send(self.compare(command, time.monotonic() + command["seconds"]))
+                self.channel.send(Compared(event="compared", comparison=self.compare(command)))
             else:
                 return None
 
-    def compare(self, command: Compare, deadline: float) -> Compared:
+    def compare(self, command: Compare) -> Comparison:
         raise NotImplementedError
 
     def _survey(self, command: Survey, build: Callable[[Survey], Any]) -> None:
@@ -95,12 +106,13 @@ class Runner:
         self.surveying = False
 
     def end_trial(self, trial: Trial) -> None:
-        signs = trial.signs()
+        signs, comparison = trial.signs(), trial.comparison()
         trial.close()
         self.stop_signal.clear()
         self.channel.send(
             Stopped(
                 event="stopped",
+                comparison=comparison,
                 signs=signs,
                 doubt=trial.counter.doubt,
                 fingerprints=trial.repeats.summary(),

@@ -64,6 +64,11 @@ class BatchTimer:
                 self._next_row_at = now + LEAST_ROW_GAP_NS
         self._in_step = False
 
+    def leave_out(self, nanoseconds: int) -> None:
+        """For feedtune's own work, between the request for a batch and its arrival."""
+        self._origin += nanoseconds
+        self._asked += nanoseconds
+
     def pause(self) -> None:
         self.paused_at = clock()
 

@@ -16,6 +16,7 @@ from typing import Any, Callable
 
 from . import loaders
 from .channel import Channel
+from .equivalence.evidence import Evidence
 from .loaders import torch_workers
 from .measure import gpu, payload
 from .measure.counting import Counter
@@ -23,7 +24,7 @@ from .measure.profiler import PROFILER
 from .measure.repeats import Repeats
 from .measure.sharding import ShardingWatch
 from .measure.workers import WorkerWatch
-from .protocol import Built, Run, Signs
+from .protocol import Built, Comparison, Run, Signs
 from .timer import BatchTimer, clock
 
 SLOW_WAIT_NS = 1_000_000_000
@@ -37,10 +38,12 @@ class Trial:
         build: Callable[[], Any],
         iterate: Callable[[Any], Iterator[Any]],
         sharding: ShardingWatch,
+        evidence: Evidence,
         has_step: bool,
         step_batches: int = 1,
     ) -> None:
         self._channel, self._command, self._build, self._iterate = channel, command, build, iterate
+        self._evidence = evidence if command["compares"] else None
         self._other_processes = set(multiprocessing.active_children())
         gpu.forget_peaks()
         began = clock()
@@ -57,7 +60,7 @@ class Trial:
         is_watched = facts["forks_workers"] or not command["workers"] or sharding.is_everywhere
         self.repeats = Repeats(self._loader, command, sharding if is_watched else None)
         self._batches: Iterator[Any] | None = None
-        self.epochs = self.first_samples = self.samples = 0
+        self.epochs = self.first_samples = self.samples = self._delivered = 0
         self._is_slow = False
         self._workers = WorkerWatch()
         self._new_processes: set[Any] = set()
@@ -68,19 +71,20 @@ class Trial:
 
     def fetch(self, ends_with_data: bool = False) -> Any:
         """Goes on into the next epoch, unless told otherwise. An empty one raises StopIteration."""
-        is_first = False
-        while True:
-            if self._batches is None:
-                self._batches, is_first = self._begin_epoch(), True
-            try:
-                batch = next(self._batches)
-                break
-            except StopIteration:
-                self._batches = None
-                if ends_with_data or is_first:
-                    raise
+        if self.epochs or self._evidence is None:
+            batch, is_first = self._next(ends_with_data)
+        else:
+            began = clock()
+            with self._evidence.starting(self._loader, self._command):
+                self.timer.leave_out(clock() - began)
+                batch, is_first = self._next(ends_with_data)
+        if is_first and self._evidence is not None and self._evidence.loop is not None:
+            began = clock()
+            self._evidence.loop.pass_begun()
+            self.timer.leave_out(clock() - began)
         self.timer.arrived()
         self.samples = samples = self.counter.count(batch)
+        self._delivered += samples
         if is_first:
             pids = self._adapter.worker_pids(self._batches)
             self._workers.begin(pids, torch_workers.queue_of(self._batches))
@@ -98,6 +102,19 @@ class Trial:
             self.timer.new_epoch = True
         self.timer.hand_over(samples)
         return batch
+
+    def _next(self, ends_with_data: bool) -> tuple[Any, bool]:
+        """Also says whether the batch is the first of its epoch."""
+        is_first = False
+        while True:
+            if self._batches is None:
+                self._batches, is_first = self._begin_epoch(), True
+            try:
+                return next(self._batches), is_first
+            except StopIteration:
+                self._batches = None
+                if ends_with_data or is_first:
+                    raise
 
     def _begin_epoch(self) -> Iterator[Any]:
         if self.epochs and isinstance(self._loader, Iterator):  # it can be read only once
@@ -143,6 +160,10 @@ class Trial:
 
     def signs(self) -> Signs:
         return self._workers.signs()
+
+    def comparison(self) -> Comparison | None:
+        """Call it once, when the trial has ended."""
+        return self._evidence.end_trial(self._delivered) if self._evidence else None
 
     def stop_workers(self) -> None:
         self._adapter.stop_workers(self._loader)

@@ -17,8 +17,8 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 from feedtune_agent import loaders
 from feedtune_agent.apply.listener import Applier
-from feedtune_agent.sameness.check import SamenessCheck
 
+from .comparing import compare
 from .slow_libraries import InfiniteDataLoader
 
 ONE_THREAD = grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
@@ -30,14 +30,9 @@ def setUpModule():
 
 def check(loader, own, **tried):
     adapter = loaders.adapter_for(loader)
-    sameness = SamenessCheck(functools.partial(adapter.configured, loader), iter)
-    command = {"arguments": own | tried, "own": own, "workers": tried.get("workers"), "seed": 1}
-    command.update(batch_size=None, count_by="", samples_per_batch=0, knob="")
-    try:
-        result = sameness.run(command, time.monotonic() + 60)
-    finally:
-        sameness.close()
-    return result["faults"], result["unchecked"], result["samples"] > 0
+    build = functools.partial(adapter.configured, loader)
+    result = compare(build, own.get("workers"), tried.get("workers"), own=own, tried=own | tried)
+    return result["faults"], result["unchecked"], result["is_shown"]
 
 
 def grain_loader(source):

@@ -12,7 +12,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from feedtune_agent import loaders
-from feedtune_agent.sameness.check import SamenessCheck
+
+from .comparing import compare
 
 
 def configured(loader, **config):
@@ -186,12 +187,10 @@ class OwnGenerator(Calls):
 class CheckTest(unittest.TestCase):
     def faults(self, dataset, workers, knob="fetch_threads", value=4, batch=4):
         loader = DataLoader(dataset, batch, num_workers=workers)
-        check = SamenessCheck(lambda config: configured(loader, **config), iter)
-        self.addCleanup(check.close)
-        command = {"arguments": {knob: value}, "knob": knob, "seed": 1, "count_by": ""}
-        found = check.run(command, time.monotonic() + 60)
-        self.assertEqual((found["unchecked"], found["samples"]), ("", 8))
-        return found["faults"]
+        found = compare(configured(loader, **{knob: value}), workers, workers)
+        self.assertEqual(found["unchecked"], "")
+        self.assertIn(knob, found["knobs"] + found["faults"])
+        return [fault for fault in found["faults"] if fault == knob]
 
     def test_a_dataset_that_is_wrong_in_threads_is_caught(self):
         def only_in_one_thread(index):

@@ -62,6 +62,7 @@ func Answer(study *tuner.Study, format, at string) (Result, error) {
 	if format == "csv" || format == "optuna" {
 		return formats[format](study, at)
 	}
+	study, withheld := shownOnly(study)
 	carried := study
 	if !slices.Contains(ownFormats, format) {
 		carried = withinLoader(study)
@@ -70,8 +71,23 @@ func Answer(study *tuner.Study, format, at string) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	result.Notes = append(result.Notes, notesBeyondLoader(study, format)...)
+	result.Notes = slices.Concat(withheld, result.Notes, notesBeyondLoader(study, format))
 	return withOtherLoaders(result, study, format)
+}
+
+// shownOnly returns the study with the answer that is safe where nothing validates it, and a note if that is another.
+func shownOnly(study *tuner.Study) (*tuner.Study, []string) {
+	if !study.IsWithheld() {
+		return study, nil
+	}
+	same, rest, best := study.SameTraining, *study, *study.Best
+	best.Config, rest.Best = same.Config, &best
+	return &rest, []string{withheldNote(strings.Join(same.Withheld, " and "), same.Reason)}
+}
+
+func withheldNote(what, reason string) string {
+	return fmt.Sprintf("%s keeps your own settings: faster ones were not shown to keep the training the same, since %s. "+
+		"`feedtune run` validates each batch, and a new `feedtune tune` checks them", what, reason)
 }
 
 func noAnswer(study *tuner.Study) error {
@@ -86,6 +102,9 @@ func header(study *tuner.Study) string {
 		interval = "a rough figure"
 	}
 	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval, study.Host.String())
+	if study.IsWithheld() {
+		lines = fmt.Sprintf("# feedtune study %q, without the settings that were not checked\n", study.Name)
+	}
 	for _, name := range fixedThreads(study) {
 		lines += fmt.Sprintf("# measured with %s=%q\n", name, study.Host.Threads[name])
 	}

@@ -24,6 +24,7 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	if study.Best == nil {
 		return Result{}, noAnswer(study)
 	}
+	study, withheld := shownOnly(study)
 	table, err := inplace.Find(name, text, at)
 	if err != nil {
 		return Result{}, err
@@ -65,5 +66,5 @@ func Into(study *tuner.Study, name string, text []byte, at string) (Result, erro
 	if err != nil {
 		return Result{}, err
 	}
-	return withOtherLoaders(Result{Data: data, Notes: append(notes, notesBeyondLoader(study, "")...)}, study, "")
+	return withOtherLoaders(Result{Data: data, Notes: slices.Concat(withheld, notes, notesBeyondLoader(study, ""))}, study, "")
 }

@@ -53,6 +53,10 @@ func withOtherLoaders(result Result, study *tuner.Study, format string) (Result,
 		if other.Config == nil {
 			continue
 		}
+		if other.Withheld != "" {
+			result.Notes = append(result.Notes, withheldNote(other.Where+",", other.Withheld))
+			continue
+		}
 		if carriers[format] == nil {
 			note := fmt.Sprintf("this is for the training loader. %s, has the settings %s", other.Where, other.Config)
 			if other.Study != "" {

@@ -19,7 +19,7 @@ var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm
 // WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other target.
 func WithoutRun(study *tuner.Study) string {
 	found := target.ScriptOf(study.Settings)
-	if found == nil {
+	if found == nil || study.IsWithheld() {
 		return ""
 	}
 	trainer, config := found.Trainer, study.Best.Config

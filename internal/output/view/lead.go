@@ -41,7 +41,7 @@ func Action(study *tuner.Study) string {
 	if study.Live != nil && !study.Best.Config.Same(study.Defaults) {
 		return oneLine(fmt.Sprintf("Go on with %s, which the next live run starts with.", study.Best.Config))
 	}
-	if !study.GainConfirmed {
+	if !study.GainConfirmed || study.IsWithheld() {
 		return ""
 	}
 	var changes []string

@@ -14,8 +14,12 @@ func SameTraining(study *tuner.Study) string {
 	if same == nil || study.Best.Config.Same(study.Defaults) {
 		return ""
 	}
+	if study.IsWithheld() {
+		return fmt.Sprintf("Same training: not shown for %s, since %s. Do not set that by hand; an export keeps your own values.",
+			strings.Join(same.Withheld, " and "), oneLine(same.Reason))
+	}
 	if !same.Checked {
-		return fmt.Sprintf("Same training: not checked, since %s. `feedtune check` takes more time for it.", oneLine(same.Reason))
+		return ""
 	}
 	if study.Live != nil {
 		return fmt.Sprintf("Same training: each of the %d samples from feedtune's workers was validated.", same.Samples)
@@ -24,11 +28,8 @@ func SameTraining(study *tuner.Study) string {
 	if same.Except != nil {
 		text += ", apart from the change of " + strings.Join(same.Except, " and ")
 	}
-	if same.Reason != "" {
-		text += ", though not with this many workers, since " + oneLine(same.Reason)
-	}
 	if same.Stream && study.Best.Config[probe.Workers] != study.Defaults[probe.Workers] {
-		return text + ". The stream gives the same set of samples, in an order that follows the worker count."
+		return text + ". The order of a stream follows the worker count."
 	}
 	return text + "."
 }

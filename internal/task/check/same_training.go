@@ -8,10 +8,10 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-// comparisonsPerBudget gives the comparison the tenth that it has in a study.
-const comparisonsPerBudget = 10
+// comparisonsPerBudget bounds the comparison, which usually takes a few samples' time.
+const comparisonsPerBudget = 3
 
-// compare makes the experiment that stands between a study and its answer.
+// compare makes the audit that stands between a study and its answer.
 func compare(ctx context.Context, options Options) outcome {
 	if options.Objective == nil {
 		return outcome{}
@@ -40,7 +40,7 @@ func judgeComparison(found probe.Comparison, options Options) outcome {
 		return say(Fault, "%s", text)
 	case causes != nil:
 		return say(Warning, "%s", text)
-	case found.Unchecked != "":
+	case !found.IsShown:
 		return say(Unchecked, "%s", found.Unchecked)
 	}
 	return say(Passed, "%d samples were compared, and none depends on the workers", found.Samples)

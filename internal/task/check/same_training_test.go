@@ -14,7 +14,7 @@ func TestAComparisonIsJudgedForTheSettingsAtHand(t *testing.T) {
 		found        probe.Comparison
 		status, says string
 	}{
-		"sound":                      {2, false, probe.Comparison{Samples: 64}, Passed, "64 samples"},
+		"sound":                      {2, false, probe.Comparison{Samples: 64, IsShown: true}, Passed, "64 samples"},
 		"too slow":                   {2, false, probe.Comparison{Unchecked: "too slow"}, Unchecked, "too slow"},
 		"the user's workers share":   {2, false, probe.Comparison{Faults: []string{"shared_state"}}, Fault, "your own settings"},
 		"workers would share":        {0, true, probe.Comparison{Faults: []string{"shared_state"}}, Fault, "os.getpid"},

@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/feedtune/feedtune/probe"
@@ -43,8 +44,10 @@ type Report struct {
 	Batches int  `json:"batches"`
 	Samples int  `json:"samples"`
 	// Validated counts the samples that feedtune's workers have delivered.
-	Validated int     `json:"validated"`
-	Seconds   float64 `json:"seconds"`
+	Validated int `json:"validated"`
+	// Caveat says why the settings would not be safe without validation, or is "".
+	Caveat  string  `json:"caveat"`
+	Seconds float64 `json:"seconds"`
 	// Of Seconds the loop spent Wait in the loader. LongWait leaves out what it takes to hand a ready batch over.
 	Wait     float64 `json:"wait"`
 	LongWait float64 `json:"long_wait"`
@@ -58,6 +61,7 @@ type Report struct {
 }
 
 func (r *Report) add(next Report) {
+	r.Caveat = cmp.Or(r.Caveat, next.Caveat)
 	r.Settings, r.Batches, r.Samples, r.Seconds = next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
 	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated

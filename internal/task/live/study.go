@@ -57,8 +57,11 @@ func (n *node) study() *tuner.Study {
 		study.Baseline = summaryOf(study.Defaults, c.OwnWindow, ranks)
 	}
 	maps.Copy(study.Best.Config, n.Variables)
-	if validated := l.ledger.all.Validated; validated > 0 {
-		study.SameTraining = &tuner.SameTraining{Checked: true, Samples: validated}
+	if validated := l.ledger.all.Validated; validated > 0 || c.Good != c.Own {
+		study.SameTraining = &tuner.SameTraining{Checked: validated > 0, Samples: validated}
+		if reason := l.caveat(); reason != "" {
+			study.Withhold(study.ChangedKnobs(), reason)
+		}
 	}
 	study.Live = &tuner.Live{
 		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]tuner.LiveChange{}, l.ledger.changes...),
@@ -68,10 +71,18 @@ func (n *node) study() *tuner.Study {
 	for i, subject := range subjects {
 		study.Live.SavedSeconds += subject.ledger.saved
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
-			study.Live.OtherLoaders = append(study.Live.OtherLoaders, tuner.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config()})
+			study.Live.OtherLoaders = append(study.Live.OtherLoaders, tuner.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config(), Withheld: subject.caveat()})
 		}
 	}
 	return study
+}
+
+// caveat says why the loader's settings must not be typed into the script, or is "".
+func (l *loader) caveat() string {
+	if l.ledger.all.Validated == 0 && l.control.Good.Workers != l.control.Own.Workers {
+		return "no batch was validated with that many workers"
+	}
+	return redact.Text(l.ledger.all.Caveat)
 }
 
 func (l *loader) pending() string {

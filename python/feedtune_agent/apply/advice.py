@@ -54,5 +54,7 @@ class Outcome:
     needs_threads: bool = False
     draws_differ: bool = False
     position: int = 0
+    # It says why PyTorch's own workers might not have delivered this batch.
+    caveat: str = ""
     # It names an error of feedtune's.
     error: str = ""

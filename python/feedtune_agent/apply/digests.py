@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import pickle
 import sys
@@ -24,7 +25,8 @@ Digests = dict[str, bytes]
 def digests_of(batch: Any, shared: Container[int] = ()) -> Digests:
     """The objects whose ids are in `shared` are the dataset's, and count by their identity."""
     summary = _Summary(shared)
-    with sys.modules["torch"]._C.DisableTorchFunction():
+    torch = sys.modules.get("torch")
+    with torch._C.DisableTorchFunction() if torch else contextlib.nullcontext():
         summary.add("batch", batch)
     return {field: hashed.digest() for field, hashed in summary.fields.items()}
 

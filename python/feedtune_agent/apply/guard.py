@@ -54,7 +54,7 @@ class Guard:
         self._read: dict[Lookup, Signature] = {}
         # The job's files in which this batch has chosen a position.
         self.sought: set[int] = set()
-        self._is_flushing = False
+        self._is_flushing = self.has_dropped_connection = False
         objects = files.outermost(inherited.file_objects)
         self._readers = {fd: objects[fd] for fd in objects.keys() & inherited.readable}
         self._drop_buffers(list(self._readers))
@@ -152,6 +152,7 @@ class Guard:
         if not 0 <= fd < inherited.first_own or is_query or (is_read and fd in inherited.devices):
             return seccomp.call(name, *arguments)
         if name in ("close", "shutdown") and fd in inherited.connections:
+            self.has_dropped_connection = True
             return 0  # a pool of connections finds this one dropped, and opens another
         if fd not in inherited.readable or not (is_read or is_copied or name == "lseek"):
             self._stop("uses a pipe or a connection, or writes to an open file")

@@ -87,6 +87,7 @@ class Pass(failsafe.Closing):
                 raise
             self._end_forecast()
             backoff.cost += time.perf_counter() - began
+            tuning.caveat = tuning.caveat or failsafe.reason_of(reason)
             tuning.end_attempt(failsafe.reason_of(reason))
             return None
         is_new = self._told[lane] <= position

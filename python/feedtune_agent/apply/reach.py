@@ -73,6 +73,7 @@ class Reach:
         self.labels = {id(value): name for name, value in roots.items()}
         # The files of the user's code that was met.
         self.sources: set[str] = set()
+        self.asks_for_worker = False
         # All that can change, by id. Holding an object keeps its address from being used again.
         self.objects: dict[int, Any] = {}
         # The generators of libraries' random transforms, and those transforms' attributes.
@@ -295,6 +296,7 @@ class Reach:
         variables: Iterable[str] = names.globals & namespace.keys()
         if origin is Origin.USER:
             self.sources.add(code.co_filename)
+            self.asks_for_worker |= "get_worker_info" in names.globals | names.others
             self._use(origin, names.others)
             variables = list(namespace) if names.globals & {"globals", "eval"} else names.globals
             imported = (sys.modules[name] for name in names.others & sys.modules.keys())

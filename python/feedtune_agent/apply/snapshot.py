@@ -42,9 +42,12 @@ class Part:
 
 
 class Snapshot:
-    def __init__(self, reach: Reach) -> None:
-        """Fork right afterwards, and then call `forked` on both sides."""
-        self.reach = reach
+    def __init__(self, reach: Reach, is_private: bool = False) -> None:
+        """Fork right afterwards, and then call `forked` on both sides.
+
+        With `is_private` it leaves out the process's settings, files and shared memory.
+        """
+        self.reach, self._is_private = reach, is_private
         self._flush_files()
         self._settings = _process_settings()
         # These are read at each check. The others are read once their page has been written,
@@ -104,6 +107,8 @@ class Snapshot:
 
     def _watch_mapping(self, mapping: Mapping, span: Span) -> bool:
         """Returns False for memory that this process can write for itself alone."""
+        if self._is_private:
+            return mapping.is_shared or not mapping.is_writable
         is_file = not mapping.path.endswith(b" (deleted)")
         if is_file:
             self._mapped[Lookup(mapping.path)] = files.signature_of(Lookup(mapping.path))
@@ -119,9 +124,13 @@ class Snapshot:
             raise Refused("the dataset reads a large block of memory that others can write")
         return True
 
+    def needs_fork(self) -> bool:
+        """Whether it is so large that only the pages that were written are read."""
+        return bool(self._runs or self._inner_pages or self._shared_pages)
+
     def forked(self, is_parent: bool) -> None:
         self._is_parent = is_parent
-        if self._runs or self._inner_pages or self._shared_pages:
+        if self.needs_fork():
             self._page_map = PageMap()
         if is_parent:
             _snapshots.add(self)
@@ -141,7 +150,7 @@ class Snapshot:
                 return files.name_of(changed)
             if self._scratch.has_changed():
                 return self._name_of(self._scratch)
-        if _process_settings() != self._settings:
+        if not self._is_private and _process_settings() != self._settings:
             return "the environment, the working folder or one of PyTorch's modes"
         self.note_writes()
         written = {part for page in self._written for part in self._by_page[page]}

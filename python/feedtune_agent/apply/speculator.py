@@ -19,7 +19,7 @@ from .pool import Pool
 from .reach import Reach
 from .snapshot import Snapshot
 from .wire import Received
-from .worker import Work
+from .worker import Result, Work
 
 Load = Callable[[Any, Any], Any]
 
@@ -50,6 +50,14 @@ def start_pool(
     return Pool(
         work._replace(generators={**global_generators(), **snapshot.reach.generators}), snapshot
     )
+
+
+def _caveat_of(result: Result, pool: Pool) -> str:
+    if result.positions or result.has_dropped_connection:
+        return "loading uses an open file or a connection, which PyTorch's workers would share"
+    if not result.drawn.isdisjoint(pool.snapshot.reach.generators):
+        return "its transforms have generators, of which PyTorch's workers would each have a copy"
+    return "its dataset asks which worker it is in" if pool.snapshot.reach.asks_for_worker else ""
 
 
 class Speculator:
@@ -180,6 +188,7 @@ class Speculator:
         pool.snapshot.move_files(result.positions)
         outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
         outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
+        outcome.caveat = _caveat_of(result, pool)
         return (batch,)
 
     def _valid_pool(self, load: Load, fetcher: Any, plan: Plan) -> Pool | None:

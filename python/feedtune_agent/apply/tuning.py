@@ -47,6 +47,8 @@ class Tuning:
         self.site, self.own, self.wanted, self.is_exact = site, own, wanted, is_exact
         self.backoff = Backoff()
         self.is_kept = False
+        # It says why the settings would not be safe without validation, as in the script itself.
+        self.caveat = ""
         self._states: weakref.WeakKeyDictionary[Any, LoaderState] = weakref.WeakKeyDictionary()
         self._next_audit = self._next_memory_check = 0.0
         self._audit_seconds, self._steps, self._reason = 0.0, 0, ""
@@ -91,6 +93,7 @@ class Tuning:
 
     def note(self, outcome: Outcome, state: LoaderState) -> None:
         self._steps += 1
+        self.caveat = self.caveat or outcome.caveat or outcome.failure
         if outcome.error:
             failsafe.stop(outcome.error)
         if outcome.draws_differ and "draws" not in _said:

@@ -62,6 +62,7 @@ class Result(NamedTuple):
     # All of a machine's processes share this clock.
     ready_at: float = 0
     unwatched: frozenset[attributes.Read] = frozenset()
+    has_dropped_connection: bool = False
 
 
 def cpu_times() -> tuple[float, ...]:
@@ -146,6 +147,7 @@ class Worker:
             self._fail("loading keeps reading other attributes")
         now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
         result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
+        result = result._replace(has_dropped_connection=self._guard.has_dropped_connection)
         if not wire.send(self._link, result, packer.blocks):
             self._fail("too many batches are on their way")
 

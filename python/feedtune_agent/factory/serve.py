@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import importlib.util
 import os
 import sys
-import time
 from typing import Any, cast
 
 from .. import errors, instruments, loaders
 from ..channel import Channel
+from ..equivalence.evidence import Evidence, notes_in
 from ..errors import UsageError
 from ..measure import gpu
-from ..protocol import Compare, Compared, Config, Exit, Load, Run, Stop, Survey
+from ..protocol import Compare, Comparison, Config, Exit, Load, Run, Stop, Survey
 from ..runner import Runner
-from ..sameness.check import SamenessCheck
 from ..trial import Trial
 from . import importing
 from .waking import Waker, Woken
@@ -29,7 +27,7 @@ class FactoryRunner(Runner):
         self.sharding = instruments.install(scratch, with_temporary_files=True)
         self.waker = Waker(self.stop_signal.is_set)
         self.stop_signal.on_stop = self.waker.wake
-        self.sameness: SamenessCheck | None = None
+        self.evidence = Evidence(notes_in(scratch), self.sharding, has_loop=False)
         channel.on_orphaned = self._leave
 
     def _leave(self) -> None:
@@ -67,23 +65,9 @@ class FactoryRunner(Runner):
             )
         return adapter.configured(loader, further) if further else loader
 
-    def _keep_snapshot(self, command: Run | Compare) -> SamenessCheck:
-        """It calls the factory first, so that whatever that caches is in the snapshot."""
-        if self.sameness is None:
-            place = {n: v for n, v in self.place.items() if n in self.signature["parameters"]}
-
-            def build(arguments: Config) -> Any:
-                return self._call_factory({**place, **arguments})
-
-            with contextlib.suppress(Exception):  # the trial reports it
-                build(command["arguments"])
-            self.sameness = SamenessCheck(build, iter)
-        return self.sameness
-
-    def compare(self, command: Compare, deadline: float) -> Compared:
-        began = time.monotonic()
-        sameness = self._keep_snapshot(command)
-        return sameness.run(command, deadline + time.monotonic() - began)
+    def compare(self, command: Compare) -> Comparison:
+        place = {n: v for n, v in self.place.items() if n in self.signature["parameters"]}
+        return self.evidence.compare(command, lambda given: self._call_factory(place | given), iter)
 
     def _run(self, command: Run) -> None:
         step = None if command["supply"] else getattr(self.factory, "feedtune_step", None)
@@ -92,10 +76,10 @@ class FactoryRunner(Runner):
         doing = "the factory"
         try:
             gpu.release_cache()
-            if command["keep_snapshot"]:
-                self._keep_snapshot(command)
             build = functools.partial(self._build, command)
-            trial = Trial(self.channel, command, build, iter, self.sharding, step is not None)
+            trial = Trial(
+                self.channel, command, build, iter, self.sharding, self.evidence, step is not None
+            )
             doing = "the loader"
             loaders.reseed(command["seed"] + int(os.environ.get("RANK", "0")))
             self._consume(trial, step)

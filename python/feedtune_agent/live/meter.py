@@ -73,6 +73,7 @@ class Meter:
                     batches=len(self._loads),
                     samples=self._samples,
                     validated=self._validated,
+                    caveat="",
                     seconds=self._seconds,
                     wait=self._wait,
                     long_wait=self._long_wait,

@@ -11,6 +11,7 @@ from ..apply.advice import Outcome
 from ..apply.listener import has_fixed_workers
 from ..apply.tuning import Tuning
 from ..loaders.data import identity_of, length_of
+from ..loaders.pytorch import prepares_workers
 from ..loaders.repeating import RepeatingAdapter
 from ..measure import payload
 from ..measure.counting import Counter
@@ -54,6 +55,8 @@ class Steering(Tuning):
         self._counter = Counter(adapter.knobs(loader).get("batch_size"), "", 0)
         self._pass_length = len(loader) if isinstance(adapter, RepeatingAdapter) else 0
         self._meter.begin_epoch()
+        if prepares_workers(loader) and not adapter.is_stream(loader):
+            self.caveat = "its worker_init_fn has not run with that many workers"
         # A loop such as `next(iter(loader))` drops the loader before its first batch is out.
         self._unmet = loader if self._hello is None else None
 
@@ -108,7 +111,7 @@ class Steering(Tuning):
         if self._link is not None and self._link.is_open:
             self.linked.remove(self)
             self.linked.append(self)
-            self._link.send(report)
+            self._link.send({**report, "caveat": self.caveat})
             self._listen(self._link)
 
     def _connect(self) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import multiprocessing
-from collections.abc import Iterable, Iterator
-from typing import Any, Callable
+from collections.abc import Iterable
+from typing import Any
 
 from ..protocol import Config, Facts
 from .data import length_of
@@ -108,21 +108,6 @@ class Adapter:
     def indices(self, loader: Any) -> Iterable[Any] | None:
         """The indices in each batch of an epoch, where they can be had without loading anything."""
         return None
-
-    def index_batches(self, loader: Any) -> Iterable[Any]:
-        """What the loader asks its dataset for, batch by batch. This and the next two are only
-        for an adapter whose `is_stream` is False."""
-        raise NotImplementedError
-
-    def split_indices(self, loader: Any, batch: Any, most: int) -> list[Any]:
-        """Cuts one of those into batches of at most that many samples."""
-        raise NotImplementedError
-
-    def fetch(
-        self, loader: Any, iterate: Iterate, workers: int, batches: Callable[[], Iterator[Any]]
-    ) -> Iterator[Any]:
-        """Reads a copy whose workers take those batches in turn."""
-        raise NotImplementedError
 
     def ends_at_length(self, loader: Any) -> bool:
         """Whether one iterator ends after `len(loader)` batches."""

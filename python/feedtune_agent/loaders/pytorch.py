@@ -8,19 +8,18 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from multiprocessing.process import BaseProcess
-from typing import Any, Callable
+from typing import Any
 
 from .. import knobs as added
 from ..errors import UsageError
 from ..patching import after_import
 from ..protocol import Config
 from ..source import names_in
-from .data import length_of, shards_of
-from .hooks import Hooks, Iterate
+from .data import shards_of
+from .hooks import Hooks
 from .iterable import Adapter
-from .torch_copies import plain_copy, with_indices
 from .torch_workers import WORKER_ITERATORS
 
 CANNOT_RESIZE = UsageError(
@@ -52,6 +51,13 @@ def _rebind_seeding(loader: Any) -> None:
     is_bound = isinstance(seed, functools.partial) and "num_workers" in seed.keywords
     if is_bound and getattr(seed.func, "__module__", "").startswith(SEEDING_LIBRARIES):
         loader.worker_init_fn = functools.partial(seed, num_workers=loader.num_workers)
+
+
+def prepares_workers(loader: Any) -> bool:
+    """Whether its worker_init_fn may do more than seed."""
+    prepare = getattr(loader.worker_init_fn, "func", loader.worker_init_fn)
+    module = getattr(prepare, "__module__", None) or ""
+    return prepare is not None and not module.startswith(SEEDING_LIBRARIES)
 
 
 class TorchAdapter(Adapter):
@@ -152,32 +158,12 @@ class TorchAdapter(Adapter):
         return shards_of(loader.dataset) if self.is_stream(loader) else 0
 
     def may_shard_unasked(self, loader: Any) -> bool:
-        prepare = getattr(loader.worker_init_fn, "func", loader.worker_init_fn)
-        prepares = prepare is not None and not prepare.__module__.startswith(SEEDING_LIBRARIES)
         is_pipe = isinstance(loader.dataset, sys.modules["torch.utils.data"].IterDataPipe)
         # Without workers the script's own worker_init_fn has had no chance to ask.
-        return is_pipe or (prepares and loader.num_workers == 0)
+        return is_pipe or (prepares_workers(loader) and loader.num_workers == 0)
 
     def indices(self, loader: Any) -> Iterable[Any] | None:
         return None if self.is_stream(loader) else loader.batch_sampler
-
-    def index_batches(self, loader: Any) -> Iterable[Any]:
-        return itertools.islice(loader._index_sampler, length_of(loader))
-
-    def split_indices(self, loader: Any, batch: Any, most: int) -> list[Any]:
-        if loader.batch_sampler is None:
-            return [batch]
-        indices = list(batch)
-        return [indices[start : start + most] for start in range(0, len(indices), most)]
-
-    def fetch(
-        self, loader: Any, iterate: Iterate, workers: int, batches: Callable[[], Iterator[Any]]
-    ) -> Iterator[Any]:
-        config = {"workers": workers, "persistent_workers": False, "pin_memory": False}
-        twin = with_indices(self.configured(loader, config), batches)
-        vars(twin)["in_order"] = True
-        # A subclass's own iterating may repeat batches, or keep a state of the sampler.
-        return iterate(twin) if self.reads_as_is else iter(plain_copy(twin))
 
     def ends_at_length(self, loader: Any) -> bool:
         beyond = itertools.islice(loader._index_sampler, len(loader), None)

@@ -90,5 +90,5 @@ class EpochIterator:
             self._site.ends_at_length = self._adapter.ends_at_length(self._loader)
         if self._site.ends_at_length and self._observer.runner is not None:
             self._observer.accountant.epochs += 1
-            self._observer.runner.epoch_edge(self._loader, is_start=False)
+            self._observer.runner.epoch_edge(is_start=False)
         return self._site.ends_at_length

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import hashlib
 import multiprocessing
 import os
 import threading
@@ -10,16 +11,14 @@ from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from .. import loaders
-from ..apply import unvalidated
+from ..apply import forking, unvalidated
 from ..channel import Channel
+from ..equivalence.evidence import Evidence, notes_in
 from ..loaders import dispatched
 from ..loaders.data import identity_of, length_of
 from ..loaders.hooks import Iterate
 from ..measure.sharding import ShardingWatch
 from ..protocol import Config, Failed, TuneHook
-from ..sameness import forks
-from ..sameness.check import SamenessCheck
-from ..sameness.loop_changes import LoopChanges
 from . import describing, nodes, steps
 from .account import Accountant
 from .epoch_iterator import EpochIterator
@@ -28,7 +27,7 @@ from .registry import LoaderRegistry, LoaderSite
 from .runner import ScriptRunner
 
 # Until the training loader is known, each loader that is read may be it.
-MOST_SNAPSHOTS = 4
+MOST_CANDIDATES = 4
 
 
 class Observer:
@@ -41,7 +40,7 @@ class Observer:
         is_first = os.environ.get("LOCAL_RANK", "0") == "0"
         self.accountant = Accountant(self._file("account") if is_first else None)
         self.data: dict[LoaderSite, Config] = {}
-        self.snapshots: dict[LoaderSite, SamenessCheck] = {}
+        self.evidence: dict[LoaderSite, Evidence] = {}
         self.runner: ScriptRunner | None = None
         self.loop_thread = threading.main_thread().ident
         self.fetching = False
@@ -51,7 +50,7 @@ class Observer:
 
     def _is_elsewhere(self) -> bool:
         """Whether this is a loader's worker, or feedtune's own reading of a copy."""
-        is_worker = multiprocessing.current_process().daemon or forks.is_copy()
+        is_worker = multiprocessing.current_process().daemon or forking.is_fork
         return is_worker or (self.runner is not None and self.runner.surveying)
 
     def built(self, loader: Any) -> None:
@@ -77,20 +76,22 @@ class Observer:
         self.finder.is_alone = nodes.world_size() == 1
         self.uses(site)
         if self.runner is None:
-            self._keep_snapshot(site, loader, iterate)
+            self._meet(site, loader)
         elif site is self.finder.chosen:
-            self.runner.epoch_edge(loader, is_start=True)
+            self.runner.epoch_edge(is_start=True)
         return EpochIterator(self, site, loader, iterate)
 
-    def _keep_snapshot(self, site: LoaderSite, loader: Any, iterate: Iterate) -> None:
-        def build(config: Config) -> Any:
-            return loaders.adapter_for(loader).configured(loader, config)
-
+    def _meet(self, site: LoaderSite, loader: Any) -> None:
         is_candidate = self.finder.chosen in (None, site) and self.finder.may_choose(site)
-        if site not in self.snapshots and is_candidate:
-            if len(self.snapshots) == MOST_SNAPSHOTS:  # the oldest has had its chance
-                self.snapshots.pop(next(iter(self.snapshots))).close()
-            self.snapshots[site] = SamenessCheck(build, iterate)
+        if site not in self.evidence and is_candidate:
+            if len(self.evidence) == MOST_CANDIDATES:  # the oldest has had its chance
+                self.evidence.pop(next(iter(self.evidence))).close()
+            self.evidence[site] = self._new_evidence(site)
+            self.evidence[site].meet(loader, getattr(loader, "num_workers", 0))
+
+    def _new_evidence(self, site: LoaderSite) -> Evidence:
+        name = hashlib.sha256(site.key.encode(errors="replace")).hexdigest()[:16]
+        return Evidence(notes_in(self.config["dir"], name), self.sharding, has_loop=True)
 
     def uses(self, site: LoaderSite) -> None:
         if site is not self.finder.chosen and not self.finder.joins_every_step(site):
@@ -143,13 +144,12 @@ class Observer:
             adapter.configured(loader, {})
         except Exception as error:
             self._refuse(describing.no_copy(loader, site, error))
-        sameness = self.snapshots.pop(site, None)
-        while self.snapshots:
-            self.snapshots.popitem()[1].close()
+        evidence = self.evidence.pop(site, None) or self._new_evidence(site)
+        while self.evidence:
+            self.evidence.popitem()[1].close()
         self._open_account(site, loader)
-        changes = LoopChanges(Path(self._file("loop-changes")))
         channel = Channel.connect(self.config["dir"])
-        self.runner = ScriptRunner(channel, iterate, self.sharding, sameness, changes)
+        self.runner = ScriptRunner(channel, iterate, self.sharding, evidence)
         self.runner.step_batches = self.finder.step_batches()
         self.runner.on_batch = self.accountant.trained
         found = describing.found(site, loader, self.registry, self.data[site], self.finder)

@@ -49,7 +49,7 @@ class PassObserver(Observer):
             return itertools.islice(iterate(twin), most) if most else iterate(twin)
 
         self.accountant = Accountant(None)
-        self._keep_snapshot(site, loader, iterate)
+        self._meet(site, loader)
         runner = self.runner_for(site, loader, one_pass)
         while True:
             try:

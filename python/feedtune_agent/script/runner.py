@@ -13,14 +13,12 @@ from typing import Any, Callable, NoReturn
 
 from .. import errors, loaders
 from ..channel import Channel
+from ..equivalence.evidence import Evidence
 from ..loaders.pytorch import CANNOT_RESIZE
 from ..measure import gpu
 from ..measure.sharding import ShardingWatch
-from ..protocol import Compare, Compared, Paused, Run, Survey
+from ..protocol import Compare, Comparison, Paused, Run, Survey
 from ..runner import Runner
-from ..sameness.check import SamenessCheck, unchecked
-from ..sameness.loop_changes import LoopChanges
-from ..sameness.reading import Reader
 from ..timer import clock
 from ..trial import Trial
 from .device import DeviceFence
@@ -32,16 +30,15 @@ class ScriptRunner(Runner):
         channel: Channel,
         iterate: Callable[[Any], Iterator[Any]],
         sharding: ShardingWatch,
-        sameness: SamenessCheck | None,
-        loop_changes: LoopChanges,
+        evidence: Evidence,
     ) -> None:
         super().__init__(channel)
         self.iterate, self.sharding = iterate, sharding
         self.trial: Trial | None = None
-        self.sameness, self.loop_changes = sameness, loop_changes
-        # The script's own loader, while feedtune's commands are served, and what it last asked.
+        assert evidence.loop is not None
+        self.evidence, self._loop = evidence, evidence.loop
+        # The script's own loader, while feedtune's commands are served.
         self.loader: Any = None
-        self.comparing: Compare | None = None
         self.pid = os.getpid()
         self.step_batches = 1
         # It gets each batch's samples, and the seconds of the job's own pause before it.
@@ -56,6 +53,7 @@ class ScriptRunner(Runner):
 
     def fetch(self, loader: Any, ends_with_data: bool) -> Any:
         self.device.catch_up()
+        self._loop.after_step()
         if self.trial is not None:
             self._paused_ns += self.trial.timer.paused_at and clock() - self.trial.timer.paused_at
             if self._last_loader() is not loader:  # the job's workers would end with their loader
@@ -72,9 +70,10 @@ class ScriptRunner(Runner):
             while self._is_supply:
                 self._drain_trial()
                 batch = self._switch_trial(loader)
+            self._loop.before_step(loader)
             return batch
         except StopIteration:
-            self.pause()
+            self.epoch_edge(is_start=False)
             raise
         except errors.UsageError as error:
             self.fail(error)
@@ -113,7 +112,14 @@ class ScriptRunner(Runner):
         try:
             twin = functools.partial(build, command)
             self.trial = Trial(
-                self.channel, command, twin, self.iterate, self.sharding, True, self.step_batches
+                self.channel,
+                command,
+                twin,
+                self.iterate,
+                self.sharding,
+                self.evidence,
+                has_step=True,
+                step_batches=self.step_batches,
             )
         except Exception as error:
             self.fail(error)
@@ -123,29 +129,16 @@ class ScriptRunner(Runner):
             raise CANNOT_RESIZE
         return batch
 
-    def compare(self, command: Compare, deadline: float) -> Compared:
-        if self.sameness is None:
-            return unchecked("the script read too many other loaders before this one")
-        if command["knob"]:
-            return self.sameness.run(command, deadline)
-        self.comparing = command
-        if loaders.adapter_for(self.loader).is_stream(self.loader) is False:
-            reader = Reader(self.loader, self.iterate, command)
-            if self.loop_changes.is_started():
-                self.loop_changes.within_epoch(reader)
-            else:
-                self.loop_changes.start(reader, deadline - 0.7 * command["seconds"])
-        result = self.sameness.run(command, deadline)
-        result["faults"] += self.loop_changes.faults()
-        return result
+    def compare(self, command: Compare) -> Comparison:
+        build = functools.partial(loaders.adapter_for(self.loader).configured, self.loader)
+        return self.evidence.compare(command, build, self.iterate)
 
-    def epoch_edge(self, loader: Any, is_start: bool) -> None:
+    def epoch_edge(self, is_start: bool) -> None:
         """The clock stands still here, so the dataset can be looked at for free."""
-        if self.comparing is not None:
+        if os.getpid() == self.pid:
             self.pause()
             began = clock()
-            look = self.loop_changes.new_epoch if is_start else self.loop_changes.within_epoch
-            look(Reader(loader, self.iterate, self.comparing))
+            self._loop.epoch_edge(is_start)
             self._paused_ns -= clock() - began
 
     def fail(self, error: Exception, doing: str = "rebuilding the loader") -> NoReturn:

@@ -138,11 +138,13 @@ func (c *Client) arguments(config probe.Config) probe.Config {
 	return c.launcher.Arguments(config.Without(c.options.Variables...))
 }
 
-func (c *Client) reading(config probe.Config, seed uint64) reading {
+func (c *Client) reading(request probe.Request) reading {
+	config, seed := request.Config, request.Seed
 	return reading{
 		Arguments: c.arguments(config), Workers: config[probe.Workers], BatchSize: config[probe.BatchSize],
-		Seed:    seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
-		CountBy: c.options.CountBy, SamplesPerBatch: c.options.SamplesPerBatch,
+		OwnWorkers: request.Against[probe.Workers],
+		Seed:       seed >> 2, // PyTorch takes signed seeds, and each rank adds its number
+		CountBy:    c.options.CountBy, SamplesPerBatch: c.options.SamplesPerBatch,
 	}
 }
 
@@ -153,7 +155,7 @@ func (c *Client) Survey(ctx context.Context, config probe.Config, settings map[s
 	if err := c.Start(ctx); err != nil {
 		return "", probe.Redacted(err)
 	}
-	command, watch := survey{reading: c.reading(config, 0)}, surveyWatch{ranks: c.ranks.count()}
+	command, watch := survey{reading: c.reading(probe.Request{Config: config})}, surveyWatch{ranks: c.ranks.count()}
 	text, err := json.Marshal(settings)
 	if err == nil {
 		err = errors.Join(json.Unmarshal(text, &command), json.Unmarshal(text, &watch))

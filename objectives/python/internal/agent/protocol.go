@@ -11,7 +11,7 @@ import (
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
-const version = 4
+const version = 5
 
 // A Command is a line for an agent. Its op is added as it is written.
 type Command interface{ op() string }
@@ -30,8 +30,9 @@ type Load struct {
 type reading struct {
 	// Arguments are the factory's, or the knobs for a script's loader.
 	Arguments probe.Config `json:"arguments"`
-	// Workers and BatchSize are nil where they are no knobs.
+	// Workers and BatchSize are nil where they are no knobs. OwnWorkers is the user's count, if that is known.
 	Workers         any    `json:"workers"`
+	OwnWorkers      any    `json:"own_workers"`
 	BatchSize       any    `json:"batch_size"`
 	Seed            uint64 `json:"seed"`
 	CountBy         string `json:"count_by"`
@@ -49,8 +50,8 @@ type run struct {
 	Supply   bool `json:"supply"`
 	// Profile is the folder for the samples of the stacks, or "".
 	Profile string `json:"profile"`
-	// KeepSnapshot has a factory's agent keep a copy of its process for compare, as a script's always does.
-	KeepSnapshot bool `json:"keep_snapshot"`
+	// Compares asks for a comparison with the user's own settings, in stopped.
+	Compares bool `json:"compares"`
 }
 
 // survey has each rank read its loader, write what came into Folder, and answer with surveyed.
@@ -72,13 +73,11 @@ type survey struct {
 	NoWorkers bool `json:"no_workers"`
 }
 
-// compare checks the settings of its reading against Own within Seconds, and is answered with a probe.Comparison.
+// compare checks the settings of its reading against Own within Seconds, and is answered with compared.
 type compare struct {
 	reading
 	Own     probe.Config `json:"own"`
 	Seconds float64      `json:"seconds"`
-	// Knob, if set, is the added knob to check alone.
-	Knob string `json:"knob"`
 }
 
 // hold keeps the loop from taking batches, and is answered with held.
@@ -158,7 +157,8 @@ type held struct {
 }
 
 type stopped struct {
-	Signs probe.Signs `json:"signs"`
+	Comparison *probe.Comparison `json:"comparison"`
+	Signs      probe.Signs       `json:"signs"`
 	// Doubt says why the samples may have been miscounted, or is "".
 	Doubt        string             `json:"doubt"`
 	Fingerprints probe.Fingerprints `json:"fingerprints"`
@@ -169,6 +169,10 @@ type stopped struct {
 
 type surveyed struct{}
 
+type compared struct {
+	Comparison probe.Comparison `json:"comparison"`
+}
+
 type failed struct {
 	Message string `json:"message"`
 	Detail  string `json:"detail"`
@@ -177,7 +181,7 @@ type failed struct {
 
 var events = map[string]func() any{
 	"ready": newOf[Ready], "built": newOf[built], "payload": newOf[payload], "batches": newOf[batches], "paused": newOf[paused],
-	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "compared": newOf[probe.Comparison], "failed": newOf[failed],
+	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "compared": newOf[compared], "failed": newOf[failed],
 }
 
 func newOf[T any]() any { return new(T) }

@@ -36,8 +36,9 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 		}
 		c.watch(recorder)
 		c.ranks.Send(run{
-			reading: c.reading(request.Config, request.Seed), Step: request.Step,
-			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached, Supply: request.Supply, Profile: profile, KeepSnapshot: request.WillCompare,
+			reading: c.reading(request), Step: request.Step,
+			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached, Supply: request.Supply, Profile: profile,
+			Compares: request.Against != nil,
 		})
 		err := c.relay(ctx, request.Config, recorder)
 		if _, gone := errors.AsType[errGone](err); !gone {
@@ -169,8 +170,15 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 	maps.Copy(c.versions, all[0].Versions)
 	recorder.Fingerprints(all[0].Fingerprints)
 	recorder.Signs(all[0].Signs)
+	var comparisons []probe.Comparison
 	for _, rank := range all {
 		recorder.GPUMemory(rank.GPUMemory)
+		if rank.Comparison != nil {
+			comparisons = append(comparisons, *rank.Comparison)
+		}
+	}
+	if comparisons != nil {
+		recorder.Comparison(overRanks(comparisons))
 	}
 	if doubt := all[0].Doubt; doubt != "" {
 		recorder.Warn(probe.Warning{Code: probe.AmbiguousBatch, Message: doubt + "; settle it with --count-by PATH or --samples-per-batch N"})

@@ -3,9 +3,9 @@
 import functools
 import io
 import itertools
-import multiprocessing
 import os
 import random
+import socket
 import sqlite3
 import struct
 import tempfile
@@ -122,6 +122,72 @@ def seeds_the_global_generator():
     return lambda i: (torch.manual_seed(i), torch.rand(2))[1]
 
 
+def vocabulary():
+    ids = {}
+    return lambda i: ids.setdefault(i % 50, len(ids))
+
+
+def vocabulary_in_collate():
+    ids = {}
+    return lambda i: i, {"collate_fn": lambda words: [ids.setdefault(w, len(ids)) for w in words]}
+
+
+def file_that_is_read_whole():
+    file = io.FileIO(RECORDS)
+    file.readall()
+    return lambda i: (file.seek(0), file.readall()[i])[1]
+
+
+def shared_file_at_the_end():
+    file = io.FileIO(RECORDS)
+    return lambda i: record(file, i) if i >= LENGTH - 20 else i, {"shuffle": False}
+
+
+def cursor():
+    count = itertools.count()
+    return lambda i: next(count)
+
+
+def stream_that_packs():
+    def produce(_, number, count):
+        mine = range(number, LENGTH, count)
+        return (a * 1000 + b for a, b in zip(mine[::2], mine[1::2]))
+
+    return Streaming(produce)
+
+
+def stream_that_never_asks():
+    class Noisy(IterableDataset):
+        def __iter__(self):
+            return (i + random.random() for i in itertools.count())
+
+    return Noisy()
+
+
+def generator_seeded_for_each_sample():
+    rng = random.Random()
+    return lambda i: (rng.seed(i), rng.random())[1]
+
+
+def seed_that_is_put_back():
+    def fetch(index):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(index)
+            return torch.rand(2)
+
+    return fetch
+
+
+def counter():
+    counts = [0]
+    return lambda i: (counts.append(counts.pop() + 1), i)[1]
+
+
+def log_on_a_connection():
+    ends = socket.socketpair()
+    return lambda i: (ends[0].send(b"fetched"), i)[1]
+
+
 def unsharded_stream():
     return Streaming(lambda *_: range(LENGTH))
 
@@ -138,16 +204,6 @@ def stream_shared_out_for_two():
 def stream_on_a_shared_descriptor():
     file = io.FileIO(RECORDS)
     return Streaming(lambda _, n, count: (record(file, i) * 1000 + i for i in range(n, 60, count)))
-
-
-def shared_descriptor_under_a_lock():
-    file, lock = io.FileIO(RECORDS), multiprocessing.Lock()
-
-    def fetch(index):
-        with lock:
-            return record(file, index)
-
-    return fetch
 
 
 def log_that_workers_share():
