@@ -102,7 +102,7 @@ func (r remasker) attribute(key, value string) string {
 		return r.text(value)
 	}
 	value = replaceStrings(value, r.text)
-	if key == "feedtune.definition" && r.digest != "" {
+	if key == definitionKey && r.digest != "" {
 		value = strings.Replace(value, `"settings":{`, `"settings":{"command_digest":"`+r.digest+`",`, 1)
 	}
 	return value

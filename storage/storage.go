@@ -68,6 +68,13 @@ func open(path string, create bool) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !strings.Contains(filepath.Base(path), nodeMark) && hasLocalLocks(filepath.Dir(path)) {
+		return openOnNode(path, create)
+	}
+	return openFile(path, create)
+}
+
+func openFile(path string, create bool) (*DB, error) {
 	switch err := checkHeader(path); {
 	case errors.Is(err, ErrNoDatabase) && create:
 		if err := createPrivate(path); err != nil {

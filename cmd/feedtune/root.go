@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -121,7 +122,9 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 		name = "-- " + name
 	}
 	if study.Best != nil && request.Shown != nil {
-		if study.Live != nil {
+		// Its workers have file positions of their own, and keep a sampler in step, so it may gain where PyTorch's cannot.
+		isRuledOut := slices.ContainsFunc(study.Trials, func(t tuner.Trial) bool { return t.Wrong != "" && t.Rate > study.Best.High })
+		if study.Live != nil || isRuledOut && study.Best.Config.Same(study.Defaults) {
 			database = " --live" + database
 		}
 		text += fmt.Sprintf("Next: feedtune run%s -- %s\n", database, study.Target)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -40,7 +41,7 @@ func start(ctx context.Context, arguments []string, prepare func() (session.Job,
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return err
 	}
-	err = becomeJob(job)
+	err = becomeJob(keepingHook(job))
 	if errors.Is(err, syscall.E2BIG) && job.Environment != nil {
 		tooLong := errors.New("the command leaves no room for feedtune's variables")
 		return becomeJob(plainJob(job.Arguments, tooLong))
@@ -75,6 +76,13 @@ func jobOrPlain(arguments []string, prepare func() (session.Job, error)) (job se
 		job.Environment = append(job.Environment, "PATH="+path)
 	}
 	return job, nil
+}
+
+func keepingHook(job session.Job) session.Job {
+	watching := pythonhook.Watch(job.Arguments, job.Environment)
+	arguments, variables := pythonhook.Inline(job.Arguments, job.Environment)
+	job.Arguments, job.Environment = arguments, slices.Concat(job.Environment, watching, variables)
+	return job
 }
 
 func plainJob(arguments []string, reason error) session.Job {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/process/pythonhook"
 	"github.com/feedtune/feedtune/internal/process/sandbox"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/probe"
@@ -159,8 +160,8 @@ func (l *scriptLauncher) endedEarly() error {
 	case !l.job.State().Success() || l.sandbox.Stopped() != nil:
 		message := fmt.Sprintf("the script ended with %s before its third training step", l.job.State())
 		return l.sandbox.Explain(l.job.Failure(message, "Make it run without feedtune first. "+otherWays))
-	case len(l.hooked()) == 0:
-		return l.job.Failure("the script ended without building a PyTorch DataLoader that feedtune saw: no Python loaded its hook", keepTheHook+" "+otherWays)
+	case len(pythonhook.Hooked(l.hookedFile())) == 0:
+		return l.job.Failure("the script ended without building a PyTorch DataLoader that feedtune saw: no Python loaded its hook", pythonhook.Remedy+" "+otherWays)
 	case len(loaders) == 0:
 		return l.job.Failure("the script ended without building a PyTorch DataLoader, or another loader that feedtune knows (python -I, -E and -S hide it from feedtune, as does a wrapper that replaces PYTHONPATH)", otherWays)
 	}

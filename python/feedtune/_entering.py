@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import base64
+import ctypes
 import fcntl
 import json
 import mmap
 import multiprocessing
 import os
+import socket
 import stat
+import struct
 import tempfile
 from typing import TypedDict
 
 from feedtune_agent.apply import native, pages
 from feedtune_agent.apply.isolation import open_descriptors
+from feedtune_agent.apply.syscalls import NUMBERS
 from feedtune_agent.protect import protection
 
 from ._binary import Error
 
 PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF, MAP_NORESERVE = 38, 446, 0x4000
+PR_SET_PTRACER, SECCOMP_SET_MODE_FILTER, SECCOMP_NEW_LISTENER = 0x59616D61, 1, 8
 # A larger file that the caller has open for writing is not copied into the scratch layer.
 MOST_COPIED_BYTES = 64 << 20
 POLICY = "_FEEDTUNE_PROTECTION"
@@ -31,6 +37,7 @@ class Entry(TypedDict):
     scratch: str
     environment: list[str] | None
     steps: list[str] | None
+    filter: str | None
 
 
 def enter(entry: Entry, descriptors: list[int]) -> None:
@@ -46,6 +53,8 @@ def enter(entry: Entry, descriptors: list[int]) -> None:
                 raise Error(CANNOT_ENTER)
             policy["shared_memory"] = ""  # the guards then cover /dev/shm
         os.close(fd)
+    if entry["filter"]:
+        _submit(base64.b64decode(entry["filter"]), policy)
     os.chdir(here)
     os.environ[POLICY] = json.dumps(policy)
     tempfile.tempdir = None
@@ -64,6 +73,28 @@ def _take(step: str, fd: int) -> bool:
         libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
         or libc.syscall(LANDLOCK_RESTRICT_SELF, fd, 0, 0, 0, 0, 0)
     )
+
+
+def _submit(code: bytes, policy: protection.Policy) -> None:
+    """Has the binary decide each system call that would change a file."""
+    libc, program = native.libc, ctypes.create_string_buffer(code)
+    header = ctypes.create_string_buffer(
+        struct.pack("HP", len(code) // 8, ctypes.addressof(program))
+    )
+
+    def let_it_read() -> None:  # Yama allows that only to an ancestor, which the binary is not
+        libc.prctl(PR_SET_PTRACER, ctypes.c_ulong(policy["owner"]), 0, 0, 0)
+
+    let_it_read()
+    os.register_at_fork(after_in_child=let_it_read)
+    os.chdir(policy["dir"])  # a socket's path must be short
+    with socket.socket(socket.AF_UNIX) as supervisor:
+        supervisor.connect("supervisor")
+        libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        arguments = SECCOMP_SET_MODE_FILTER, SECCOMP_NEW_LISTENER, ctypes.addressof(header)
+        listener = native.checked(libc.syscall(NUMBERS["seccomp"], *arguments, 0, 0, 0))
+        socket.send_fds(supervisor, [b"\0"], [listener])
+        os.close(listener)
 
 
 def _reopen_written_files(allowed: tuple[str, ...]) -> None:

@@ -65,6 +65,7 @@ class AuditTest(unittest.TestCase):
 
     def test_real_handles_that_were_opened_before_the_fork(self):
         """A library that reads at a position is safe. One that seeks or holds a slot is not."""
+        self.addCleanup(handle_cases.build.cache_clear)  # h5py crashes on a file object at exit
         wanted = dict.fromkeys(["hdf5", "lmdb_without_locks", "sqlite"], "")
         wanted |= dict.fromkeys(["hdf5_through_stdio", "hdf5_in_a_file_object"], "shared_state")
         wanted |= {"lmdb": "raises_in_worker", "server": "shared_state"}

@@ -24,17 +24,22 @@ var places = []func() (string, error){
 // Python runs what it holds, so no one else may be able to write to it.
 func privateFolder(shared string) (string, error) {
 	dir := filepath.Join(shared, fmt.Sprint("feedtune.hook.", os.Geteuid()))
+	return dir, MakePrivate(dir)
+}
+
+// MakePrivate makes a folder whose name others can guess, or makes sure that one that exists is this user's alone.
+func MakePrivate(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
+		return err
 	}
 	info, err := os.Lstat(dir)
 	if err != nil {
-		return "", err
+		return err
 	}
 	if !info.IsDir() || info.Mode().Perm() != 0o700 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
-		return "", fmt.Errorf("%s is not a folder of this user alone", dir)
+		return fmt.Errorf("%s is not a folder of this user alone", dir)
 	}
-	return dir, nil
+	return nil
 }
 
 // writeFiles writes those that are missing or damaged, since cleaners of caches remove single files.

@@ -93,7 +93,7 @@ func EnvironmentIn(parent string) ([]string, error) {
 	if err := writeLinks(filepath.Join(dir, standInsFolder), names, self); err != nil {
 		return nil, err
 	}
-	environment := []string{"PYTHONPATH=" + withHook(dir), "BASH_ENV=" + filepath.Join(dir, trapFile)}
+	environment := []string{"PYTHONPATH=" + withHook(dir), "BASH_ENV=" + filepath.Join(dir, trapFile), folderVariable + "=" + dir}
 	if own := os.Getenv("BASH_ENV"); own != "" && filepath.Base(own) != trapFile {
 		environment = append(environment, "_FEEDTUNE_BASH_ENV="+own)
 	}
@@ -115,11 +115,18 @@ func withHook(dir string) string {
 // Path returns the PATH for a command that runs under the hook's environment.
 // It begins with the stand-ins only for a wrapper that would lose the hook without them.
 func Path(command, environment []string) string {
-	for _, variable := range environment {
-		file, found := strings.CutPrefix(variable, "BASH_ENV=")
-		if found && filepath.Base(file) == trapFile && needsStandIns(command) {
-			return filepath.Join(filepath.Dir(file), standInsFolder) + ":" + os.Getenv("PATH")
-		}
+	if dir := folderOf(environment); dir != "" && needsStandIns(command) {
+		return filepath.Join(dir, standInsFolder) + ":" + os.Getenv("PATH")
 	}
 	return os.Getenv("PATH")
+}
+
+// folderOf returns the hook's folder, or "" for an environment without the hook.
+func folderOf(environment []string) string {
+	for _, variable := range environment {
+		if dir, is := strings.CutPrefix(variable, folderVariable+"="); is {
+			return dir
+		}
+	}
+	return ""
 }

@@ -23,12 +23,17 @@ func needsStandIns(command []string) bool {
 	if strings.HasPrefix(filepath.Base(command[0]), "python") {
 		return false
 	}
+	r := readWrapper(command)
+	return r.replacesPath && !r.searchesForPython
+}
+
+func readWrapper(command []string) wrapperReader {
 	r := wrapperReader{seen: map[string]bool{}}
 	if program, err := become.Find(command[0]); err == nil {
 		r.readFile(program, bash, byShebang) // Bash runs one that has no shebang
 	}
 	r.readLine(strings.Join(command, " "), ".", otherShell)
-	return r.replacesPath && !r.searchesForPython
+	return r
 }
 
 // A shell says what interprets a piece of text.

@@ -17,10 +17,13 @@ func (s *Sandbox) String() string {
 	line := map[string]string{
 		Overlay:  "a kernel overlay takes all writes to files and is then discarded" + except,
 		Landlock: "Python's writes go to a scratch folder, and the kernel refuses all others" + except,
-		Python:   "guards in Python only: its writes go to a scratch folder" + except + "; native code that they do not know can still write",
+		Python:   "Python's writes go to a scratch folder, and seccomp refuses all others" + except,
 		None:     "none: the program's writes are real",
 	}[s.Kind]
-	if s.Kind == Landlock && s.sharedMemory == nil && !s.isAllowed(sharedMemoryDir) {
+	if s.Kind == Python && s.supervisor == nil {
+		line = "guards in Python only: its writes go to a scratch folder" + except + "; native code that they do not know can still write"
+	}
+	if s.Kind == Landlock && s.sharedMemory == nil && s.supervisor == nil && !s.isAllowed(sharedMemoryDir) {
 		line += "; in /dev/shm, only Python's are kept from your files"
 	}
 	var closed []string

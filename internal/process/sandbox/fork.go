@@ -30,6 +30,8 @@ type entry struct {
 	Environment []string `json:"environment"`
 	// Steps has "user" and "mnt" for a namespace to join, and "landlock" for rules to take on. Each has a file.
 	Steps []string `json:"steps"`
+	// Filter is a seccomp program whose listener goes to the supervisor, or empty.
+	Filter []byte `json:"filter"`
 
 	files []*os.File
 }
@@ -57,6 +59,9 @@ func (s *Sandbox) prepare(e *entry) error {
 		if err := s.addNamespaces(e); err != nil {
 			return err
 		}
+	}
+	if o.Supervised {
+		e.Filter = filterOf(o)
 	}
 	if s.Kind == Landlock {
 		ruleset, err := writeRules(o)

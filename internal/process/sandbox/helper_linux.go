@@ -33,12 +33,16 @@ func help(text string) error {
 	if err := json.Unmarshal([]byte(text), &o); err != nil {
 		return err
 	}
-	protect := overlayEverything
-	if o.Kind == Landlock {
-		protect = refuseWrites
+	protect := map[string]func(policy) error{Overlay: overlayEverything, Landlock: refuseWrites}[o.Kind]
+	if protect != nil {
+		if err := protect(o); err != nil {
+			return err
+		}
 	}
-	if err := protect(o); err != nil {
-		return err
+	if o.Supervised {
+		if err := submit(o); err != nil {
+			return err
+		}
 	}
 	if o.Program == "" {
 		if errors.Is(unix.Access(".", unix.W_OK), unix.EROFS) {

@@ -41,6 +41,7 @@ var uploaders = []launcher{
 	{names: "curl", when: regexp.MustCompile(
 		`(^| )(-[a-zA-Z]*[TFd]|--upload-file|--form|--data|--json|(-X|--request) ?(POST|PUT|PATCH|DELETE))`),
 		unless: regexp.MustCompile(`://\S*/(token|login)($|[ ?])`)},
+	{names: "git", when: regexp.MustCompile(`^(-[Cc] \S+ )*(lfs )?push( |$)`)},
 	{names: "scp", when: regexp.MustCompile(` [\w@.-]+:\S*$`)},
 }
 

@@ -101,6 +101,9 @@ func coverSharedMemory(o policy) error {
 	if err != nil {
 		return err
 	}
+	if o.TaskMemory != "" {
+		return shareWithTasks(o, layers)
+	}
 	// A whiteout hides the layer's own folder, which a listing could not enter.
 	own := filepath.Dir(o.SharedMemory)
 	if upper := layers + "/u0"; os.Mkdir(upper, 0o700) == nil {

@@ -26,7 +26,7 @@ const (
 	Overlay = "overlay"
 	// Landlock has the kernel refuse writes, after the guards in Python have redirected what they can.
 	Landlock = "landlock"
-	// Python is those guards alone.
+	// Python is those guards without Landlock. Seccomp refuses the other writes, where the kernel has it.
 	Python = "python"
 	None   = "none"
 )
@@ -47,6 +47,9 @@ type Sandbox struct {
 	hook []string
 	// sharedMemory lies in /dev/shm and holds the layer over it, which so has the real one's speed and room.
 	sharedMemory *child.Scratch
+	tasks        taskLayer
+	// supervisor is nil under Overlay, and where the kernel cannot report system calls.
+	supervisor *supervisor
 	// uncovered says that the overlay cannot take all writes: the working folder has a volume inside
 	// it, or files belong to another group. The guards in Python then take the rest.
 	uncovered bool
@@ -84,11 +87,17 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 		s.Close()
 		return nil, fmt.Errorf("cannot prepare the protection: %w; set TMPDIR to a folder that has room", err)
 	}
-	for _, s.Kind = range Kinds() {
+	kinds := Kinds()
+	if needsLockedMemory() {
+		kinds[0], kinds[1] = Landlock, Overlay
+	}
+	for _, s.Kind = range kinds {
 		if kind != "" && kind != s.Kind {
 			continue
 		}
 		if err = s.check(); err == nil {
+			s.supervise()
+			s.tasks.launch = launchName()
 			return s, nil
 		}
 	}
@@ -98,8 +107,23 @@ func New(kind string, allowed []string) (*Sandbox, error) {
 
 // Close discards all that was written.
 func (s *Sandbox) Close() {
+	if s.supervisor != nil {
+		s.supervisor.close()
+	}
+	s.tasks.release()
 	s.uncoverSharedMemory()
 	s.Scratch.Close()
+}
+
+func (s *Sandbox) supervise() {
+	if s.Kind == Overlay {
+		return
+	}
+	var err error
+	if s.supervisor, err = startSupervisor(s.policy("")); err == nil && s.try() != nil {
+		s.supervisor.close()
+		s.supervisor = nil
+	}
 }
 
 func (s *Sandbox) uncoverSharedMemory() {
@@ -140,6 +164,10 @@ type policy struct {
 	AllowedURLs []string `json:"allowed_urls"`
 	// SharedMemory holds the layer over /dev/shm, or is "".
 	SharedMemory string `json:"shared_memory"`
+	// TaskMemory is the /dev/shm of all the node's tasks, or "".
+	TaskMemory string `json:"task_memory"`
+	// Supervised has seccomp report the calls that change a file.
+	Supervised bool `json:"supervised"`
 	// Guarded turns the guards in Python on.
 	Guarded bool `json:"guarded"`
 	// Joins is a process whose overlay the agent must enter, or 0.
@@ -173,11 +201,18 @@ func (s *Sandbox) Command(arguments, environment []string) (*exec.Cmd, error) {
 	if err := s.clear(); err != nil {
 		return nil, err
 	}
+	if s.sharedMemory != nil && s.tasks.launch != "" {
+		if err := s.tasks.renew(s.Scratch); err != nil {
+			return nil, err
+		}
+	}
 	return s.Beside(0, arguments, environment)
 }
 
 // Beside returns a Python command that shares the layer of the last one, which runs as that process.
 func (s *Sandbox) Beside(first int, arguments, environment []string) (*exec.Cmd, error) {
+	arguments, variables := pythonhook.Inline(arguments, slices.Concat(environment, s.hook))
+	environment = slices.Concat(environment, variables)
 	program, err := exec.LookPath(arguments[0])
 	if err != nil {
 		return nil, fmt.Errorf("%w; check the command, and that its environment is active", err)
@@ -227,7 +262,7 @@ func (s *Sandbox) command(program string, arguments, environment []string) (*exe
 	}
 	o := s.policy(program)
 	cmd.Env = append(cmd.Env, s.environment(o, arguments)...)
-	if s.Kind == Python {
+	if s.Kind == Python && !o.Supervised {
 		return cmd, nil
 	}
 	cmd.Env = append(cmd.Env, helperVariable+"="+o.String())
@@ -240,6 +275,7 @@ func (s *Sandbox) policy(program string) policy {
 	o := policy{
 		Kind: s.Kind, Dir: s.Dir, Scratch: s.layer(), Allowed: append(slices.Clone(s.allowed), s.Dir),
 		Guarded: s.Kind != Overlay || s.uncovered, Owner: os.Getpid(), Program: program, AllowedURLs: s.allowedURLs,
+		TaskMemory: s.tasks.dir, Supervised: s.supervisor != nil,
 	}
 	if s.sharedMemory != nil {
 		o.SharedMemory = filepath.Join(s.sharedMemory.Dir, "s")
@@ -279,7 +315,8 @@ func (s *Sandbox) check() error {
 		return nil
 	}
 	var err error
-	if unix.Access(sharedMemoryDir, unix.W_OK) == nil && !s.isAllowed(sharedMemoryDir) {
+	mayHaveNamespaces := s.Kind == Overlay || !needsLockedMemory()
+	if unix.Access(sharedMemoryDir, unix.W_OK) == nil && !s.isAllowed(sharedMemoryDir) && mayHaveNamespaces {
 		s.sharedMemory, err = child.NewScratchIn(sharedMemoryDir)
 	}
 	if err == nil {

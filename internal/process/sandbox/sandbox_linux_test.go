@@ -27,6 +27,7 @@ func TestTheKernelAloneProtectsFiles(t *testing.T) {
 	for kind, seen := range map[string]string{
 		Overlay:  "precious rubbish .: last.pt new ../outside:",
 		Landlock: "precious precious .: last.pt ../outside: last.pt",
+		Python:   "precious precious .: last.pt ../outside: last.pt",
 	} {
 		box, err := New(kind, []string{allowed})
 		if err != nil {

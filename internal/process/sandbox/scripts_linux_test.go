@@ -100,9 +100,9 @@ def work(): same = SharedMemory(own.name); same.buf[0] = value.value = 7
 child = p.get_context("fork").Process(target=work); child.start(); child.join()
 assert own.buf[0] == value.value == 7
 own.unlink(); assert not os.path.exists("/dev/shm/" + own.name)
-SharedMemory(sys.argv[1]).unlink()`, filepath.Base(theirs.Name()))
-		if _, err := os.Stat(theirs.Name()); err != nil {
-			t.Fatalf("under %s: %v", kind, err)
+theirs = SharedMemory(sys.argv[1]); theirs.buf[0] = 9; theirs.unlink()`, filepath.Base(theirs.Name()))
+		if text, err := os.ReadFile(theirs.Name()); string(text) != "\x00" {
+			t.Fatalf("under %s it holds %q: %v", kind, text, err)
 		}
 	}
 }

@@ -49,6 +49,10 @@ var plainWrites = []write{
 	{"child", `python("open('old', 'w').write('x')", env={"PYTHONPATH": "."}); assert text("old") == "x"`, ""},
 	{"isolated-child", `python("open('old', 'w').write('x')", "-I"); assert text("old") == "x"`, guardsOnly},
 	{"raw-file", `import io; io.FileIO("old", "w").write(b"x"); assert text("old") == "x"`, guardsOnly},
+	{"native", `import ctypes; c = ctypes.CDLL(None); assert not any([c.truncate(b"old", 0), c.unlink(b"dir/old"), c.creat(b"new", 0o600) < 0])`, guardsOnly},
+	{"native-through-link", `import ctypes; c = ctypes.CDLL(None); assert c.write(c.open(b"dir/../link", 1), b"x", 1) == 1`, guardsOnly},
+	{"native-rename", `import ctypes; assert not ctypes.CDLL(None).rename(b"old", b"dir/old")`, guardsOnly},
+	{"native-metadata", `import ctypes; c = ctypes.CDLL(None); assert not any([c.chmod(b"old", 0o400), c.fchmod(c.open(b"dir/old", 0), 0o400)])`, guardsOnly},
 	{"shell", `shell("echo x > old; touch dir/new; mv dir dir.1"); assert text("old") == "x\n" and text("dir.1/old") == "good"`, guardsOnly},
 }
 

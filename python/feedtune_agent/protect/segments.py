@@ -1,8 +1,10 @@
-"""Keeps a probe from removing other programs' shared memory, where no overlay covers /dev/shm."""
+"""Keeps a probe from changing other programs' shared memory, where no overlay covers /dev/shm."""
 
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 from types import ModuleType
 from typing import Any, Callable
 
@@ -12,7 +14,13 @@ from .layer import SHARED_MEMORY, Layer
 
 def install(layer: Layer) -> None:
     def opening(original: Callable[..., int], path: str, flags: int, *args: Any, **kw: Any) -> int:
-        descriptor = original(path, flags, *args, **kw)
+        try:
+            descriptor = original(path, flags, *args, **kw)
+        except PermissionError:  # it is another program's, so the probe gets a private copy
+            theirs = original(path, os.O_RDONLY, *args, **kw)
+            with open(theirs, "rb") as source, tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(source, copy)
+                return os.dup(copy.fileno())
         if flags & os.O_EXCL:
             layer.own_segment(SHARED_MEMORY + path.lstrip("/"))
         return descriptor

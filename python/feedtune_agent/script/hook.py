@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from typing import TYPE_CHECKING
@@ -56,6 +57,12 @@ def _install_tuning(config: TuneHook) -> None:
 
 
 def _install_applying(config: RunHook | LiveHook) -> None:
+    # feedtune's watcher removes the list once it has seen the job's training process.
+    with contextlib.suppress(KeyError, OSError):
+        hooked = os.open(os.environ["_FEEDTUNE_HOOKED"], os.O_WRONLY | os.O_APPEND)
+        with open(hooked, "wb", 0) as file:
+            file.write(b"%d\n" % os.getpid())
+
     def apply() -> None:
         if config["mode"] == "live":
             from ..live import listener as live
