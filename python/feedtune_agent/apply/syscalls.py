@@ -50,6 +50,7 @@ ON_PATH_AT = _numbers("""
     readlinkat=267/78 mkdirat=258/34
 """)
 OTHERS = _numbers("""
-    clone=56/220 clone3=435/435 openat2=437/437 flock=73/32 socket=41/198 dup3=292/24 seccomp=317/277
+    clone=56/220 clone3=435/435 openat2=437/437 flock=73/32 socket=41/198 dup3=292/24
+    seccomp=317/277
 """)
 NUMBERS = {**PRIVATE, **ON_DESCRIPTOR, **ON_PATH, **ON_PATH_AT, **OTHERS}

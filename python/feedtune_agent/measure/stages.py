@@ -30,7 +30,7 @@ def place_of(frames: list[FrameType], is_worker: bool) -> Place:
     """Takes the frames from the innermost on."""
     names = [frame.f_code.co_name for frame in frames]
     # A forked worker still has its parent's frames below its own.
-    entry = "_worker_loop" if is_worker else "fetch"
+    entry = "_worker_loop" if is_worker else "_next"
     ours = [
         i
         for i, frame in enumerate(frames)
