@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// A symptom is what libraries print when something runs out.
-type symptom struct {
+// A knownError is what libraries print when something runs out.
+type knownError struct {
 	code    string
 	pattern *regexp.Regexp
 	remedy  string
 }
 
-var symptoms = []symptom{
+var knownErrors = []knownError{
 	{SharedMemory, regexp.MustCompile(`(?i)bus error|(shared memory|/dev/shm|</torch_|SemLock)(?s:.{0,400})No space left on device|` +
 		`No space left on device.{0,20}/(dev/shm|psm_|torch_)|insufficient shared memory|unable to allocate shared memory`),
 		"/dev/shm is too small for the batches in flight. Give Docker --shm-size=8g, or Kubernetes an emptyDir with medium: Memory at /dev/shm."},
@@ -41,14 +41,14 @@ var symptoms = []symptom{
 // one. A worker's error often only shows as a hang, since its batch is never sent.
 func (f *Failure) classify() {
 	if f.Code == Crashed || f.Code == Timeout {
-		for _, s := range symptoms {
+		for _, s := range knownErrors {
 			if s.pattern.MatchString(f.Message) || s.pattern.MatchString(withoutSource(f.Detail)) {
 				f.Code, f.Remedy = s.code, s.remedy
 				return
 			}
 		}
 	}
-	for _, s := range symptoms {
+	for _, s := range knownErrors {
 		if s.code == f.Code && f.Remedy == "" && !strings.Contains(s.remedy, "GPU") {
 			f.Remedy = s.remedy
 		}

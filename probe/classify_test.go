@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 func TestLibrariesMessagesAreRecognised(t *testing.T) {

@@ -17,7 +17,7 @@ type Comparison struct {
 	Knobs []string `json:"knobs"`
 	// Samples is how many have been compared or validated since the last Comparison.
 	Samples int `json:"samples"`
-	// Faults names the ways in which the samples depend on the settings. Package tuner explains each.
+	// Faults names the ways in which the samples depend on the settings. Package equivalence explains each.
 	Faults []string `json:"faults"`
 	// Subjects names, for some faults, the state that is to blame.
 	Subjects map[string]string `json:"subjects"`

@@ -22,12 +22,19 @@ func (c Config) Int(name string) int {
 	return n
 }
 
-// Value returns that of a knob, even of a further one that the config leaves out.
+// Value returns that of a knob, even of an extra one that the config leaves out.
 func (c Config) Value(name string) any {
-	if value, has := c[name]; has || TraitsOf(name).Further == nil {
+	if value, has := c[name]; has || TraitsOf(name).Extra == nil {
 		return value
 	}
-	return TraitsOf(name).Further.Off
+	return TraitsOf(name).Extra.Off
+}
+
+// With returns a copy in which one knob has that value.
+func (c Config) With(name string, value any) Config {
+	changed := maps.Clone(c)
+	changed[name] = value
+	return changed
 }
 
 // Without returns a copy that lacks those knobs.

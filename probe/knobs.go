@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // The names of the knobs that Go code reads from a Config.
@@ -51,7 +51,7 @@ var knobs = append([]Traits{{
 	{Name: "timeout", NeedsWorkers: true, Unset: 0, Argument: "timeout", CommonName: true},
 	{Name: "drop_last", Switch: true, Changes: ChangesSamples, Argument: "drop_last"},
 	{Name: "shuffle", Changes: ChangesShuffle, Argument: "shuffle"},
-}, furtherKnobs...)
+}, extraKnobs...)
 
 // KnownKnobs returns the traits of every declared knob.
 func KnownKnobs() []Traits { return slices.Clone(knobs) }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // A Measurement is the result of one probe.
@@ -36,12 +36,15 @@ type Measurement struct {
 	WaitShare float64 `json:"wait_share"`
 	// HandoverShare is the part of WaitShare that even a batch which lies ready takes to come from its worker.
 	HandoverShare float64 `json:"handover_share,omitempty"`
-	EpochSamples  int     `json:"epoch_samples,omitempty"`
+	// StartShare is the part of WaitShare that goes to the start of each epoch.
+	StartShare   float64 `json:"start_share,omitempty"`
+	BatchSamples float64 `json:"batch_samples,omitempty"`
+	EpochSamples int     `json:"epoch_samples,omitempty"`
 	// StepSamples is the size of an optimizer step, where it takes several batches.
 	StepSamples int `json:"step_samples,omitempty"`
 	// BatchTensors is how many tensors of a batch came from a worker, each in shared memory of its own.
-	BatchTensors int   `json:"batch_tensors,omitempty"`
-	Signs        Signs `json:"signs,omitzero"`
+	BatchTensors int      `json:"batch_tensors,omitempty"`
+	Symptoms     Symptoms `json:"signs,omitzero"`
 	// Steps is set for a probe of slow steps.
 	Steps *Steps `json:"steps,omitempty"`
 	// NodeWaits holds the share of the time that each node waited for data, in a job on several.
@@ -92,9 +95,9 @@ func (r *Recorder) measurement() Measurement {
 		m.BatchTensors = int(r.payload.SharedParts)
 	}
 	if m.RestartSeconds = r.restart.Seconds(); len(r.loader.Offers) > 0 && len(r.batches) > 0 {
-		m.Signs = r.signs
-		m.Signs.Offers, m.Signs.BatchSamples = r.loader.Offers, float64(r.samples)/float64(len(r.batches))
-		m.Signs.ReceivingShare *= m.WaitShare
+		m.Symptoms = r.symptoms
+		m.Symptoms.Offers = r.loader.Offers
+		m.Symptoms.ReceivingShare *= m.WaitShare
 	}
 	var history []reading
 	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))
@@ -112,6 +115,10 @@ func (r *Recorder) measureBatches() Measurement {
 	w, steady := steadyWindow(r.batches, r.burstPattern())
 	if w.samples == 0 {
 		w = roughWindow(r.batches, burstPattern{round: len(r.batches)})
+	}
+	if r.isWholeJob { // it pays for its start once, as the real job does
+		w, steady = measureBlocks(r.batches, []int{-1, len(r.batches) - 1}, 1), true
+		w.wholeEpochs = true
 	}
 	if r.verdict == goOn && r.lastSilence > w.duration { // the batches may only have been a buffer that drained
 		w.duration, w.wait = w.duration+r.lastSilence, w.wait+r.lastSilence
@@ -153,6 +160,13 @@ func (r *Recorder) measureBatches() Measurement {
 		m.StepSamples = r.loader.StepBatches * r.batches[0].Samples
 	}
 	m.HandoverShare = min(m.WaitShare, r.handover(w).Seconds()/max(w.duration, time.Microsecond).Seconds())
+	m.BatchSamples = float64(r.samples) / float64(len(r.batches))
+	for _, batch := range r.batches[w.first+1 : w.last+1] {
+		if batch.NewEpoch && r.burstPattern().queue > 0 {
+			m.StartShare += batch.Wait.Seconds() / max(w.duration, time.Microsecond).Seconds()
+		}
+	}
+	m.HandoverShare = min(m.HandoverShare, max(0, m.WaitShare-m.StartShare))
 	m.LongestStallSeconds = r.lastSilence.Seconds()
 	for _, batch := range r.batches[1:] {
 		m.LongestStallSeconds = max(m.LongestStallSeconds, batch.Wait.Seconds())
@@ -178,7 +192,7 @@ func (r *Recorder) measureBatches() Measurement {
 // handover sums the short waits, unless it was measured. Three workers or more deliver in bursts, so if they are too few, some waits are long.
 func (r *Recorder) handover(w window) (sum time.Duration) {
 	const longest = 2500 * time.Microsecond
-	if share := r.signs.ReceivingShare; share > 0 {
+	if share := r.symptoms.ReceivingShare; share > 0 {
 		return time.Duration(share * float64(w.wait))
 	}
 	for _, batch := range r.batches[w.first+1 : w.last+1] {
@@ -197,7 +211,8 @@ func (m *Measurement) addRestart(firstRound window) {
 		return
 	}
 	epoch := float64(m.EpochSamples) / m.Rate
-	m.WaitShare = (m.WaitShare*epoch + restart) / (epoch + restart)
+	m.WaitShare, m.StartShare = (m.WaitShare*epoch+restart)/(epoch+restart), restart/(epoch+restart)
+	m.HandoverShare *= 1 - m.StartShare
 	m.Rate = float64(m.EpochSamples) / (epoch + restart)
 }
 

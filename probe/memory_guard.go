@@ -3,7 +3,7 @@ package probe
 import (
 	"fmt"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // A MemoryGuard tells when a probe must end so that the machine keeps some memory. Measure has one of its own.

@@ -31,6 +31,12 @@ type Preparer interface {
 	Prepare(ctx context.Context) error
 }
 
+// A Restarter is an Objective whose job may end by itself, and is then started again.
+type Restarter interface {
+	// RestartTime returns what the next probe will spend on that, or 0.
+	RestartTime() time.Duration
+}
+
 // Abilities say which of a Request's special kinds an Objective can serve.
 type Abilities struct{ Profile, Cached, Compare, Supply bool }
 
@@ -117,7 +123,7 @@ type Loader struct {
 	StepBatches int
 	// Shards is how many workers the data has work for.
 	Shards int
-	// Offers names the further knobs that it takes.
+	// Offers names the extra knobs that it takes.
 	Offers []string
 }
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // maxBatches ends a probe of a very fast loader before it fills the memory.
@@ -41,7 +41,7 @@ type Recorder struct {
 	nodeWaits    map[string]float64
 	elsewhere    host.Resources
 	gpuMemory    host.Use
-	signs        Signs
+	symptoms     Symptoms
 	restart      time.Duration
 
 	sampler resourceSampler
@@ -54,6 +54,8 @@ type Recorder struct {
 	result, supply float64
 	nextCheck      time.Duration
 	verdict        verdict
+	// isWholeJob says that the batches are all that the job has, and too few for a steady window.
+	isWholeJob, isOutOfRestarts bool
 	// The watchdog reads these. They hold a time since start, or -1.
 	readyAt, firstHeard, lastHeard, giveUpAt atomic.Int64
 	longestGap                               atomic.Int64
@@ -176,6 +178,20 @@ func (r *Recorder) Paused() {
 	}
 }
 
+// JobEnded says that the job has come to its end, and with isWhole that the probe has had all of it. It reports
+// whether the probe ends too: if it has a rate, or no time for a restart.
+func (r *Recorder) JobEnded(isWhole bool, restart time.Duration) bool {
+	if len(r.batches) > 0 {
+		w, isSteady := steadyWindow(r.batches, r.burstPattern())
+		if r.isWholeJob = isWhole && !isSteady; isWhole || isSteady && !w.backlogLeft && w.duration >= r.plan.MinWindow/3 {
+			r.verdict = enough
+			return true
+		}
+	}
+	r.isOutOfRestarts = !isWhole && r.TimeLeft() < restart+r.plan.MinWindow
+	return isWhole || r.isOutOfRestarts
+}
+
 // Restart forgets the batches so far, because the job ended and is started again.
 func (r *Recorder) Restart() {
 	r.batches, r.samples, r.epochs, r.nextCheck = nil, 0, false, 0
@@ -187,7 +203,7 @@ func (r *Recorder) Restart() {
 // TimeLeft returns the time until the plan's limit. An Objective on a virtual
 // clock needs it, because no timer ends its context.
 func (r *Recorder) TimeLeft() time.Duration {
-	if r.isOutOfRequests() {
+	if r.isOutOfRequests() || r.isOutOfRestarts {
 		return 0
 	}
 	from := time.Duration(0)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // A Payload is the size of one batch, over all ranks. With it the need of full

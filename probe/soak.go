@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 const (

@@ -50,6 +50,11 @@ func recurs(batches []Batch, stalls, edges []int) bool {
 	return len(stalls) > 1 && length(stalls) > length(edges)/3
 }
 
+// WasHeldUp reports whether one of several workers kept the others waiting for well over a round.
+func (m Measurement) WasHeldUp(workers int) bool {
+	return workers > 1 && m.LongestStallSeconds*m.Rate > 1.5*float64(workers)*m.BatchSamples
+}
+
 // leastStraggler is the shortest wait that counts as one.
 const leastStraggler = 100 * time.Millisecond
 

@@ -121,6 +121,12 @@ func withSpread(e stats.Estimate, share float64) stats.Estimate {
 	return stats.Sum(e, stats.Estimate{Variance: share * e.Mean * share * e.Mean, Freedom: freedom})
 }
 
+// isSurelyFed reports whether the workers' first round came so quickly that the next will be in time.
+func (r *Recorder) isSurelyFed(s *Steps) bool {
+	fedFor := float64(r.burstPattern().round) * s.Step.Mean * s.BatchSamples
+	return s.SteadyWaitShare() < FedShare && ampleLead*r.batches[0].Wait.Seconds() < fedFor
+}
+
 // judgeSteps decides on a stepwise probe.
 func (r *Recorder) judgeSteps() verdict {
 	s, _, _ := r.steps()
@@ -128,8 +134,7 @@ func (r *Recorder) judgeSteps() verdict {
 	switch {
 	case s == nil || elapsed < min(leastStepwise, r.plan.Stepwise):
 	case s.Cycles == 0:
-		fedFor := float64(r.burstPattern().round) * s.Step.Mean * s.BatchSamples
-		if r.plan.EndsIfFed && elapsed >= fedGlance && s.SteadyWaitShare() < FedShare && ampleLead*r.batches[0].Wait.Seconds() < fedFor {
+		if elapsed >= fedGlance && r.isSurelyFed(s) {
 			return enough
 		}
 	case elapsed >= r.plan.Stepwise && (s.Cycles > 1 || s.Count >= leastSteps):
@@ -147,13 +152,15 @@ func (r *Recorder) judgeSteps() verdict {
 // takeSteps replaces the figures from whole rounds, of which a probe of slow steps has too few.
 func (r *Recorder) takeSteps(m *Measurement) {
 	s, first, last := r.steps()
-	if s == nil {
+	if s == nil || s.Cycles == 0 && !r.isSurelyFed(s) { // the steps have lived on the workers' first batches
 		return
 	}
 	each := s.Time()
 	m.Steps, m.Rate, m.RelativeError, m.Blocks = s, 1/each.Mean, math.Sqrt(each.Variance)/each.Mean, s.Count
 	m.WaitShare, m.WindowSeconds = max(0, 1-s.Step.Mean/each.Mean), span(r.batches, first, last).duration.Seconds()
+	m.StartShare = s.Restart / each.Mean
+	m.HandoverShare = min(m.HandoverShare, max(0, m.WaitShare-m.StartShare))
 	m.SteadyFrom, m.SteadyTo, m.FillingRate, m.OneRound = first+1, last+1, 0, false
-	m.CutShort = s.Cycles == 0 && r.verdict == goOn
-	m.Warnings = slices.DeleteFunc(m.Warnings, func(w Warning) bool { return w.Code == NotSteady && !m.CutShort })
+	m.CutShort = false
+	m.Warnings = slices.DeleteFunc(m.Warnings, func(w Warning) bool { return w.Code == NotSteady })
 }

@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // A Summary is what several probes say about one configuration.

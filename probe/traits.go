@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // Traits are all that feedtune knows of a knob. The zero value is an opaque knob.
@@ -35,8 +35,8 @@ type Traits struct {
 	// CommonName says that other code uses the name for its own ends, so that
 	// NeedsWorkers holds only where the value is known to go to a DataLoader.
 	CommonName bool
-	// Further is nil for most knobs.
-	Further *Further
+	// Extra is nil for most knobs.
+	Extra *Extra
 }
 
 // A Role is a knob's part in the model of a loader, from which the search starts. One knob has each.
@@ -76,7 +76,7 @@ const (
 	Always
 	WithGPU
 	WithShortEpochs
-	// WhenDiagnosed is for a further knob, in a factory's study too.
+	// WhenDiagnosed is for an extra knob, in a factory's study too.
 	WhenDiagnosed
 )
 

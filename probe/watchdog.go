@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // UsualStall is the longest that sound loaders are known to stand idle: `datasets` sleeps 5 s between groups of shards.
@@ -28,7 +28,7 @@ type watchdog struct {
 	firstSpareShared        int64
 	sampledAt, samplingTook time.Duration
 
-	activity           host.Pulse
+	activity           host.Activity
 	activityAt, busyAt time.Duration
 }
 

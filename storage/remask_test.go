@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -38,7 +39,7 @@ func TestWhatAnEarlierReleaseStoredIsMasked(t *testing.T) {
 	if study.Target != want || study.Best == nil || study.Settings["command_digest"] != redact.Digest(leakyCommand) {
 		t.Errorf("got %+v", study.Definition)
 	}
-	if names := must(db.LatestStudies(tuner.TargetKey, want, -1)); len(names) != 1 {
+	if names := must(db.LatestStudies(studies.TargetKey, want, -1)); len(names) != 1 {
 		t.Errorf("its target finds %v", names)
 	}
 	for _, file := range must(filepath.Glob(path + "*")) {

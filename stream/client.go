@@ -101,7 +101,7 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
-// A final error is not mended by asking again.
+// A final error is not fixed by asking again.
 type final struct{ error }
 
 func (f final) Unwrap() error { return f.error }

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestWithoutAProfileTheVerdictRestsOnTheStepAndTheCores(t *testing.T) {
@@ -17,10 +17,10 @@ func TestWithoutAProfileTheVerdictRestsOnTheStepAndTheCores(t *testing.T) {
 		want   string
 		isWeak bool
 	}{
-		{4, 20, tuner.BoundByStep, false},
-		{4, 4, tuner.BoundByCPU, false},
-		{0.2, 4, tuner.BoundByStorage, true},
-		{0, 4, tuner.BoundByUnknown, false},
+		{4, 20, advice.BoundByStep, false},
+		{4, 4, advice.BoundByCPU, false},
+		{0.2, 4, advice.BoundByStorage, true},
+		{0, 4, advice.BoundByUnknown, false},
 	} {
 		loader, o := onCores(4), options(4, 1)
 		loader.Usage = func(probe.Config) host.Usage { return host.Usage{Cores: c.cores} }

@@ -10,9 +10,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -26,11 +28,11 @@ func needing(resource host.Resource, limit int64) *simulate.Loader {
 	return loader
 }
 
-func count(trials []tuner.Trial, matches func(tuner.Trial) bool) int {
-	return len(slices.DeleteFunc(slices.Clone(trials), func(t tuner.Trial) bool { return !matches(t) }))
+func count(trials []studies.Trial, matches func(studies.Trial) bool) int {
+	return len(slices.DeleteFunc(slices.Clone(trials), func(t studies.Trial) bool { return !matches(t) }))
 }
 
-func isBad(t tuner.Trial) bool { return t.State == tuner.Failed || t.OverLimit != nil }
+func isBad(t studies.Trial) bool { return t.State == studies.Failed || t.OverLimit != nil }
 
 func TestTheAnswerKeepsHeadroomOnEveryResource(t *testing.T) {
 	for _, resource := range host.AllResources() {
@@ -57,7 +59,7 @@ func TestCoresAndTheFirstBatchCanBeLimited(t *testing.T) {
 	loader := onCores(32)
 	loader.Usage = func(c probe.Config) host.Usage { return host.Usage{Cores: float64(max(1, c.Int(probe.Workers)))} }
 	o := options(32, 1)
-	o.Limits = tuner.Limits{Cores: 4, FirstBatch: 180 * ms}
+	o.Limits = studies.Limits{Cores: 4, FirstBatch: 180 * ms}
 	if best := tune(t, loader, o).Best; best.Config.Int(probe.Workers) != 4 || best.FirstBatchSeconds > 0.18 {
 		t.Errorf("the answer is %+v", best)
 	}
@@ -120,7 +122,7 @@ func TestOneBadValueOfASwitchClosesNothingElse(t *testing.T) {
 	}
 	for seed := range uint64(10) {
 		o := options(16, seed)
-		o.Space, o.Defaults["pin_memory"] = append(o.Space, tuner.Knob{Name: "pin_memory", Values: probe.Values{false, true}}), false
+		o.Space, o.Defaults["pin_memory"] = append(o.Space, studies.Knob{Name: "pin_memory", Values: probe.Values{false, true}}), false
 		if study := tune(t, loader, o); study.Best.Config.Int(probe.Workers) != 16 || count(study.Trials, isBad) > 4 {
 			t.Errorf("seed %d: %s after %d failures", seed, study.Best.Config, count(study.Trials, isBad))
 		}
@@ -211,7 +213,7 @@ func TestAnAnswerThatFailsItsSoakIsGivenUp(t *testing.T) {
 	o.Storage, o.Soak = database(t), time.Minute
 	var doomed probe.Config
 	o.Progress = func(p tuner.Progress) {
-		if p.Trial.Phase == tuner.PhaseSoak && doomed == nil {
+		if p.Trial.Phase == studies.PhaseSoak && doomed == nil {
 			doomed = p.Trial.Config
 		}
 	}
@@ -235,8 +237,8 @@ func TestGPUMemoryThatRisesDuringAStudyRulesOutNoWorkers(t *testing.T) {
 		return host.Usage{Resources: host.Resources{GPUMemory: host.Use{Used: min(95, 80+5*int64(len(loader.Runs))), Limit: 100}}}
 	}
 	o := options(8, 1)
-	o.Space[slices.IndexFunc(o.Space, func(k tuner.Knob) bool { return k.Name == probe.BatchSize })].Values = probe.Values{o.Defaults[probe.BatchSize]}
-	if study := tune(t, loader, o); !study.GainConfirmed || warned(study, tuner.OverLimit) {
+	o.Space[slices.IndexFunc(o.Space, func(k studies.Knob) bool { return k.Name == probe.BatchSize })].Values = probe.Values{o.Defaults[probe.BatchSize]}
+	if study := tune(t, loader, o); !study.GainConfirmed || warned(study, advice.OverLimit) {
 		t.Errorf("the answer is %s, with warnings %v", study.Best.Config, study.Warnings)
 	}
 }

@@ -11,14 +11,15 @@ import (
 	"github.com/c-bata/goptuna"
 	"pgregory.net/rapid"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
-var knobPool = tuner.Space{
+var knobPool = studies.Space{
 	{Name: probe.Workers, Values: probe.Values{0, 1, 2, 8}},
 	{Name: probe.Prefetch, Values: probe.Values{1, 2, 4}},
 	{Name: probe.BatchSize, Values: probe.Values{8, 16, 64}},
@@ -30,19 +31,19 @@ var knobPool = tuner.Space{
 
 // anyOptions draws a space, and a baseline that may lie outside it.
 func anyOptions(t *rapid.T) tuner.Options {
-	o := tuner.Options{Storage: goptuna.NewInMemoryStorage(), Definition: tuner.Definition{
+	o := tuner.Options{Storage: goptuna.NewInMemoryStorage(), Definition: studies.Definition{
 		Defaults: probe.Config{}, Host: host.Info{Cores: 4}, Seed: rapid.Uint64().Draw(t, "seed"),
-		Sampler: rapid.SampledFrom(tuner.Samplers()).Draw(t, "sampler"),
-		Goal:    rapid.SampledFrom([]string{tuner.GoalFastest, tuner.GoalCheapest}).Draw(t, "goal"),
+		Sampler: rapid.SampledFrom(studies.Samplers()).Draw(t, "sampler"),
+		Goal:    rapid.SampledFrom([]string{studies.GoalFastest, studies.GoalCheapest}).Draw(t, "goal"),
 		Step:    rapid.SampledFrom([]time.Duration{0, 20 * ms}).Draw(t, "step"),
-		Limits:  rapid.SampledFrom([]tuner.Limits{{}, {}, {Cores: 1.5}, {FirstBatch: 150 * ms}}).Draw(t, "limits"),
+		Limits:  rapid.SampledFrom([]studies.Limits{{}, {}, {Cores: 1.5}, {FirstBatch: 150 * ms}}).Draw(t, "limits"),
 	}}
 	o.MaxRequests = rapid.SampledFrom([]int64{0, 0, 1, 300}).Draw(t, "requests")
 	o.Soak = rapid.SampledFrom([]time.Duration{0, 3 * time.Second}).Draw(t, "soak")
 	for i, knob := range knobPool {
 		if rapid.IntRange(0, i+3).Draw(t, "has "+knob.Name) < 3 || o.Space == nil && i == len(knobPool)-1 {
 			values := rapid.Permutation(knob.Values).Draw(t, knob.Name)
-			o.Space = append(o.Space, tuner.Knob{Name: knob.Name, Values: values[:rapid.IntRange(1, len(values)).Draw(t, "count")]})
+			o.Space = append(o.Space, studies.Knob{Name: knob.Name, Values: values[:rapid.IntRange(1, len(values)).Draw(t, "count")]})
 			o.Defaults[knob.Name] = rapid.SampledFrom(knob.Values).Draw(t, "baseline")
 		}
 	}
@@ -83,7 +84,7 @@ func TestAnyStudyEndsWithAnAnswerOrAReasonHoweverOftenItIsResumed(t *testing.T) 
 	})
 }
 
-func checkEnding(t *rapid.T, study *tuner.Study, err error) {
+func checkEnding(t *rapid.T, study *studies.Study, err error) {
 	_, failed := errors.AsType[*probe.Failure](err)
 	if study == nil || err != nil && !failed && !errors.Is(err, tuner.ErrNoAnswer) || err == nil && study.Best == nil {
 		t.Fatalf("it ended with %v", err)

@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -43,7 +44,7 @@ func (j slowJob) rate(workers int) float64 {
 	return 1 / (j.step.Seconds() * max(1, j.load/float64(workers)))
 }
 
-func (j slowJob) tune(t *testing.T, seed uint64) *tuner.Study {
+func (j slowJob) tune(t *testing.T, seed uint64) *studies.Study {
 	factor := stepKinds[j.kind](rand.New(rand.NewPCG(seed, 7)))
 	loader := &simulate.Loader{
 		Load: simulate.PerSample(time.Duration(j.load * float64(j.step))), Jitter: 0.02, Noise: 0.01, Start: 30 * ms,
@@ -53,8 +54,8 @@ func (j slowJob) tune(t *testing.T, seed uint64) *tuner.Study {
 	for n := range 33 {
 		counts = append(counts, n)
 	}
-	return tune(t, loader, tuner.Options{Definition: tuner.Definition{
-		Space:    tuner.Space{{Name: probe.Workers, Values: counts}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}},
+	return tune(t, loader, tuner.Options{Definition: studies.Definition{
+		Space:    studies.Space{{Name: probe.Workers, Values: counts}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}},
 		Defaults: probe.Config{probe.Workers: j.workers, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
 	}})
 }
@@ -133,8 +134,8 @@ func TestNoGainIsConfirmedWhereThereIsNone(t *testing.T) {
 				Load: func(c probe.Config, _ int) time.Duration { return step * 3 / 2 * time.Duration(c.Int(probe.Workers)) }, Jitter: 0.03, Noise: 0.01,
 				Step: func(int) time.Duration { return time.Duration(factor() * float64(step)) }, Can: probe.Abilities{Supply: true},
 			}
-			study := tune(t, loader, tuner.Options{Definition: tuner.Definition{
-				Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}}, Seed: seed, Host: host.Info{Cores: 8},
+			study := tune(t, loader, tuner.Options{Definition: studies.Definition{
+				Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}}, Seed: seed, Host: host.Info{Cores: 8},
 			}})
 			if study.GainConfirmed {
 				wrong++

@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -46,7 +48,7 @@ func (j stragglingJob) longRun(t *testing.T, config probe.Config) float64 {
 
 func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 	const seeds = 12
-	space := tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	space := studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
 	for _, job := range []stragglingJob{
 		{step: 12 * ms, load: 50 * ms, stall: 600 * ms, oneIn: 25},
 		{step: 5 * ms, load: 10 * ms, stall: 400 * ms, oneIn: 100, workers: 2},
@@ -56,7 +58,7 @@ func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 	} {
 		best, share, confirmed, seconds := job.longRun(t, probe.Config{probe.Workers: 32, probe.Prefetch: 8}), 0.0, 0, 0.0
 		for seed := range uint64(seeds) {
-			study := tune(t, job.loader(seed), tuner.Options{Definition: tuner.Definition{
+			study := tune(t, job.loader(seed), tuner.Options{Definition: studies.Definition{
 				Space: space, Defaults: probe.Config{probe.Workers: job.workers, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
 			}})
 			share += job.longRun(t, study.Best.Config) / best / seeds
@@ -74,11 +76,11 @@ func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 func TestRareStallsAreNamedOrMeasured(t *testing.T) {
 	for seed := range uint64(40) {
 		loader := &simulate.Loader{Start: 30 * ms, Load: straggling(seed, 150, 15*ms, 1500*ms)}
-		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
-			Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
+		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: studies.Definition{
+			Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
 		}})
 		isTooFast := study.Baseline.Low > 1/(0.015+1.485/150)
-		if isTooFast && study.BudgetNeeded == 0 && !warned(study, tuner.RareStalls) {
+		if isTooFast && study.BudgetNeeded == 0 && !warned(study, advice.RareStalls) {
 			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low, study.Baseline.High)
 		}
 	}
@@ -87,13 +89,13 @@ func TestRareStallsAreNamedOrMeasured(t *testing.T) {
 func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 	const stall = 800 * ms
 	loader := &simulate.Loader{Start: 30 * ms, Load: straggling(1, 60, 15*ms, stall)}
-	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: tuner.Definition{
-		Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
+	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: studies.Definition{
+		Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
 	}})
 	var stalls int
 	var windows []float64
 	for _, trial := range study.Trials {
-		if stalls >= 2 && trial.Phase == tuner.PhaseSearch && trial.State == tuner.Complete {
+		if stalls >= 2 && trial.Phase == studies.PhaseSearch && trial.State == studies.Complete {
 			windows = append(windows, trial.WindowSeconds)
 		}
 		if trial.LongestStallSeconds > stall.Seconds()/2 {
@@ -107,7 +109,7 @@ func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 
 // Many workers on few cores stall soon after they start, which looks like stragglers that deep queues would cover.
 func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
-	space := tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	space := studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
 	for seed := range uint64(30) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		loader := &simulate.Loader{Start: 200 * ms, Jitter: 0.05, Noise: 0.05, Step: func(int) time.Duration { return 6 * ms }}
@@ -117,10 +119,10 @@ func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
 			}
 			return 70 * ms
 		}
-		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: tuner.Definition{
+		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: studies.Definition{
 			Space: space, Defaults: probe.Config{probe.Workers: 1, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
 		}})
-		end := slices.IndexFunc(study.Trials, func(trial tuner.Trial) bool { return trial.Phase == tuner.PhaseConfirm })
+		end := slices.IndexFunc(study.Trials, func(trial studies.Trial) bool { return trial.Phase == studies.PhaseConfirm })
 		var ofWinner, ofAll float64
 		for _, trial := range study.Trials[:end] {
 			if ofAll = max(ofAll, trial.Rate); trial.Config.Same(study.Trials[end].Config) {

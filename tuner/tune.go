@@ -1,19 +1,19 @@
-// Package tuner decides what to try next, when to stop and what to recommend.
-// It knows no loader and no SQL.
+// Package tuner finds the best settings of a loader.
 //
 // Tune runs a whole study on an Objective. A caller that takes the measurements
-// itself, such as a running job, opens a Tuner and calls Ask and Tell in turn.
+// itself opens a Tuner and calls Ask and Tell in turn.
 package tuner
 
 import (
 	"context"
 	"errors"
 
+	"github.com/feedtune/feedtune/internal/advice"
 	"github.com/feedtune/feedtune/probe"
 )
 
 // ErrNoAnswer means that no configuration inside the space could be measured.
-var ErrNoAnswer = errors.New("no configuration could be measured")
+var ErrNoAnswer = advice.ErrNoAnswer
 
 // Versioned is an Objective that knows the versions of its libraries. They are
 // stored with the study.
@@ -29,7 +29,7 @@ func Tune(ctx context.Context, objective probe.Objective, options Options) (*Stu
 	if err != nil {
 		return nil, err
 	}
-	defer tuner.unlock() // even if the objective panics
+	defer tuner.Release() // even if the objective panics
 	for ctx.Err() == nil {
 		proposal, more := tuner.Ask()
 		if !more {
@@ -56,6 +56,9 @@ func subjectOf(objective probe.Objective) Subject {
 	subject := Subject{Now: probe.ClockOf(objective)}
 	if able, ok := objective.(probe.Diagnosable); ok {
 		subject.Abilities = able.Abilities()
+	}
+	if restarter, ok := objective.(probe.Restarter); ok {
+		subject.Restart = restarter.RestartTime
 	}
 	if versioned, ok := objective.(Versioned); ok {
 		subject.Versions = versioned.Versions

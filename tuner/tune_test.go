@@ -13,10 +13,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -36,14 +37,14 @@ func onCores(cores int) *simulate.Loader {
 func options(cores float64, seed uint64) tuner.Options {
 	machine := host.Info{Cores: cores}
 	defaults := probe.Config{probe.Workers: 0, probe.Prefetch: 2, probe.BatchSize: 16}
-	var space tuner.Space
+	var space studies.Space
 	for _, knob := range defaults.Names() {
-		space = append(space, tuner.Knob{Name: knob, Values: tuner.DefaultValues(knob, defaults[knob], machine)})
+		space = append(space, studies.Knob{Name: knob, Values: studies.DefaultValues(knob, defaults[knob], machine)})
 	}
-	return tuner.Options{Definition: tuner.Definition{Space: space, Defaults: defaults, Host: machine, Seed: seed}}
+	return tuner.Options{Definition: studies.Definition{Space: space, Defaults: defaults, Host: machine, Seed: seed}}
 }
 
-func tune(t *testing.T, loader probe.Objective, o tuner.Options) *tuner.Study {
+func tune(t *testing.T, loader probe.Objective, o tuner.Options) *studies.Study {
 	t.Helper()
 	study, err := tuner.Tune(t.Context(), loader, o)
 	if err != nil {
@@ -61,21 +62,21 @@ func database(t *testing.T) *storage.DB {
 	return db
 }
 
-func warned(study *tuner.Study, code string) bool {
+func warned(study *studies.Study, code string) bool {
 	return slices.ContainsFunc(study.Warnings, func(w probe.Warning) bool { return w.Code == code })
 }
 
 func TestTheReportedFiguresComeFromFreshInterleavedProbes(t *testing.T) {
 	study := tune(t, onCores(4), options(4, 1))
-	if first := study.Trials[0]; first.Phase != tuner.PhaseBaseline || !first.Config.Equal(study.Defaults) {
+	if first := study.Trials[0]; first.Phase != studies.PhaseBaseline || !first.Config.Equal(study.Defaults) {
 		t.Errorf("the first trial is %+v", first)
 	}
 	order := ""
 	var fresh []probe.Measurement
 	for _, trial := range study.Trials {
-		if trial.Phase == tuner.PhaseConfirm && trial.Config.Equal(study.Best.Config) {
+		if trial.Phase == studies.PhaseConfirm && trial.Config.Equal(study.Best.Config) {
 			order, fresh = order+"A", append(fresh, trial.Measurement)
-		} else if trial.Phase == tuner.PhaseConfirm {
+		} else if trial.Phase == studies.PhaseConfirm {
 			order += "B"
 		}
 	}
@@ -99,7 +100,7 @@ func TestWorkersGoFarBeyondTheCoresForALoaderThatWaits(t *testing.T) {
 
 func TestNoGainIsAResult(t *testing.T) {
 	o := options(4, 1)
-	o.Space, o.Defaults = tuner.Space{{Name: "mode", Values: probe.Values{"a", "b", "c"}}}, probe.Config{"mode": "b"}
+	o.Space, o.Defaults = studies.Space{{Name: "mode", Values: probe.Values{"a", "b", "c"}}}, probe.Config{"mode": "b"}
 	study := tune(t, &simulate.Loader{Load: simulate.PerSample(ms)}, o)
 	if study.GainConfirmed || !study.Finished || !study.Best.Config.Equal(o.Defaults) || study.Best.Low > study.Best.Rate {
 		t.Errorf("best %+v, gain %+v", study.Best, study.Gain)
@@ -110,7 +111,7 @@ func TestAStudyEndsInsideItsBudgetAndItsSpace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		o := options(8, rapid.Uint64().Draw(t, "seed"))
 		o.Budget = time.Duration(rapid.IntRange(3, 20).Draw(t, "budget")) * time.Second
-		o.Sampler = rapid.SampledFrom(tuner.Samplers()).Draw(t, "sampler")
+		o.Sampler = rapid.SampledFrom(studies.Samplers()).Draw(t, "sampler")
 		o.Space[0].Values = probe.Values{1, 2, 6} // the baseline is outside, and at times the fastest
 		o.Space[2].Values = probe.Values{8, 16}
 		o.Defaults[probe.Workers] = rapid.SampledFrom([]int{0, 8}).Draw(t, "baseline")
@@ -129,14 +130,14 @@ func TestAStudyEndsInsideItsBudgetAndItsSpace(t *testing.T) {
 }
 
 func TestAResumeTakesThePathOfAnUnbrokenStudy(t *testing.T) {
-	path := func(study *tuner.Study) (steps []string) {
+	path := func(study *studies.Study) (steps []string) {
 		for _, trial := range study.Trials {
 			text, _ := json.Marshal([]any{trial.Config, trial.Rate, trial.Leader})
 			steps = append(steps, string(text))
 		}
 		return steps
 	}
-	for _, sampler := range tuner.Samplers() {
+	for _, sampler := range studies.Samplers() {
 		o := options(4, 7)
 		o.Sampler, o.Budget = sampler, time.Hour
 		o.Space[0].Values, o.Space[1].Values, o.Space[2].Values = probe.Values{0, 2, 4, 8}, probe.Values{1, 2}, probe.Values{16, 32}
@@ -216,7 +217,7 @@ func TestAWinnerThatFailsItsConfirmationIsGivenUp(t *testing.T) {
 	var doomed probe.Config
 	o := options(4, 1)
 	o.Progress = func(p tuner.Progress) {
-		if p.Trial.Phase == tuner.PhaseConfirm && doomed == nil {
+		if p.Trial.Phase == studies.PhaseConfirm && doomed == nil {
 			doomed = p.Trial.Config
 		}
 	}
@@ -261,7 +262,7 @@ func TestWhatWasFastWhileDisturbedIsNotDroppedAtOnce(t *testing.T) {
 		}
 		return host.Usage{AllowedCores: 4}
 	}
-	if trials := tune(t, loader, options(4, 1)).Trials; !trials[1].Disturbed || trials[2].State != tuner.Complete {
+	if trials := tune(t, loader, options(4, 1)).Trials; !trials[1].Disturbed || trials[2].State != studies.Complete {
 		t.Errorf("trials %v", trials[1:3])
 	}
 }
@@ -278,7 +279,7 @@ func TestAChangedBatchSizeComesWithTheBestAtTheOldOne(t *testing.T) {
 }
 
 func TestOnAPlateauTheSmallerFootprintWins(t *testing.T) {
-	for goal, workers := range map[string][]int{tuner.GoalFastest: {6, 8}, tuner.GoalCheapest: {4}} {
+	for goal, workers := range map[string][]int{studies.GoalFastest: {6, 8}, studies.GoalCheapest: {4}} {
 		o := options(32, 1)
 		o.Goal, o.Step, o.Space[2].Values = goal, 10*ms, probe.Values{16}
 		// 4 workers keep the step 95% busy, and 6 all the time.
@@ -291,7 +292,7 @@ func TestOnAPlateauTheSmallerFootprintWins(t *testing.T) {
 
 func TestCheapestSaysWhenNothingFeedsTheStep(t *testing.T) {
 	o := options(4, 1)
-	o.Goal, o.Step, o.Space[2].Values = tuner.GoalCheapest, 2*ms, probe.Values{16}
+	o.Goal, o.Step, o.Space[2].Values = studies.GoalCheapest, 2*ms, probe.Values{16}
 	if study := tune(t, onCores(4), o); !warned(study, "step_starved") || study.Best.Config.Int(probe.Workers) != 4 {
 		t.Errorf("the answer is %s, with warnings %v", study.Best.Config, study.Warnings)
 	}
@@ -310,10 +311,10 @@ func TestAnEarlierAnswerIsTriedFirstAndAWrongHostCostsNoAnswer(t *testing.T) {
 }
 
 func TestEverySamplerDrawsBothEndsOfEveryKnob(t *testing.T) {
-	for _, sampler := range []string{tuner.SamplerRandom, tuner.SamplerTPE, tuner.SamplerGrid} {
+	for _, sampler := range []string{studies.SamplerRandom, studies.SamplerTPE, studies.SamplerGrid} {
 		o := options(4, 1)
 		o.Sampler = sampler
-		o.Space = tuner.Space{{Name: "a", Values: probe.Values{1, 2, 3}}, {Name: "b", Values: probe.Values{false, true}}, {Name: "c", Values: probe.Values{7}}}
+		o.Space = studies.Space{{Name: "a", Values: probe.Values{1, 2, 3}}, {Name: "b", Values: probe.Values{false, true}}, {Name: "c", Values: probe.Values{7}}}
 		o.Defaults = probe.Config{"a": 2, "b": nil, "c": 7}
 		seen := map[any]bool{}
 		for _, trial := range tune(t, &simulate.Loader{Load: simulate.PerSample(10 * ms)}, o).Trials {
@@ -326,10 +327,10 @@ func TestEverySamplerDrawsBothEndsOfEveryKnob(t *testing.T) {
 }
 
 func TestTimeThatIsYieldedIsNotTheStudys(t *testing.T) {
-	run := func(pause time.Duration) (study *tuner.Study, yields int) {
+	run := func(pause time.Duration) (study *studies.Study, yields int) {
 		loader := &simulate.Loader{Noise: 0.03, Load: simulate.PerSample(10 * time.Millisecond)}
 		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: 20 * time.Second, Yield: func() { yields++; loader.Sleep(pause) },
-			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4}}}, Host: host.Info{Cores: 4}}})
+			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4}}}, Host: host.Info{Cores: 4}}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -346,7 +347,7 @@ func TestSlowBatchesStillGetASearchOrAWarning(t *testing.T) {
 	for budget := 8 * time.Second; budget <= 40*time.Second; budget += 2 * time.Second {
 		loader := &simulate.Loader{Load: simulate.PerSample(2200 * time.Millisecond), Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.05} }}
 		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: budget,
-			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4, 8, 16}}}, Host: host.Info{Cores: 2}}})
+			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4, 8, 16}}}, Host: host.Info{Cores: 2}}})
 		if err != nil {
 			t.Fatal(err)
 		}

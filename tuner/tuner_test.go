@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -44,7 +45,7 @@ func TestAskingAndTellingGivesTheStudyThatTuneDoes(t *testing.T) {
 func TestACallerMayTellRatesOfItsOwn(t *testing.T) {
 	var now time.Duration
 	o := options(4, 1)
-	o.Space, o.Defaults = tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8}}}, nil
+	o.Space, o.Defaults = studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8}}}, nil
 	opened := open(t, tuner.Subject{Now: func() time.Duration { return now }}, o)
 	for proposal, more := opened.Ask(); more; proposal, more = opened.Ask() {
 		now += time.Second

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
@@ -13,10 +14,10 @@ func TestAStudyUsesItsBudgetBeforeItAsksForMore(t *testing.T) {
 	for seed := range uint64(20) {
 		loader := &simulate.Loader{Load: simulate.PerSample(10 * ms)}
 		study := tune(t, loader, tuner.Options{
-			Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 4}}}, Defaults: probe.Config{probe.Workers: 1}, Seed: seed + 1},
+			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 4}}}, Defaults: probe.Config{probe.Workers: 1}, Seed: seed + 1},
 			Budget:     2 * time.Minute,
 			Progress: func(p tuner.Progress) {
-				if p.Trial.Phase == tuner.PhaseConfirm { // the machine gets busy once the repeats are fixed
+				if p.Trial.Phase == studies.PhaseConfirm { // the machine gets busy once the repeats are fixed
 					loader.Noise = 0.2
 				}
 			},

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/decide/equivalence"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
@@ -38,7 +41,7 @@ func TestWorkersThatRepeatEachOtherAreNeverTheAnswer(t *testing.T) {
 			o := options(16, 1)
 			o.Defaults[probe.Workers] = baseline
 			study := tune(t, withDistinct(c.distinct), o)
-			if got := max(1, study.Best.Config.Int(probe.Workers)); got != c.want || warned(study, tuner.DuplicateSamples) != (c.want < 16) {
+			if got := max(1, study.Best.Config.Int(probe.Workers)); got != c.want || warned(study, equivalence.DuplicateSamples) != (c.want < 16) {
 				t.Errorf("%s, from %d workers: the answer is %s, with warnings %v", name, baseline, study.Best.Config, study.Warnings)
 			}
 		}
@@ -54,8 +57,8 @@ func TestWorkersAreCappedAtTheShards(t *testing.T) {
 	loader, o := onCores(16), options(16, 1)
 	loader.About.Shards, o.Defaults[probe.Workers] = 3, 8
 	study := tune(t, loader, o)
-	over := count(study.Trials, func(t tuner.Trial) bool { return t.Phase == tuner.PhaseSearch && t.Config.Int(probe.Workers) > 3 })
-	if study.Best.Config.Int(probe.Workers) != 3 || over > 0 || !warned(study, tuner.TooFewShards) {
+	over := count(study.Trials, func(t studies.Trial) bool { return t.Phase == studies.PhaseSearch && t.Config.Int(probe.Workers) > 3 })
+	if study.Best.Config.Int(probe.Workers) != 3 || over > 0 || !warned(study, equivalence.TooFewShards) {
 		t.Errorf("the answer is %s after %d trials with more, with warnings %v", study.Best.Config, over, study.Warnings)
 	}
 }
@@ -64,8 +67,8 @@ func TestASmallerBufferIsFlaggedUnlessItOnlyReads(t *testing.T) {
 	for _, reads := range []bool{false, true} {
 		o := options(4, 1)
 		o.Space[2].Values, o.ReadBuffer = probe.Values{16}, reads
-		o.Space, o.Defaults[probe.BufferSize] = append(o.Space, tuner.Knob{Name: probe.BufferSize, Values: probe.Values{10}}), 1000
-		if study := tune(t, onCores(4), o); warned(study, tuner.ChangesTraining) == reads {
+		o.Space, o.Defaults[probe.BufferSize] = append(o.Space, studies.Knob{Name: probe.BufferSize, Values: probe.Values{10}}), 1000
+		if study := tune(t, onCores(4), o); warned(study, advice.ChangesTraining) == reads {
 			t.Errorf("a read buffer: %v, with warnings %v", reads, study.Warnings)
 		}
 	}
@@ -85,8 +88,8 @@ func TestMaxRequestsBoundsAStudyAndItsResume(t *testing.T) {
 func TestAKnobThatChangesTheSamplesIsWarnedOf(t *testing.T) {
 	for knob, changes := range map[string]bool{"in_order": true, "drop_last": true, probe.PinMemory: false} {
 		o := options(4, 1)
-		o.Space, o.Defaults = tuner.Space{{Name: knob, Values: probe.Values{false}}}, probe.Config{knob: true}
-		if study := tune(t, onCores(4), o); warned(study, tuner.ChangesTraining) != changes {
+		o.Space, o.Defaults = studies.Space{{Name: knob, Values: probe.Values{false}}}, probe.Config{knob: true}
+		if study := tune(t, onCores(4), o); warned(study, advice.ChangesTraining) != changes {
 			t.Errorf("%s: the warnings are %v", knob, study.Warnings)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/bench"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -32,8 +33,8 @@ develop or report. The generated families are ` + strings.Join(bench.Families(),
 			if options.Seeds < 1 || options.Seeds > bench.MaxSeeds {
 				return fmt.Errorf("--seeds must be from 1 to %d", bench.MaxSeeds)
 			}
-			if slices.ContainsFunc(samplers, func(s string) bool { return !slices.Contains(tuner.Samplers(), s) }) {
-				return errors.New("--sampler: choose from " + strings.Join(tuner.Samplers(), ", "))
+			if slices.ContainsFunc(samplers, func(s string) bool { return !slices.Contains(studies.Samplers(), s) }) {
+				return errors.New("--sampler: choose from " + strings.Join(studies.Samplers(), ", "))
 			}
 			if len(arguments) == 0 {
 				arguments = []string{"recorded"}
@@ -60,7 +61,7 @@ develop or report. The generated families are ` + strings.Join(bench.Families(),
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&samplers, "sampler", tuner.Samplers(), "the `SAMPLERS` to compare")
+	flags.StringSliceVar(&samplers, "sampler", studies.Samplers(), "the `SAMPLERS` to compare")
 	flags.IntVar(&options.Seeds, "seeds", 20, "run `N` studies for each landscape and sampler")
 	flags.Uint64Var(&options.FirstSeed, "seed", 1, "the first study's seed `N`")
 	flags.Var(budgetOf(&options.Budget), "budget", "each study's budget, in virtual time")

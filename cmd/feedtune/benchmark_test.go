@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
@@ -67,7 +68,7 @@ func BenchmarkObservingAFastLoader(b *testing.B) {
 
 func BenchmarkBetweenTrials(b *testing.B) {
 	for b.Loop() {
-		var study tuner.Study
+		var study studies.Study
 		peak := feedtune(b, &study, "tune", testenv.Path("examples/images.py")+":make_loader")
 		probing := 0.0
 		for _, trial := range study.Trials[1:] {
@@ -85,11 +86,11 @@ func BenchmarkReportedRateAgainstALongRun(b *testing.B) {
 	for _, factory := range []string{"cpu_bound", "latency_bound", "bursty"} {
 		b.Run(factory, func(b *testing.B) {
 			for b.Loop() {
-				var study tuner.Study
+				var study studies.Study
 				feedtune(b, &study, "tune", benchLoaders+":"+factory, "--workers", "0,2,8")
 				measured := 0.0
 				for _, trial := range study.Trials {
-					if trial.Phase == tuner.PhaseConfirm && trial.Config.Equal(study.Best.Config) {
+					if trial.Phase == studies.PhaseConfirm && trial.Config.Equal(study.Best.Config) {
 						measured += trial.WindowSeconds
 					}
 				}

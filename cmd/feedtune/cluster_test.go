@@ -11,12 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -29,14 +30,14 @@ func simulatedNode(b *testing.B, dir string, number int, speed float64) string {
 	loader := &simulate.Loader{Start: 200 * time.Millisecond, Noise: 0.06, Jitter: 0.1, Load: func(c probe.Config, _ int) time.Duration {
 		return time.Duration(float64(150*time.Millisecond) * math.Pow(max(1, float64(c.Int(probe.Workers))/16), 1.1) / speed)
 	}}
-	space := tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32, 64}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4}}}
+	space := studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32, 64}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4}}}
 	db, err := storage.Open(filepath.Join(dir, name+".db"))
 	if err != nil {
 		b.Fatal(err)
 	}
 	err = sweep.Enrol(db, "cell", sweep.Record{Sweep: "s", Label: "cell", Machine: machine, Created: time.Now()})
 	_, tuneErr := tuner.Tune(b.Context(), loader, tuner.Options{Name: "cell", Storage: db, Budget: sweep.DefaultBudget,
-		Definition: tuner.Definition{Space: space, Host: machine, Seed: uint64(number)}})
+		Definition: studies.Definition{Space: space, Host: machine, Seed: uint64(number)}})
 	if err := errors.Join(err, tuneErr, sweep.Conclude(db, "cell", ""), db.Close()); err != nil {
 		b.Fatal(err)
 	}

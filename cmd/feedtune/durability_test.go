@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func checkIntegrity(t *testing.T, path string) {
@@ -63,7 +63,7 @@ func TestAHundredKillsLoseNoTrial(t *testing.T) {
 		_ = cmd.Wait()
 
 		output, err := exec.CommandContext(t.Context(), binary, "show", "--db", db, name, "--json").Output()
-		var study tuner.Study
+		var study studies.Study
 		if err == nil {
 			err = json.Unmarshal(output, &study)
 		}
@@ -97,7 +97,7 @@ func TestEightProcessesWriteToOneDatabase(t *testing.T) {
 	}
 	names := map[string]bool{}
 	for _, output := range printed {
-		var study tuner.Study
+		var study studies.Study
 		_ = json.Unmarshal(output, &study)
 		names[study.Name] = true
 		if shown, err := exec.CommandContext(t.Context(), binary, "show", "--db", db, "--json", study.Name).Output(); !bytes.Equal(shown, output) {

@@ -16,8 +16,8 @@ import (
 	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/inplace"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func newExport(g *globals) *cobra.Command {
@@ -32,7 +32,7 @@ func newExport(g *globals) *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: g.completeStudies,
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			var study *tuner.Study
+			var study *studies.Study
 			var note string
 			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
 				study, note, err = session.FindForHere(cmd.Context(), db, strings.Join(arguments, ""))
@@ -78,7 +78,7 @@ func newExport(g *globals) *cobra.Command {
 	return cmd
 }
 
-func (g *globals) exportInto(cmd *cobra.Command, study *tuner.Study, path, at string) error {
+func (g *globals) exportInto(cmd *cobra.Command, study *studies.Study, path, at string) error {
 	before, err := textfile.ReadBytes(path, yamlfile.MaxBytes)
 	if err != nil {
 		return fmt.Errorf("--into: %w", err)
@@ -97,7 +97,7 @@ func (g *globals) exportInto(cmd *cobra.Command, study *tuner.Study, path, at st
 	return g.print(cmd, map[string]any{"study": study.Name, "changed": !bytes.Equal(before, result.Data), "difference": difference}, difference)
 }
 
-func printNotes(cmd *cobra.Command, study *tuner.Study, result export.Result) {
+func printNotes(cmd *cobra.Command, study *studies.Study, result export.Result) {
 	for _, note := range result.Notes {
 		cmd.PrintErrln("note:", note)
 	}

@@ -37,7 +37,7 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.String("prefetch", "", "`COUNTS` of batches in flight for each worker")
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
 	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
-	flags.StringArrayVar(&f.params, paramFlag, nil, "a further knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+	flags.StringArrayVar(&f.params, paramFlag, nil, "an extra knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
 	flags.StringArrayVar(&f.variables, envFlag, nil, "an environment variable to search, as `NAME=VALUES`: OMP_NUM_THREADS=1,2,4 (may be repeated)")
 	flags.StringArrayVar(&f.sets, setFlagName, nil, "give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
 	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")

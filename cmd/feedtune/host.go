@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 func newHost(g *globals) *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func newList(g *globals) *cobra.Command {
@@ -18,7 +18,7 @@ func newList(g *globals) *cobra.Command {
 		Example: "  feedtune list\n  feedtune list --db cluster.db --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			entries := []tuner.Overview{}
+			entries := []studies.Overview{}
 			err := g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
 				entries, err = session.List(db)
 				return err

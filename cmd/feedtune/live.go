@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // probingFlags would change what a study does, and mean nothing to a job that is only watched.

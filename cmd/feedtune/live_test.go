@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 type liveResult struct {
@@ -36,9 +36,9 @@ func timeJob(b *testing.B, job string, before ...string) (result liveResult) {
 	return result
 }
 
-func timeLive(b *testing.B, job, database string) (liveResult, tuner.Study) {
+func timeLive(b *testing.B, job, database string) (liveResult, studies.Study) {
 	result := timeJob(b, job, "feedtune", "run", "--live", "--db", database, "--")
-	var study tuner.Study
+	var study studies.Study
 	output, err := exec.CommandContext(b.Context(), "feedtune", "show", "--json", "--db", database).Output()
 	if err != nil || json.Unmarshal(output, &study) != nil {
 		b.Fatalf("%v: %s", err, output)
@@ -79,7 +79,7 @@ func BenchmarkLive(b *testing.B) {
 				}
 				b.Logf("%.1f s against %.1f s: %v", result.seconds, best, study.Live.Changes)
 				b.ReportMetric(result.seconds/best, "live/best")
-				settings := slices.CompactFunc(study.Live.Timeline, func(a, b tuner.Moment) bool { return a.Config.Same(b.Config) })
+				settings := slices.CompactFunc(study.Live.Timeline, func(a, b studies.Moment) bool { return a.Config.Same(b.Config) })
 				b.ReportMetric(float64(len(settings)-1), "changes-tried")
 			}
 		})

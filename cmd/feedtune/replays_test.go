@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // transcript rounds the figures, whose last bits differ between processors.
-func transcript(study *tuner.Study) string {
+func transcript(study *studies.Study) string {
 	var text strings.Builder
 	for _, trial := range study.Trials {
 		fmt.Fprintf(&text, "%8.3fs %-8s %-8s %9.2f  %s\n", trial.EndSeconds, trial.Phase, trial.State, trial.Rate, trial.Config)
@@ -44,7 +44,7 @@ func TestSeededReplaysGiveTheirGoldenResults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			words := strings.Fields(flags)
 			words[0] = "--replay=" + testenv.Path("landscapes/"+words[0])
-			var study tuner.Study
+			var study studies.Study
 			if err := json.Unmarshal(stdoutOf(t, t.TempDir(), append([]string{"tune", "--json"}, words...)...), &study); err != nil {
 				t.Fatal(err)
 			}

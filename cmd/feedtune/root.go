@@ -13,8 +13,8 @@ import (
 	"github.com/feedtune/feedtune/internal/output/export"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // globals holds the flags that every command takes.
@@ -84,7 +84,7 @@ func (g *globals) withDatabase(open func(string) (*storage.DB, error), use func(
 }
 
 // findStudy loads the study that the one optional argument names.
-func (g *globals) findStudy(arguments []string) (study *tuner.Study, err error) {
+func (g *globals) findStudy(arguments []string) (study *studies.Study, err error) {
 	err = g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
 		study, err = session.Find(db, strings.Join(arguments, ""))
 		return err
@@ -104,7 +104,7 @@ func (g *globals) completeStudies(_ *cobra.Command, arguments []string, _ string
 }
 
 // nextSteps returns the commands that make sense after a study.
-func (g *globals) nextSteps(study *tuner.Study) string {
+func (g *globals) nextSteps(study *studies.Study) string {
 	database := ""
 	if g.db != "" {
 		database = " --db " + shell.Quote(g.db)
@@ -123,7 +123,7 @@ func (g *globals) nextSteps(study *tuner.Study) string {
 	}
 	if study.Best != nil && request.Shown != nil {
 		// Its workers have file positions of their own, and keep a sampler in step, so it may gain where PyTorch's cannot.
-		isRuledOut := slices.ContainsFunc(study.Trials, func(t tuner.Trial) bool { return t.Wrong != "" && t.Rate > study.Best.High })
+		isRuledOut := slices.ContainsFunc(study.Trials, func(t studies.Trial) bool { return t.Wrong != "" && t.Rate > study.Best.High })
 		if study.Live != nil || isRuledOut && study.Best.Config.Same(study.Defaults) {
 			database = " --live" + database
 		}

@@ -8,10 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/python"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -37,7 +38,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 	r := &runFlags{globals: g, target: addTuneFlags(cmd, g)}
 	flags := cmd.Flags()
 	flags.BoolVar(&r.tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
-	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the further knobs while the job runs, "+
+	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the extra knobs while the job runs, "+
 		"within --workers, --prefetch, --param and --max-memory")
 	flags.BoolVar(&r.exact, "exact", false, "use only the means that keep every random draw as in the plain job")
 	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
@@ -102,7 +103,7 @@ func isMissing(err error) bool {
 	return errors.Is(err, session.ErrNotTuned) || errors.Is(err, storage.ErrNoStudy)
 }
 
-func (r *runFlags) storedStudy(arguments []string, machine host.Info) (study *tuner.Study, err error) {
+func (r *runFlags) storedStudy(arguments []string, machine host.Info) (study *studies.Study, err error) {
 	err = r.withDatabase(session.OpenBeforeJob, func(db *storage.DB) (err error) {
 		if name := r.target.options.Study; name != "" {
 			study, err = tuner.Load(db, name)

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A slowJob's worker takes load steps for a batch.
@@ -23,7 +23,7 @@ type slowJob struct {
 	step, load float64
 	workers    int
 
-	study   tuner.Study
+	study   studies.Study
 	longRun float64
 }
 
@@ -86,7 +86,7 @@ func BenchmarkSlowSteps(b *testing.B) {
 	}
 }
 
-func fromFirstProbe(s tuner.Study) float64 {
+func fromFirstProbe(s studies.Study) float64 {
 	return s.Seconds - s.Trials[0].EndSeconds + s.Trials[0].Seconds
 }
 
@@ -96,7 +96,7 @@ func BenchmarkAStudyEndsWhenItIsSure(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				var study tuner.Study
+				var study studies.Study
 				command := append([]string{"tune", "--json", "--db", filepath.Join(b.TempDir(), "db"), "--", testenv.Python(b), "testdata/scripts/slow_step.py"}, strings.Fields(job)...)
 				output, err := exec.CommandContext(b.Context(), "feedtune", command...).Output()
 				if err != nil || json.Unmarshal(output, &study) != nil {

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/serve"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/stream"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 const benchShards, benchSamples = 16, 1000
@@ -44,7 +44,7 @@ func BenchmarkAStoreThatLimitsEachConnection(b *testing.B) {
 	defer server.Close()
 	address := fmt.Sprintf("%s/{0..%d}.tar", server.URL, shards-1)
 	for b.Loop() {
-		var study tuner.Study
+		var study studies.Study
 		feedtune(b, &study, "tune", "--workers=1..32", address)
 		dataset, err := stream.Open(slices.Repeat([]string{address}, 4)...)
 		if err != nil {
@@ -81,7 +81,7 @@ func BenchmarkStreaming(b *testing.B) {
 		return fmt.Sprintf("%s/train-{000..%03d}.%s", server.URL, benchShards-1, format)
 	}
 	tuned := func(b *testing.B, arguments ...string) float64 {
-		var study tuner.Study
+		var study studies.Study
 		feedtune(b, &study, append([]string{"tune", "--budget=30s"}, arguments...)...)
 		b.Logf("%s: %.0f samples/s with %s", arguments[:2], study.Best.Rate, study.Best.Config)
 		return study.Best.Rate

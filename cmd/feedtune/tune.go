@@ -9,8 +9,8 @@ import (
 	"github.com/feedtune/feedtune/internal/output/report"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/session"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func newTune(g *globals) *cobra.Command {
@@ -52,13 +52,13 @@ func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	cmd.Flags().Var((*span)(&flags.options.Soak), "soak", "then run the answer for this long, to see whether it slows down or grows")
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
-	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", tuner.GoalFastest, tuner.GoalCheapest)
-	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", tuner.Samplers()...)
+	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", studies.GoalFastest, studies.GoalCheapest)
+	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", studies.Samplers()...)
 	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false, "do not start from the answer of an earlier study")
 	return flags
 }
 
-func tune(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string) (study *tuner.Study, err error) {
+func tune(cmd *cobra.Command, g *globals, flags *targetFlags, arguments []string) (study *studies.Study, err error) {
 	progress := view.NewProgress(os.Stderr)
 	defer progress.Close()
 	options, err := flags.parse(cmd, arguments, progress)

@@ -12,13 +12,13 @@ import (
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/process/sandbox"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/internal/task/compare/dataset"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // The defaults of a comparison. The budget is each library's.
@@ -95,21 +95,21 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 			return nil, err
 		}
 	}
-	var studies []iter.Seq[error]
+	var turns []iter.Seq[error]
 	for _, l := range libraries {
 		record := compare.Record{Library: l.Name, Comparison: c.Name, Conditions: workspace.String(), EpochSamples: workspace.EpochSamples(), Error: c.obstacle(l)}
 		if record.Error == "" {
 			if factory, err := prepare(ctx, workspace, l, &record); err != nil {
 				record.Error = redact.Text(err.Error())
 			} else {
-				studies = append(studies, studyOf(ctx, db, c.optionsOf(l, factory, workspace), record))
+				turns = append(turns, studyOf(ctx, db, c.optionsOf(l, factory, workspace), record))
 			}
 		}
 		if err := cmp.Or(ctx.Err(), record.Store(db)); err != nil {
 			return nil, err
 		}
 	}
-	err = inTurns(studies)
+	err = inTurns(turns)
 	rows, loadErr := compare.Load(db, c.Name)
 	if err = cmp.Or(ctx.Err(), err, loadErr); err == nil && rows[0].Best == nil {
 		err = errors.New("no library has an answer")
@@ -129,7 +129,7 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 	c.Tune.Thorough = true
 	knobs := c.Tune.Request.Knobs
 	knobs[probe.BatchSize] = cmp.Or(knobs[probe.BatchSize], fmt.Sprint(CompareBatchSize))
-	sizes, _ := tuner.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it
+	sizes, _ := studies.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it
 	data, err := dataset.Open(c.Dataset, c.From, c.Samples)
 	return &compare.Workspace{Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say, Output: c.Tune.Request.Output}, err
 }

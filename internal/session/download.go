@@ -6,12 +6,12 @@ import (
 	"maps"
 	"path/filepath"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/internal/task/download"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // remoteSource returns the address that a target streams and, for a factory, the parameter that takes it.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/c-bata/goptuna"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
@@ -19,17 +20,17 @@ const lookBack = 20
 // startFromHistory returns the latest answer for the same target, goal and step on
 // like hardware. A study that repeats an earlier one's seed starts where that one
 // did, or the seed would not reproduce it.
-func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, error) {
-	studies, err := loadLatest(db, tuner.TargetKey, wanted.Target, lookBack, tuner.Load)
+func startFromHistory(db *storage.DB, wanted studies.Definition) (probe.Config, error) {
+	earlier, err := loadLatest(db, studies.TargetKey, wanted.Target, lookBack, tuner.Load)
 	var start probe.Config
-	for _, study := range studies {
+	for _, study := range earlier {
 		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks || study.Limits != wanted.Limits || !study.Host.Like(wanted.Host) {
 			continue
 		}
 		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {
 			return study.Start, nil
 		}
-		if start == nil && study.Best != nil && wanted.Sampler == tuner.SamplerFeedtune {
+		if start == nil && study.Best != nil && wanted.Sampler == studies.SamplerFeedtune {
 			start = study.Best.Config
 		}
 	}
@@ -38,19 +39,19 @@ func startFromHistory(db *storage.DB, wanted tuner.Definition) (probe.Config, er
 
 // Find returns the named study. With no name it is the latest one that was
 // started from this folder, or else the latest.
-func Find(db *storage.DB, name string) (*tuner.Study, error) {
+func Find(db *storage.DB, name string) (*studies.Study, error) {
 	if name != "" {
 		return tuner.Load(db, name)
 	}
 	folder, _ := os.Getwd() // without one, the latest of all will do
-	for _, key := range []string{tuner.FolderKey, ""} {
+	for _, key := range []string{studies.FolderKey, ""} {
 		names, err := db.LatestStudies(key, folder, lookBack+sweep.MaxCells) // a sweep names its cells before they begin
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
 			study, err := tuner.Load(db, name)
-			if isPart := err == nil && study.Settings[partOfKey] != ""; !isPart && !errors.Is(err, tuner.ErrNotStarted) {
+			if isPart := err == nil && study.Settings[partOfKey] != ""; !isPart && !errors.Is(err, studies.ErrNotStarted) {
 				return study, err
 			}
 		}
@@ -59,7 +60,7 @@ func Find(db *storage.DB, name string) (*tuner.Study, error) {
 }
 
 // List returns an overview of every study, the latest first.
-func List(db *storage.DB) ([]tuner.Overview, error) {
+func List(db *storage.DB) ([]studies.Overview, error) {
 	return loadLatest(db, "", "", -1, tuner.LoadOverview)
 }
 
@@ -68,7 +69,7 @@ func loadLatest[T any](db *storage.DB, key, value string, limit int, load func(g
 	names, err := db.LatestStudies(key, value, limit)
 	for _, name := range names {
 		loaded, err := load(db, name)
-		if errors.Is(err, tuner.ErrNotStarted) {
+		if errors.Is(err, studies.ErrNotStarted) {
 			continue
 		}
 		if err != nil {

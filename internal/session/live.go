@@ -10,14 +10,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/live"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // LiveTunerCommand is the hidden command that a live job starts, with a livePlan as its argument.
@@ -26,7 +27,7 @@ const LiveTunerCommand = "live-tuner"
 // A livePlan is what `run --live` leaves for the job's tuners. Its command has no secrets.
 type livePlan struct {
 	Database, Study, Stem string
-	Definition            tuner.Definition
+	Definition            studies.Definition
 	Knobs                 map[string]string
 	OwnRates              map[string]float64
 	Variables             probe.Config
@@ -65,7 +66,7 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 				plan.Variables[name] = answer.Config[name]
 			}
 			if slices.ContainsFunc(answer.Config.Names(), func(knob string) bool { return probe.TraitsOf(knob).Changes != probe.ChangesNothing }) {
-				job.Notes = append(job.Notes, warningsOf(earlier, []string{tuner.ChangesTraining})...)
+				job.Notes = append(job.Notes, warningsOf(earlier, []string{advice.ChangesTraining})...)
 			}
 		}
 	}
@@ -96,7 +97,7 @@ func (o *Options) checkForLive() error {
 }
 
 // startOfLive returns the latest study of the command, or of the name, or nil.
-func startOfLive(database string, options Options, arguments []string, machine host.Info) (study *tuner.Study, err error) {
+func startOfLive(database string, options Options, arguments []string, machine host.Info) (study *studies.Study, err error) {
 	if options.NoHistory || database == "" {
 		return nil, nil
 	}
@@ -123,9 +124,9 @@ func startOfLive(database string, options Options, arguments []string, machine h
 }
 
 // liveAnswers returns those of a study's that keep the bounds, and of each what leaves the batches as they are.
-func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.Limits) []python.Answer {
+func liveAnswers(study *studies.Study, specs map[string]studies.Spec, limits studies.Limits) []python.Answer {
 	found := target.ScriptOf(study.Settings)
-	if found == nil || study.Best == nil || limits != (tuner.Limits{}) && limits != study.Limits {
+	if found == nil || study.Best == nil || limits != (studies.Limits{}) && limits != study.Limits {
 		return nil
 	}
 	answers, _ := otherAnswers(study)
@@ -136,7 +137,7 @@ func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.L
 		answers[i].Config = maps.Clone(answers[i].Config)
 		maps.DeleteFunc(answers[i].Config, func(knob string, _ any) bool {
 			traits := probe.TraitsOf(knob)
-			return (!traits.IsTransport() || traits.Switch) && traits.Further == nil && !slices.Contains(study.Variables, knob)
+			return (!traits.IsTransport() || traits.Switch) && traits.Extra == nil && !slices.Contains(study.Variables, knob)
 		})
 	}
 	return slices.DeleteFunc(answers, func(answer python.Answer) bool {
@@ -148,7 +149,7 @@ func liveAnswers(study *tuner.Study, specs map[string]tuner.Spec, limits tuner.L
 }
 
 // ownRateOf returns that of one rank with the job's own settings, or 0.
-func ownRateOf(study *tuner.Study) float64 {
+func ownRateOf(study *studies.Study) float64 {
 	rate := cmp.Or(study.Baseline, &probe.Summary{}).Rate
 	if study.Live != nil {
 		rate = study.Live.OwnRate

@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/live"
 	"github.com/feedtune/feedtune/internal/task/target"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // The job waits farewell for its study to be stored. The tuner then tries on without it.
@@ -34,7 +34,7 @@ func ServeLive(ctx context.Context, argument string) error {
 		return err
 	}
 	plan.Definition.Host, plan.Definition.Created = host.Detect(ctx), time.Now().UTC().Truncate(time.Second)
-	keeper := &liveKeeper{plan: plan, latest: make(chan *tuner.Study, 1), done: make(chan struct{})}
+	keeper := &liveKeeper{plan: plan, latest: make(chan *studies.Study, 1), done: make(chan struct{})}
 	go keeper.keep()
 	live.Serve(ctx, listener, live.Options{Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Variables: plan.Variables, Store: keeper.offer, Finish: keeper.finish})
 	if keeper.isFinished {
@@ -46,7 +46,7 @@ func ServeLive(ctx context.Context, argument string) error {
 // A liveKeeper stores the latest state of a study, so that no one else waits for a disk that is full or a database that is locked.
 type liveKeeper struct {
 	plan       livePlan
-	latest     chan *tuner.Study
+	latest     chan *studies.Study
 	isFinished bool
 
 	// These may be read once done is closed.
@@ -55,7 +55,7 @@ type liveKeeper struct {
 	err  error
 }
 
-func (k *liveKeeper) offer(study *tuner.Study) {
+func (k *liveKeeper) offer(study *studies.Study) {
 	select {
 	case <-k.latest:
 	default:
@@ -70,8 +70,8 @@ func (k *liveKeeper) keep() {
 	}
 }
 
-// store opens the database each time, since it may be moved or mended during a job of days.
-func (k *liveKeeper) store(study tuner.Study) error {
+// store opens the database each time, since it may be moved or fixed during a job of days.
+func (k *liveKeeper) store(study studies.Study) error {
 	if k.plan.Database == "" {
 		return errors.New("without HOME the database has no default place; name a file with --db")
 	}
@@ -91,10 +91,10 @@ func (k *liveKeeper) store(study tuner.Study) error {
 		}
 	}
 	study.Name = k.name
-	return tuner.StoreLive(db, &study)
+	return studies.StoreLive(db, &study)
 }
 
-func (k *liveKeeper) finish(study *tuner.Study) string {
+func (k *liveKeeper) finish(study *studies.Study) string {
 	k.offer(study)
 	close(k.latest)
 	k.isFinished = true

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A live plan travels in one variable and one argument, each of which Linux limits to 128 KiB. It holds
@@ -37,7 +37,7 @@ func fingerprintOf(arguments []string) string {
 }
 
 // shortenCommand cuts a long command in the definition of a live study.
-func shortenCommand(definition *tuner.Definition, whole target.Request) {
+func shortenCommand(definition *studies.Definition, whole target.Request) {
 	fingerprint, record := fingerprintOf(whole.Command), whole.Record
 	if fingerprint == "" {
 		return
@@ -59,7 +59,7 @@ func typedCommandOf(arguments []string) typedCommand {
 	return typedCommand{commandLineOf(arguments), fingerprintOf(arguments)}
 }
 
-func (c typedCommand) isThatOf(study tuner.Definition) bool {
+func (c typedCommand) isThatOf(study studies.Definition) bool {
 	if stored := study.Settings[fingerprintKey]; stored != "" {
 		return stored == c.fingerprint
 	}

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/live"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestALongCommandFitsItsPlanAndFindsItsStudyAgain(t *testing.T) {
@@ -46,7 +46,7 @@ func TestALongCommandFitsItsPlanAndFindsItsStudyAgain(t *testing.T) {
 			t.Fatal(err)
 		}
 		err = json.Unmarshal([]byte(hook.Tuner[2]), &keeper.plan)
-		study := tuner.Study{Definition: keeper.plan.Definition, Best: &probe.Summary{}, Live: &tuner.Live{}}
+		study := studies.Study{Definition: keeper.plan.Definition, Best: &probe.Summary{}, Live: &studies.Live{}}
 		err = errors.Join(err, keeper.store(study))
 		db, openErr := storage.OpenExisting(database)
 		if err != nil || openErr != nil {

@@ -4,15 +4,16 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/sweep"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
 
 // FindForHere is Find, but among the studies of many machines it takes one that was tuned on this
 // hardware. The note is for the user, and says if the study is from another kind.
-func FindForHere(ctx context.Context, db *storage.DB, name string) (study *tuner.Study, note string, err error) {
+func FindForHere(ctx context.Context, db *storage.DB, name string) (study *studies.Study, note string, err error) {
 	if study, err = Find(db, name); err != nil || !sweep.IsOneOfMany(db, study.Name) {
 		return study, "", err
 	}
@@ -24,7 +25,7 @@ func FindForHere(ctx context.Context, db *storage.DB, name string) (study *tuner
 	if err != nil {
 		return nil, "", err
 	}
-	match, err := bestMatch(db, names, machine, func(other tuner.Definition, _ bool) int {
+	match, err := bestMatch(db, names, machine, func(other studies.Definition, _ bool) int {
 		switch {
 		case other.Step != study.Step || other.Ranks != study.Ranks || other.Goal != study.Goal:
 			return 0
@@ -47,8 +48,8 @@ func FindForHere(ctx context.Context, db *storage.DB, name string) (study *tuner
 	return match, "", nil
 }
 
-func shortName(definition tuner.Definition) string {
-	request, err := RequestOf(&tuner.Study{Definition: definition})
+func shortName(definition studies.Definition) string {
+	request, err := RequestOf(&studies.Study{Definition: definition})
 	if err != nil {
 		return definition.Target
 	}
@@ -58,14 +59,14 @@ func shortName(definition tuner.Definition) string {
 
 // bestMatch returns the study with an answer on like hardware that fits best, or nil if no fit is
 // above 0. Among equals it prefers this very machine's, and then the first.
-func bestMatch(db *storage.DB, names []string, machine host.Info, fit func(_ tuner.Definition, isMerged bool) int) (best *tuner.Study, err error) {
+func bestMatch(db *storage.DB, names []string, machine host.Info, fit func(_ studies.Definition, isMerged bool) int) (best *studies.Study, err error) {
 	most := 0
 	for _, name := range names {
 		_, attributes, err := db.SystemAttrsOf(name)
 		if err != nil {
 			return nil, err
 		}
-		definition, text := tuner.DefinitionOf(attributes)
+		definition, text := studies.DefinitionOf(attributes)
 		if text == "" || !definition.Host.Like(machine) {
 			continue
 		}

@@ -8,10 +8,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/download"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // DefaultProbeBudget is the most that Probe takes from its first batch, unless told otherwise.
@@ -43,7 +44,7 @@ func Probe(ctx context.Context, options Options) (ProbeResult, error) {
 	}
 	result := ProbeResult{Summary: probe.Summarize(request.Config, probes), Warnings: append([]probe.Warning{}, probe.CommonWarnings(probes)...)}
 	for _, name := range options.Limits.Broken(result.Summary) {
-		result.Warnings = append(result.Warnings, probe.Warning{Code: tuner.OverLimit, Message: "it " + options.Limits.Explain(name, result.Summary)})
+		result.Warnings = append(result.Warnings, probe.Warning{Code: advice.OverLimit, Message: "it " + options.Limits.Explain(name, result.Summary)})
 	}
 	if options.DownloadTo != "" {
 		result.Download, err = options.weighDownload(ctx, opened, request, result.Summary)
@@ -58,7 +59,7 @@ func (o *Options) openOne(ctx context.Context, command string) (*target.Target, 
 		return nil, probe.Request{}, err
 	}
 	for knob, text := range o.Request.Knobs {
-		if spec, _ := tuner.ParseSpec(knob, text); len(spec.Values()) > 1 { // definition has checked the text
+		if spec, _ := studies.ParseSpec(knob, text); len(spec.Values()) > 1 { // definition has checked the text
 			return nil, probe.Request{}, fmt.Errorf("%s measures one configuration, and %s gives several values; give one, or use tune", command, o.Request.FlagOf(knob))
 		}
 	}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/feedtune/feedtune/internal/base/shell"
 	"github.com/feedtune/feedtune/internal/output/report"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Report returns the HTML of the named studies, or of the one that Find gives for no name.
@@ -32,8 +32,8 @@ func Report(db *storage.DB, names []string) ([]byte, error) {
 			return nil, err
 		}
 		subject := report.Subject{Study: study, Command: commandOf(study), Next: nextOf(study)}
-		if subject.OfBaseline, err = tuner.LoadBatches(db, study.Name, study.Defaults); err == nil && study.Best != nil {
-			subject.OfBest, err = tuner.LoadBatches(db, study.Name, study.Best.Config)
+		if subject.OfBaseline, err = studies.LoadBatches(db, study.Name, study.Defaults); err == nil && study.Best != nil {
+			subject.OfBest, err = studies.LoadBatches(db, study.Name, study.Best.Config)
 		}
 		if err != nil {
 			return nil, err
@@ -73,7 +73,7 @@ func overview(db *storage.DB, names []string) ([]byte, error) {
 }
 
 // nextOf says how to use a study's answer, or is "" if that changes nothing.
-func nextOf(study *tuner.Study) string {
+func nextOf(study *studies.Study) string {
 	request, _ := RequestOf(study) // a Go program's study can be exported too
 	switch {
 	case study.Best == nil || study.Best.Config.Same(study.Defaults):
@@ -88,7 +88,7 @@ func nextOf(study *tuner.Study) string {
 }
 
 // commandOf returns the command that would repeat a study, or "".
-func commandOf(study *tuner.Study) string {
+func commandOf(study *studies.Study) string {
 	request, err := RequestOf(study)
 	if err != nil || request.Attached {
 		return ""
@@ -132,8 +132,8 @@ func commandOf(study *tuner.Study) string {
 		add("allow-write", path, "")
 	}
 	add("step", study.Step, time.Duration(0))
-	add("goal", study.Goal, tuner.GoalFastest)
-	add("sampler", study.Sampler, tuner.SamplerFeedtune)
+	add("goal", study.Goal, studies.GoalFastest)
+	add("sampler", study.Sampler, studies.SamplerFeedtune)
 	add("max-memory", study.Limits.MemoryBytes, int64(0))
 	add("max-cpus", study.Limits.Cores, 0.0)
 	add("max-first-batch", study.Limits.FirstBatch, time.Duration(0))

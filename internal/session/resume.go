@@ -13,6 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -26,12 +27,12 @@ func checkName(name string) error {
 }
 
 // named returns the stored study of that name, or nil if there is none to resume.
-func named(db *storage.DB, name string) (*tuner.Study, error) {
+func named(db *storage.DB, name string) (*studies.Study, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
 	study, err := tuner.Load(db, name)
-	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, tuner.ErrNotStarted) {
+	if errors.Is(err, storage.ErrNoStudy) || errors.Is(err, studies.ErrNotStarted) {
 		return nil, nil
 	}
 	return study, err
@@ -58,7 +59,7 @@ func noSuchStudy(db *storage.DB, name string) string {
 }
 
 // inherit fills what was left unsaid from the study that is resumed.
-func (o *Options) inherit(earlier *tuner.Study) error {
+func (o *Options) inherit(earlier *studies.Study) error {
 	stored, err := RequestOf(earlier)
 	if err != nil {
 		return err
@@ -102,7 +103,7 @@ func (o *Options) inherit(earlier *tuner.Study) error {
 }
 
 // RequestOf returns the target of a study that the command started.
-func RequestOf(study *tuner.Study) (target.Request, error) {
+func RequestOf(study *studies.Study) (target.Request, error) {
 	var request target.Request
 	if json.Unmarshal([]byte(study.Settings[requestKey]), &request.Record) != nil {
 		return request, fmt.Errorf("the study %q was started by a Go program, which alone can resume it; choose another name", study.Name)

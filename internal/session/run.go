@@ -7,12 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/decide/equivalence"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // ErrNotTuned means that no study has an answer for a command on this hardware.
@@ -59,18 +61,18 @@ func OpenBeforeJob(path string) (*storage.DB, error) {
 
 // StudyOf returns the latest study with an answer for a command, on like hardware: from
 // this folder, or else one that was merged, since another machine may have it elsewhere.
-func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*tuner.Study, error) {
+func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*studies.Study, error) {
 	folder, _ := os.Getwd()
 	key, name, typed := "", "", typedCommandOf(arguments)
 	// Each node has a command of its own, each release its masks, and a long command may be stored in part.
 	if !python.HasPeers(arguments) && typed.digest == "" && typed.fingerprint == "" {
-		key, name = tuner.TargetKey, target.Request{Command: arguments}.Name()
+		key, name = studies.TargetKey, target.Request{Command: arguments}.Name()
 	}
 	names, err := db.LatestStudies(key, name, -1)
 	if err != nil {
 		return nil, err
 	}
-	study, err := bestMatch(db, names, machine, func(definition tuner.Definition, isMerged bool) int {
+	study, err := bestMatch(db, names, machine, func(definition studies.Definition, isMerged bool) int {
 		switch {
 		case !typed.isThatOf(definition):
 		case definition.Folder == folder:
@@ -93,21 +95,20 @@ type Job struct {
 	Notes []string
 }
 
-var dataFaults = []string{tuner.SharedState, tuner.RepeatedDraws, tuner.ChangedInPlace, tuner.DatasetChanges, tuner.WorkerDependent, tuner.DuplicateSamples, tuner.UnknownClass,
-	tuner.UnshardedStream, tuner.Unchecked}
+var dataFaults = []string{equivalence.SharedState, equivalence.RepeatedDraws, equivalence.ChangedInPlace, equivalence.DatasetChanges, equivalence.WorkerDependent, equivalence.DuplicateSamples, equivalence.UnknownClass,
+	equivalence.UnshardedStream, equivalence.Unchecked}
 
-// whyNotApplied returns "" for an answer that is worth a change to a script's job. A study from before
-// there was a check is applied as it always was.
-func whyNotApplied(study *tuner.Study) string {
+// whyNotApplied returns "" for an answer that is worth a change to a script's job.
+func whyNotApplied(study *studies.Study) string {
 	same := study.SameTraining
 	switch {
-	case same == nil && study.Live == nil || study.GainConfirmed:
+	case study.GainConfirmed:
 		return ""
 	case study.Best.Config.Same(study.Defaults):
 		return "its own settings were the answer"
 	case study.Live != nil: // they have proved themselves in the job
 		return ""
-	case !same.Checked:
+	case same != nil && !same.Checked:
 		return "no gain was confirmed, and the same training was not checked: " + same.Reason
 	case study.IsAsFastAndSmaller() || study.Baseline == nil: // without a baseline, the job's own settings fail
 		return ""
@@ -116,7 +117,7 @@ func whyNotApplied(study *tuner.Study) string {
 }
 
 // IsApplied reports whether `run` would change a script's training loader.
-func IsApplied(study *tuner.Study) bool { return study.Best != nil && whyNotApplied(study) == "" }
+func IsApplied(study *studies.Study) bool { return study.Best != nil && whyNotApplied(study) == "" }
 
 // PeerJob is for a node that has no study, in a job of which another node may have one.
 func PeerJob(arguments []string, exact bool) (Job, error) {
@@ -126,7 +127,7 @@ func PeerJob(arguments []string, exact bool) (Job, error) {
 }
 
 // JobOf applies a study's answer to a command.
-func JobOf(study *tuner.Study, arguments []string, machine host.Info, exact bool) (Job, error) {
+func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bool) (Job, error) {
 	request, err := RequestOf(study)
 	if err != nil || request.Shown == nil || study.Best == nil {
 		return Job{}, fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
@@ -162,12 +163,12 @@ func JobOf(study *tuner.Study, arguments []string, machine host.Info, exact bool
 	return job, nil
 }
 
-func trainingAnswer(study *tuner.Study, found python.Found) python.Answer {
+func trainingAnswer(study *studies.Study, found python.Found) python.Answer {
 	checked := study.Live == nil && study.SameTraining != nil && study.SameTraining.Checked
 	return python.Answer{Found: found, Config: study.Best.Config, Checked: checked}
 }
 
-func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) {
+func otherAnswers(study *studies.Study) (answers []python.Answer, notes []string) {
 	for _, other := range study.OtherLoaders() {
 		if found := target.ScriptOf(other.Settings); found != nil && other.Config != nil {
 			answers = append(answers, python.Answer{Found: *found, Config: other.Config})
@@ -177,16 +178,16 @@ func otherAnswers(study *tuner.Study) (answers []python.Answer, notes []string) 
 	return answers, notes
 }
 
-func notesOnAnswer(study *tuner.Study, machine host.Info) []string {
+func notesOnAnswer(study *studies.Study, machine host.Info) []string {
 	notes := []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}
 	if !study.Host.Like(machine) {
 		notes = append(notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
 	}
-	codes := []string{tuner.ChangesTraining, tuner.DatasetCaches, tuner.Unconfirmed, tuner.Growing(host.Memory), tuner.RateFalling}
+	codes := []string{advice.ChangesTraining, advice.DatasetCaches, advice.Unconfirmed, advice.Growing(host.Memory), advice.RateFalling}
 	return append(notes, warningsOf(study, codes)...)
 }
 
-func warningsOf(study *tuner.Study, codes []string) (notes []string) {
+func warningsOf(study *studies.Study, codes []string) (notes []string) {
 	for _, warning := range study.Warnings {
 		if slices.Contains(codes, warning.Code) {
 			notes = append(notes, "warning: "+warning.Message)

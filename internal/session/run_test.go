@@ -6,20 +6,21 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/decide/abtest"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	passed, unchecked := &tuner.SameTraining{Checked: true}, &tuner.SameTraining{Reason: "it was slow"}
+	passed, unchecked := &studies.SameTraining{Checked: true}, &studies.SameTraining{Reason: "it was slow"}
 	for name, c := range map[string]struct {
 		workers   int
 		ratio     float64
 		confirmed bool
-		same      *tuner.SameTraining
+		same      *studies.SameTraining
 		applied   bool
 		says      string
 	}{
@@ -32,10 +33,10 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
 		"from an earlier release":   {8, 1.3, false, nil, true, ""},
 	} {
-		study := &tuner.Study{
-			Definition: tuner.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
+		study := &studies.Study{
+			Definition: studies.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
 			Best:       &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
-			Gain: &tuner.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
+			Gain: &abtest.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
 		}
 		job, err := JobOf(study, []string{"python"}, host.Info{}, false)
 		notes := strings.Join(job.Notes, "\n")
@@ -49,18 +50,18 @@ func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	edited := `{"file":"gone.py","digest":"0"}`
 	for _, c := range []struct {
-		same           *tuner.SameTraining
-		live           *tuner.Live
+		same           *studies.SameTraining
+		live           *studies.Live
 		exact, checked bool
 	}{
-		{same: &tuner.SameTraining{Checked: true}, checked: true},
-		{same: &tuner.SameTraining{}, exact: true},
-		{same: &tuner.SameTraining{Checked: true}, live: &tuner.Live{}},
+		{same: &studies.SameTraining{Checked: true}, checked: true},
+		{same: &studies.SameTraining{}, exact: true},
+		{same: &studies.SameTraining{Checked: true}, live: &studies.Live{}},
 		{},
 	} {
 		settings := map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: edited}
-		study := &tuner.Study{
-			Definition:    tuner.Definition{Settings: settings},
+		study := &studies.Study{
+			Definition:    studies.Definition{Settings: settings},
 			Best:          &probe.Summary{Config: probe.Config{probe.Workers: 8}},
 			GainConfirmed: true, SameTraining: c.same, Live: c.live,
 		}
@@ -70,7 +71,7 @@ func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
 		if err != nil || !strings.Contains(environment, want) {
 			t.Errorf("want %s, got %s, %v", want, environment, err)
 		}
-		if answers := liveAnswers(study, nil, tuner.Limits{}); len(answers) != 1 || answers[0].Checked != c.checked {
+		if answers := liveAnswers(study, nil, studies.Limits{}); len(answers) != 1 || answers[0].Checked != c.checked {
 			t.Errorf("%+v: a live job starts from %+v", c, answers)
 		}
 	}
@@ -85,7 +86,7 @@ func TestAStudyIsFoundWhateverItsReleaseMasked(t *testing.T) {
 		"train --apikey [redacted]":                    false,
 	} {
 		request, _ := json.Marshal(target.Record{Shown: strings.Fields(stored)})
-		if typed.isThatOf(tuner.Definition{Settings: map[string]string{requestKey: string(request)}}) != want {
+		if typed.isThatOf(studies.Definition{Settings: map[string]string{requestKey: string(request)}}) != want {
 			t.Errorf("%s: want %v", stored, want)
 		}
 	}

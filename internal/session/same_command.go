@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/python"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // digestKey is among the settings of a study whose command may be stored with masks.
@@ -35,15 +35,16 @@ func withoutPlaces(arguments []string) []string {
 	return arguments
 }
 
-// isThatOf takes a study from before there were digests by its masked command alone.
-func (c commandLine) isThatOf(study tuner.Definition) bool {
-	request, _ := RequestOf(&tuner.Study{Definition: study}) // a Go program's study has no command
+// isThatOf goes by the masked command alone where a study has no digest, as one of several nodes in format 1.
+func (c commandLine) isThatOf(study studies.Definition) bool {
+	request, _ := RequestOf(&studies.Study{Definition: study}) // a Go program's study has no command
 	stored := study.Settings[digestKey]
 	return request.Shown != nil && redact.Fits(withoutPlaces(request.Shown), c.words) && (stored == "" || stored == c.digest)
 }
 
-// keepMasks lets a resumed study keep its command as it was stored, and refuses another behind the same masks.
-func (o *Options) keepMasks(earlier *tuner.Study, definition *tuner.Definition) error {
+// keepMasks keeps a resumed study's command as it was stored, since masks depend on which paths exist. It refuses
+// another behind the same masks.
+func (o *Options) keepMasks(earlier *studies.Study, definition *studies.Definition) error {
 	if !commandLineOf(o.Request.Command).isThatOf(earlier.Definition) {
 		return fmt.Errorf("the study %q is of another command, or a masked value differs; repeat its command, or choose another name", earlier.Name)
 	}

@@ -14,11 +14,11 @@ import (
 	"github.com/feedtune/feedtune/internal/base/shell"
 	"github.com/feedtune/feedtune/internal/base/textfile"
 	"github.com/feedtune/feedtune/internal/base/yamlfile"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/task/sweep/kubernetes"
 	"github.com/feedtune/feedtune/internal/task/sweep/slurm"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 )
 

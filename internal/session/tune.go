@@ -14,11 +14,12 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/sweep"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -40,7 +41,7 @@ type Options struct {
 	Seed                 *uint64
 	Budget, StartTimeout time.Duration
 	Step, Soak           time.Duration
-	Limits               tuner.Limits
+	Limits               studies.Limits
 	MaxRequests          int64
 	// DownloadTo, if set, is the folder in which Probe weighs a local copy against the stream.
 	DownloadTo string
@@ -51,13 +52,13 @@ type Options struct {
 
 	// Starting is called before the target is opened, and Began once the study is known.
 	Starting func(target string)
-	Began    func(name string, definition tuner.Definition, resumed bool)
+	Began    func(name string, definition studies.Definition, resumed bool)
 	Progress func(tuner.Progress)
 	Yield    func()
 }
 
 // Tune runs or resumes a study. Like tuner.Tune, it may return a study with an error.
-func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, error) {
+func Tune(ctx context.Context, db *storage.DB, options Options) (*studies.Study, error) {
 	earlier, err := named(db, options.Study)
 	if err != nil {
 		return nil, err
@@ -143,7 +144,7 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 		Elapsed:      opened.StartUp,
 		Progress:     options.Progress,
 		Yield:        options.Yield,
-		HasBegun:     opened.Script != nil,
+		Spent:        opened.Spent,
 		SetAside:     job.timeWanted,
 	})
 	if err == nil && ctx.Err() == nil {
@@ -156,18 +157,19 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*tuner.Study, e
 }
 
 // describe adds to a definition what the open target shows.
-func (o *Options) describe(opened *target.Target, definition *tuner.Definition) {
+func (o *Options) describe(opened *target.Target, definition *studies.Definition) {
 	definition.Space, definition.Defaults, definition.Host = o.space(opened), opened.Defaults, opened.Host
 	definition.ReadBuffer, definition.Ranks = opened.ReadBuffer, opened.Ranks
 	if script := opened.Script; script != nil {
 		found, _ := json.Marshal(script) // it came from JSON
 		definition.Settings[target.ScriptKey] = string(found)
+		definition.HasGPU = script.HasGPU
 		definition.Nodes, definition.StateFixesWorkers, definition.UnknownClass = script.Nodes, script.StateFixesWorkers, script.UnknownClass
 	}
 }
 
 // machine returns the hardware on which a study would go on. A replay's is in its file.
-func (o *Options) machine(ctx context.Context, earlier *tuner.Study) host.Info {
+func (o *Options) machine(ctx context.Context, earlier *studies.Study) host.Info {
 	if o.Request.Replay != "" {
 		return earlier.Host
 	}
@@ -175,18 +177,18 @@ func (o *Options) machine(ctx context.Context, earlier *tuner.Study) host.Info {
 }
 
 // definition returns all of the definition that is known before the target is opened.
-func (o *Options) definition() (tuner.Definition, error) {
+func (o *Options) definition() (studies.Definition, error) {
 	if err := o.Request.Resolve(); err != nil {
-		return tuner.Definition{}, err
+		return studies.Definition{}, err
 	}
 	if o.Request.Replay != "" && o.Step > 0 {
-		return tuner.Definition{}, errors.New("a landscape holds its own step times; leave out --step")
+		return studies.Definition{}, errors.New("a landscape holds its own step times; leave out --step")
 	}
 	if o.Request.Replay != "" && o.Limits.MemoryBytes > 0 {
-		return tuner.Definition{}, errors.New("a landscape holds no memory figures; leave out --max-memory")
+		return studies.Definition{}, errors.New("a landscape holds no memory figures; leave out --max-memory")
 	}
 	if o.MaxRequests < 0 {
-		return tuner.Definition{}, errors.New("--max-requests takes a number above 0")
+		return studies.Definition{}, errors.New("--max-requests takes a number above 0")
 	}
 	o.StartTimeout = cmp.Or(o.StartTimeout, tuner.DefaultStartTimeout)
 	request, err := json.Marshal(o.Request.Record)
@@ -195,12 +197,12 @@ func (o *Options) definition() (tuner.Definition, error) {
 		settings[digestKey] = digest
 	}
 	folder, _ := os.Getwd() // a study does without
-	return tuner.Definition{
+	return studies.Definition{
 		Target:      o.Request.Name(),
 		Folder:      folder,
 		Settings:    settings,
-		Goal:        cmp.Or(o.Goal, tuner.GoalFastest),
-		Sampler:     cmp.Or(o.Sampler, tuner.SamplerFeedtune),
+		Goal:        cmp.Or(o.Goal, studies.GoalFastest),
+		Sampler:     cmp.Or(o.Sampler, studies.SamplerFeedtune),
 		Seed:        seedOr(o.Seed),
 		Step:        o.Step,
 		MaxRequests: o.MaxRequests,
@@ -235,10 +237,10 @@ func seedOr(given *uint64) uint64 {
 
 // space keeps the batch size for GoalCheapest under an emulated step, which the
 // smallest batch would always keep busy.
-func (o *Options) space(opened *target.Target) tuner.Space {
+func (o *Options) space(opened *target.Target) studies.Space {
 	space := slices.Clone(opened.Space)
 	for i, knob := range space {
-		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == tuner.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
+		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == studies.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
 			space[i].Values = probe.Values{opened.Defaults[knob.Name]}
 		}
 		if knob.Name == probe.Workers && o.Step >= probe.SlowStep && o.Request.Knobs[knob.Name] == "" {

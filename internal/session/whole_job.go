@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/storage"
@@ -90,12 +91,12 @@ func (j *wholeJob) partOfBudget(share float64) time.Duration {
 }
 
 // complete gives the noticeable loaders the rest of the budget, and stores what the whole job gains.
-func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.Duration) error {
+func (j *wholeJob) complete(ctx context.Context, study *studies.Study, spent time.Duration) error {
 	if j.training == nil || study.Best == nil || study.Baseline == nil || study.Finished && study.WholeJob != nil && j.options.Soak > 0 {
 		return nil
 	}
 	account := j.opened.Running.Account()
-	training, answer := tuner.Part{Seconds: 1 / study.Baseline.Rate}, study.Baseline
+	training, answer := studies.Part{Seconds: 1 / study.Baseline.Rate}, study.Baseline
 	if whyNotApplied(study) == "" {
 		training.Gain, answer = study.Gain, study.Best
 	}
@@ -105,10 +106,10 @@ func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.
 		count++
 	}
 	paused := account.PausedSeconds
-	parts, others := []tuner.Part{training}, []tuner.OtherLoader{}
+	parts, others := []studies.Part{training}, []studies.OtherLoader{}
 	for i, s := range sides {
 		paused -= s.Seconds
-		part := tuner.Part{Seconds: s.seconds}
+		part := studies.Part{Seconds: s.seconds}
 		if i < count {
 			if s.StepSeconds == 0 { // a training step takes longer, so the gain is not overstated
 				s.StepSeconds = (1 - answer.WaitShare) * float64(j.training.Readers*s.BatchSize) / answer.Rate
@@ -123,20 +124,20 @@ func (j *wholeJob) complete(ctx context.Context, study *tuner.Study, spent time.
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // the first study is whole, and is shown
 	}
-	parts = append(parts, tuner.Part{Seconds: max(0, paused) / float64(max(1, j.training.Readers*account.Samples))})
-	job := tuner.JobOf(parts)
+	parts = append(parts, studies.Part{Seconds: max(0, paused) / float64(max(1, j.training.Readers*account.Samples))})
+	job := studies.JobOf(parts)
 	for i := range others {
 		others[i].Share = parts[1+i].Seconds * job.BaselineRate
 	}
 	if job.OtherLoaders = others; count == 0 && job.Rate > (1-noticeableShare)*answer.Rate {
 		return nil
 	}
-	return tuner.StoreWholeJob(j.db, study, job)
+	return studies.StoreWholeJob(j.db, study, job)
 }
 
 // tune runs a side's study, and puts what that measured in place of the guess in part.
-func (j *wholeJob) tune(ctx context.Context, main *tuner.Study, s side, budget time.Duration, part *tuner.Part) tuner.OtherLoader {
-	other := tuner.OtherLoader{Where: s.Where, Assumed: s.Passes.Passes == 0}
+func (j *wholeJob) tune(ctx context.Context, main *studies.Study, s side, budget time.Duration, part *studies.Part) studies.OtherLoader {
+	other := studies.OtherLoader{Where: s.Where, Assumed: s.Passes.Passes == 0}
 	study, err := j.study(ctx, main, s, budget)
 	if err != nil {
 		other.Reason, _, _ = strings.Cut(redact.Text(err.Error()), "\n")
@@ -156,7 +157,7 @@ func (j *wholeJob) tune(ctx context.Context, main *tuner.Study, s side, budget t
 	return other
 }
 
-func (j *wholeJob) study(ctx context.Context, main *tuner.Study, s side, budget time.Duration) (*tuner.Study, error) {
+func (j *wholeJob) study(ctx context.Context, main *studies.Study, s side, budget time.Duration) (*studies.Study, error) {
 	o := j.options
 	if budget < leastSideBudget {
 		return nil, errors.New("the budget had no time left for it")
@@ -169,8 +170,8 @@ func (j *wholeJob) study(ctx context.Context, main *tuner.Study, s side, budget 
 	if err := j.opened.TurnTo(starting, o.Request, s.Passes, python.Answer{Found: *j.training, Config: main.Best.Config}); err != nil {
 		return nil, err
 	}
-	definition := tuner.Definition{
-		Target: s.Where + " of " + main.Target, Settings: map[string]string{partOfKey: main.Name}, Goal: tuner.GoalFastest, Sampler: main.Sampler,
+	definition := studies.Definition{
+		Target: s.Where + " of " + main.Target, Settings: map[string]string{partOfKey: main.Name}, Goal: studies.GoalFastest, Sampler: main.Sampler,
 		Seed: main.Seed, Step: time.Duration(s.StepSeconds * float64(time.Second)), Limits: main.Limits,
 	}
 	o.describe(j.opened, &definition)

@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -27,19 +29,19 @@ func TestEachBottleneckIsNamed(t *testing.T) {
 		shares     map[string]float64
 		function   string
 	}{
-		{"cpu", tuner.BoundByCPU, 2 * cores, 0, map[string]float64{probe.Decoding: 0.5, probe.Transforming: 0.3, probe.Collating: 0.2}, "burn"},
-		{"storage", tuner.BoundByStorage, 2, 20 * time.Millisecond, map[string]float64{probe.Reading: 0.9, probe.Decoding: 0.1, "step": 1.0 / 3}, "item"},
-		{"storage", tuner.BoundByStep, 4, 60 * time.Millisecond, map[string]float64{"step": 1}, ""},
-		{"network", tuner.BoundByNetwork, 2, 0, map[string]float64{probe.Reading: 1}, ""},
-		{"shards", tuner.BoundByShards, 2, 0, nil, ""},
-		{"threads", tuner.BoundByThreads, 2 * cores, 0, nil, ""},
-		{"main_process", tuner.BoundByMainProcess, 2, 0, nil, ""},
+		{"cpu", advice.BoundByCPU, 2 * cores, 0, map[string]float64{probe.Decoding: 0.5, probe.Transforming: 0.3, probe.Collating: 0.2}, "burn"},
+		{"storage", advice.BoundByStorage, 2, 20 * time.Millisecond, map[string]float64{probe.Reading: 0.9, probe.Decoding: 0.1, "step": 1.0 / 3}, "item"},
+		{"storage", advice.BoundByStep, 4, 60 * time.Millisecond, map[string]float64{"step": 1}, ""},
+		{"network", advice.BoundByNetwork, 2, 0, map[string]float64{probe.Reading: 1}, ""},
+		{"shards", advice.BoundByShards, 2, 0, nil, ""},
+		{"threads", advice.BoundByThreads, 2 * cores, 0, nil, ""},
+		{"main_process", advice.BoundByMainProcess, 2, 0, nil, ""},
 	} {
-		space := tuner.Space{{Name: "kind", Values: probe.Values{c.kind}}, {Name: probe.Workers, Values: probe.Values{c.workers}}}
+		space := studies.Space{{Name: "kind", Values: probe.Values{c.kind}}, {Name: probe.Workers, Values: probe.Values{c.workers}}}
 		if c.kind == "network" {
-			space = append(space, tuner.Knob{Name: "url", Values: probe.Values{server.URL}})
+			space = append(space, studies.Knob{Name: "url", Values: probe.Values{server.URL}})
 		}
-		study, err := tuner.Tune(t.Context(), objective, tuner.Options{Definition: tuner.Definition{Space: space, Step: c.step}})
+		study, err := tuner.Tune(t.Context(), objective, tuner.Options{Definition: studies.Definition{Space: space, Step: c.step}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // These loaders sleep, so each has a rate that it cannot exceed. A busy machine

@@ -79,6 +79,8 @@ type Found struct {
 	// EpochSeconds, and CycleSeconds for one step with its wait, are rough guesses from the first steps, or 0.
 	CycleSeconds float64 `json:"cycle_seconds"`
 	EpochSeconds float64 `json:"epoch_seconds"`
+	// TrainedSeconds is how long before it was found the loader had delivered its first batch.
+	TrainedSeconds float64 `json:"trained_seconds"`
 
 	File     string            `json:"file"`
 	Digest   string            `json:"digest"`
@@ -144,11 +146,13 @@ func (*Script) Abilities() probe.Abilities {
 	return probe.Abilities{Profile: true, Cached: true, Compare: true, Supply: true}
 }
 
-// Run implements probe.Objective. If the script ends before the probe does, it is
-// started again. If it is too short even then, the probe has what it delivered.
+// Run implements probe.Objective.
 func (s *Script) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	return s.client.Run(ctx, request, recorder)
 }
+
+// RestartTime implements probe.Restarter.
+func (s *Script) RestartTime() time.Duration { return s.client.RestartTime() }
 
 // Survey is Objective.Survey, on copies of the script's training loader.
 func (s *Script) Survey(ctx context.Context, config probe.Config, settings map[string]any) (string, error) {
@@ -159,12 +163,6 @@ func (s *Script) Survey(ctx context.Context, config probe.Config, settings map[s
 func (s *Script) Close() {
 	s.client.End(0)
 	s.launcher.close()
-}
-
-// ApplyEnvironment returns the variables under which a script runs with config on
-// the loader that was found, and on no other.
-func ApplyEnvironment(found Found, config probe.Config) ([]string, error) {
-	return AnswersEnvironment([]Answer{{Found: found, Config: config}}, RunOptions{})
 }
 
 // An Answer is the settings for one loader of a script.
@@ -183,7 +181,7 @@ type RunOptions struct {
 	Exact bool
 }
 
-// AnswersEnvironment is ApplyEnvironment for several loaders, the training loader first.
+// AnswersEnvironment returns the variables under which a script runs with the answers, the training loader's first.
 func AnswersEnvironment(answers []Answer, options RunOptions) ([]string, error) {
 	return agent.HookEnvironment(agent.RunHook{
 		Answers: append([]Answer{}, answers...), Shared: options.Shared, Exact: options.Exact,

@@ -8,10 +8,10 @@ import (
 	"net"
 	"sync"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/objectives/python/internal/nodes"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 var errInvited = errors.New("another node leads the study")

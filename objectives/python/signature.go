@@ -37,7 +37,7 @@ func (s Signature) parameter(knob string) (string, bool) {
 func (s Signature) leavesToAgent(knob string) bool {
 	_, named := s.parameter(knob)
 	traits := probe.TraitsOf(knob)
-	return traits.Further != nil && !named && (traits.IsAdded() || !s.TakesAny)
+	return traits.Extra != nil && !named && (traits.IsAdded() || !s.TakesAny)
 }
 
 // Knobs returns the knobs to search: the standard ones that the factory names,
@@ -53,7 +53,7 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 			return nil, nil, fmt.Errorf("%s is never searched; --ranks sets it", knob)
 		}
 		if s.leavesToAgent(knob) {
-			defaults[knob] = probe.TraitsOf(knob).Further.Off
+			defaults[knob] = probe.TraitsOf(knob).Extra.Off
 			continue
 		}
 		if wanted && !named && !s.TakesAny {

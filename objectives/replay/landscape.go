@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // Format is the latest landscape format that this release reads, and the one it writes.

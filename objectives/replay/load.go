@@ -58,7 +58,7 @@ func Parse(data []byte) (*Landscape, error) {
 		err = landscape.Validate()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; mend the file, or write it again with `feedtune record`", err)
+		return nil, fmt.Errorf("%w; fix the file, or write it again with `feedtune record`", err)
 	}
 	return landscape, nil
 }

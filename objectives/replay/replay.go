@@ -9,8 +9,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // An Objective replays one landscape. It is for one goroutine.

@@ -46,7 +46,7 @@ def tune(
         workers: The counts to search, such as 8, [2, 4, 8], range(1, 33) or "1..32".
         prefetch: The same for the batches in flight for each worker.
         batch_size: The same for the batch size. A DataLoader keeps its own unless this is given.
-        params: Further knobs with their values, such as {"fetch_threads": "1..32"}.
+        params: Extra knobs with their values, such as {"fetch_threads": "1..32"}.
         step: The time of a training step, or a function that is called with each batch. That
             runs in this process, so what it does to a model stays.
         progress: Whether to show the trials on stderr.

@@ -12,7 +12,7 @@ from typing import Any
 from feedtune_agent import failsafe
 from feedtune_agent.apply.tuning import Tuning
 from feedtune_agent.live.listener import LiveListener
-from feedtune_agent.live.steering import FAREWELL_SECONDS, Steering
+from feedtune_agent.live.client import FAREWELL_SECONDS, ControlClient
 from feedtune_agent.protocol import LiveHook, Settings
 from feedtune_agent.script.registry import LoaderSite
 from feedtune_agent.script.saying import say
@@ -33,9 +33,9 @@ class ChosenListener(LiveListener):
         self._numbers = itertools.count()
 
     def choose(self, loader: Any, hook: LiveHook) -> None:
-        for site, steering in list(self._tunings.items()):
-            if isinstance(steering, Steering) and not site.loaders:  # its cell has been run again
-                steering.end(FAREWELL_SECONDS)
+        for site, client in list(self._tunings.items()):
+            if isinstance(client, ControlClient) and not site.loaders:  # its cell has been run again
+                client.end(FAREWELL_SECONDS)
                 del self._tunings[site]
         # The ranks under one launcher share a tuner.
         owner = os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
@@ -53,7 +53,7 @@ class ChosenListener(LiveListener):
         return super()._new_tuning(site, loader, own)
 
     def exiting(self) -> None:
-        Steering.end_all()
+        ControlClient.end_all()
 
 
 @functools.cache

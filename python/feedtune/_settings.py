@@ -22,7 +22,7 @@ def knobs_of(loader: Any) -> dict[str, Any]:
             f"feedtune cannot change the settings of a {type(loader).__name__}. Pass a DataLoader"
             " or, to `tune` and `check`, a function that takes num_workers and returns the loader."
         )
-    return {**knobs, **adapter.further_knobs(loader)}
+    return {**knobs, **adapter.extra_knobs(loader)}
 
 
 def configured(loader: Loader, config: Mapping[str, Any]) -> Loader:

@@ -39,7 +39,7 @@ class Subject:
             self.name = f"{getattr(given, '__name__', type(given).__name__)} (a factory in Python)"
             return
         own = knobs_of(given)
-        left_out = {*loaders.adapter_for(given).further_knobs(given)}  # the agent sets these itself
+        left_out = {*loaders.adapter_for(given).extra_knobs(given)}  # the agent sets these itself
         if not has_batch_size:  # a factory's is searched unasked
             left_out.add("batch_size")
         dataset = getattr(given, "dataset", given)

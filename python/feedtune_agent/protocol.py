@@ -112,6 +112,7 @@ class Found(TypedDict):
     unsharded: bool
     epoch_seconds: float
     cycle_seconds: float
+    trained_seconds: float
     file: str
     digest: str
     data: Config
@@ -175,7 +176,7 @@ class Use(TypedDict):
     limit: int
 
 
-class Signs(TypedDict):
+class Symptoms(TypedDict):
     pool_share: float
     kernel_share: float
     receiving_share: float
@@ -198,7 +199,7 @@ class Comparison(TypedDict):
 class Stopped(TypedDict):
     event: Literal["stopped"]
     comparison: Comparison | None
-    signs: Signs
+    symptoms: Symptoms
     doubt: str
     fingerprints: Fingerprints
     gpu_memory: Use

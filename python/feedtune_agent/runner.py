@@ -106,14 +106,14 @@ class Runner:
         self.surveying = False
 
     def end_trial(self, trial: Trial) -> None:
-        signs, comparison = trial.signs(), trial.comparison()
+        symptoms, comparison = trial.symptoms(), trial.comparison()
         trial.close()
         self.stop_signal.clear()
         self.channel.send(
             Stopped(
                 event="stopped",
                 comparison=comparison,
-                signs=signs,
+                symptoms=symptoms,
                 doubt=trial.counter.doubt,
                 fingerprints=trial.repeats.summary(),
                 gpu_memory=gpu.peak(),

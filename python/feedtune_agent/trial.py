@@ -24,7 +24,7 @@ from .measure.profiler import PROFILER
 from .measure.repeats import Repeats
 from .measure.sharding import ShardingWatch
 from .measure.workers import WorkerWatch
-from .protocol import Built, Comparison, Run, Signs
+from .protocol import Built, Comparison, Run, Symptoms
 from .timer import BatchTimer, clock
 
 SLOW_WAIT_NS = 1_000_000_000
@@ -41,16 +41,22 @@ class Trial:
         evidence: Evidence,
         has_step: bool,
         step_batches: int = 1,
+        pass_limit: int = 0,
     ) -> None:
+        """With a `pass_limit`, the job leaves each pass after that many batches."""
+        self.pass_limit, self._in_pass = pass_limit, 0
         self._channel, self._command, self._build, self._iterate = channel, command, build, iterate
         self._evidence = evidence if command["compares"] else None
         self._other_processes = set(multiprocessing.active_children())
         gpu.forget_peaks()
+        gpu.release_pinned_memory()
         began = clock()
         self._loader = build()
         factory_ns = clock() - began
         self._adapter = loaders.adapter_for(self._loader)
         facts = self._adapter.describe(self._loader)
+        if pass_limit and (size := self._adapter.knobs(self._loader).get("batch_size")):
+            facts["epoch_samples"] = pass_limit * size
         channel.send(
             Built(event="built", factory_ns=factory_ns, facts=facts, step_batches=step_batches)
         )
@@ -106,9 +112,12 @@ class Trial:
     def _next(self, ends_with_data: bool) -> tuple[Any, bool]:
         """Also says whether the batch is the first of its epoch."""
         is_first = False
+        if 0 < self.pass_limit <= self._in_pass:
+            self._batches = None
         while True:
             if self._batches is None:
-                self._batches, is_first = self._begin_epoch(), True
+                self._batches, is_first, self._in_pass = self._begin_epoch(), True, 0
+            self._in_pass += 1
             try:
                 return next(self._batches), is_first
             except StopIteration:
@@ -158,8 +167,8 @@ class Trial:
         if workers == 0:
             self.timer.done()
 
-    def signs(self) -> Signs:
-        return self._workers.signs()
+    def symptoms(self) -> Symptoms:
+        return self._workers.symptoms()
 
     def comparison(self) -> Comparison | None:
         """Call it once, when the trial has ended."""

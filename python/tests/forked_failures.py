@@ -9,7 +9,7 @@ from unittest import mock
 
 from feedtune_agent import failsafe, source
 from feedtune_agent.apply import forecast, guard, isolation, own_workers, speculator, worker
-from feedtune_agent.live import listener, steering
+from feedtune_agent.live import listener, client
 
 from .applying import JobTest, answer, run, script
 
@@ -44,7 +44,7 @@ class Tuner:
 
 
 def live():
-    steering.Link = Tuner
+    client.Link = Tuner
     listener.install({"answers": [], "loader": "", "exact": False})
 
 

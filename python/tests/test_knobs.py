@@ -77,9 +77,9 @@ class PackingTest(unittest.TestCase):
                 return iter(torch.arange(4).split(1))
 
         loader = DataLoader(Stream(), 2, num_workers=1, persistent_workers=True, collate_fn=list)
-        twin = configured(loader, pack_tensors=True)
+        clone = configured(loader, pack_tensors=True)
         for _ in range(2):
-            parts = [part for batch in twin for part in batch]
+            parts = [part for batch in clone for part in batch]
             self.assertEqual(
                 [(int(p), p.is_shared()) for p in parts], [(i, False) for i in range(4)]
             )
@@ -131,10 +131,10 @@ class ThreadsTest(unittest.TestCase):
                 return index
 
             loader = DataLoader(Subset(Calls(fetch), range(16)), 4, num_workers=workers)
-            twin = configured(loader, fetch_threads=4)
-            self.assertEqual(torch.cat(list(twin)).tolist(), list(range(16)))
-            self.assertIs(twin.dataset, loader.dataset)
-            self.assertIs(twin.collate_fn, loader.collate_fn)
+            clone = configured(loader, fetch_threads=4)
+            self.assertEqual(torch.cat(list(clone)).tolist(), list(range(16)))
+            self.assertIs(clone.dataset, loader.dataset)
+            self.assertIs(clone.collate_fn, loader.collate_fn)
 
     def test_a_dataset_that_fetches_whole_batches_is_not_offered_them(self):
         class Batched(Calls):
@@ -143,7 +143,7 @@ class ThreadsTest(unittest.TestCase):
 
         for dataset, is_offered in (Calls(int), True), (Subset(Batched(int), [0]), False):
             loader = DataLoader(dataset, 4)
-            offers = loaders.adapter_for(loader).further_knobs(loader)
+            offers = loaders.adapter_for(loader).extra_knobs(loader)
             self.assertEqual("fetch_threads" in offers, is_offered)
 
 

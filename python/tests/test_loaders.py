@@ -46,12 +46,12 @@ class AdapterTest(unittest.TestCase):
             loader = kind(DATA, batch_size=8)
             adapter = loaders.adapter_for(loader)
             before, config = adapter.knobs(loader), {"workers": 1, "prefetch": 3, "batch_size": 16}
-            twin = adapter.configured(loader, config)
-            self.assertEqual(adapter.knobs(twin), {**before, **config})
-            self.assertEqual([len(batch) for batch in twin], [16] * 4)
-            self.assertEqual(order(twin), DATA)
-            self.assertEqual([len(batch) for batch in adapter.indices(twin)], [16] * 4)
-            self.assertEqual(adapter.describe(twin)["restarts_workers"], kind is DataLoader)
+            clone = adapter.configured(loader, config)
+            self.assertEqual(adapter.knobs(clone), {**before, **config})
+            self.assertEqual([len(batch) for batch in clone], [16] * 4)
+            self.assertEqual(order(clone), DATA)
+            self.assertEqual([len(batch) for batch in adapter.indices(clone)], [16] * 4)
+            self.assertEqual(adapter.describe(clone)["restarts_workers"], kind is DataLoader)
             self.assertEqual((adapter.knobs(loader), order(loader)), (before, DATA))
 
     def test_an_iterator_that_outlasts_the_length_is_known(self):

@@ -3,6 +3,7 @@ package stats
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
@@ -55,4 +56,12 @@ func Critical(risk, freedom float64) float64 {
 		return distuv.UnitNormal.Quantile(1 - risk/2)
 	}
 	return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1 - risk/2)
+}
+
+// Median returns the lower one of an even count, and 0 of none.
+func Median(values []float64) float64 {
+	if len(values) == 0 {
+		return 0
+	}
+	return stat.Quantile(0.5, stat.Empirical, slices.Sorted(slices.Values(values)), nil)
 }

@@ -6,30 +6,30 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // ownFormats hold every knob under feedtune's name for it.
 var ownFormats = []string{"json", "yaml", "toml", "env"}
 
 // beyondLoader returns the answer's knobs that no loader takes as an argument: variables, and those that the agent adds.
-func beyondLoader(study *tuner.Study) []string {
+func beyondLoader(study *studies.Study) []string {
 	return slices.DeleteFunc(study.Best.Config.Names(), func(knob string) bool {
 		return !slices.Contains(study.Variables, knob) && !probe.TraitsOf(knob).IsAdded()
 	})
 }
 
 // withinLoader returns the study without those in its answer.
-func withinLoader(study *tuner.Study) *tuner.Study {
+func withinLoader(study *studies.Study) *studies.Study {
 	rest, best := *study, *study.Best
 	best.Config, rest.Best = best.Config.Without(beyondLoader(study)...), &best
 	return &rest
 }
 
 // notesBeyondLoader says how to get each one that matters. format is "" for the user's own file.
-func notesBeyondLoader(study *tuner.Study, format string) (notes []string) {
+func notesBeyondLoader(study *studies.Study, format string) (notes []string) {
 	problem := "cannot be carried by this format"
 	if slices.Contains(ownFormats, format) {
 		problem = "is no argument of a loader"
@@ -44,7 +44,7 @@ func notesBeyondLoader(study *tuner.Study, format string) (notes []string) {
 		if isVariable {
 			ways = append(ways, "start the job with "+assignments(setting))
 		} else {
-			ways = append(ways, "apply it in Python with feedtune.load", probe.TraitsOf(knob).Further.ByHand)
+			ways = append(ways, "apply it in Python with feedtune.load", probe.TraitsOf(knob).Extra.ByHand)
 		}
 		if target.ScriptOf(study.Settings) != nil {
 			ways = slices.Insert(ways, 0, "use `feedtune run`")

@@ -6,11 +6,11 @@ import (
 	"encoding/csv"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
-func asCSV(study *tuner.Study, _ string) (Result, error) {
+func asCSV(study *studies.Study, _ string) (Result, error) {
 	knobs := study.KnobNames()
 	rows := [][]any{{"trial", "phase", "state"}}
 	for _, knob := range knobs {

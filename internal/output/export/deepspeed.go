@@ -34,7 +34,7 @@ func setMicroBatch(table *inplace.Table, values map[string]string, size int) (no
 	}
 	total, err := strconv.Atoi(table.Literal(totalBatchKey))
 	if err != nil || total%micro != 0 {
-		return nil, fmt.Errorf("%s is no multiple of %s, so nothing was changed; mend one of them", totalBatchKey, microBatchKey)
+		return nil, fmt.Errorf("%s is no multiple of %s, so nothing was changed; fix one of them", totalBatchKey, microBatchKey)
 	}
 	values[totalBatchKey] = strconv.Itoa(total / micro * size)
 	return []string{fmt.Sprintf("%s follows the micro batch, from %d to %s; to keep it, change gradient_accumulation_steps", totalBatchKey, total, values[totalBatchKey])}, nil

@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 var notInName = regexp.MustCompile(`\W`)
 
 // asEnv prefixes every knob but a variable: WebDataset, for one, reads NUM_WORKERS for its own ends.
-func asEnv(study *tuner.Study, _ string) (Result, error) {
+func asEnv(study *studies.Study, _ string) (Result, error) {
 	result, err := byKnob(study, func(knob string, value any) ([]byte, error) {
 		switch isVariable := slices.Contains(study.Variables, knob); {
 		case isVariable && value == nil:

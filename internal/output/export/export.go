@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A Result is an exported file, and what its user should be told.
@@ -22,7 +22,7 @@ type Result struct {
 }
 
 // A format writes a study. at is the dotted path of its keys, or "" for the usual one.
-type format func(study *tuner.Study, at string) (Result, error)
+type format func(study *studies.Study, at string) (Result, error)
 
 var formats = map[string]format{
 	"transformers": asTransformers, "lightning": asLightning, "hydra": asHydra, "mmengine": asMMEngine, "timm": asTimm, "ultralytics": asUltralytics,
@@ -50,7 +50,7 @@ func FormatOf(path string) string {
 var dottedPath = regexp.MustCompile(`^[\pL_]\w*(\.[\pL_]\w*)*$`)
 
 // Answer returns the study's best configuration in a format or, in two of them, all its trials.
-func Answer(study *tuner.Study, format, at string) (Result, error) {
+func Answer(study *studies.Study, format, at string) (Result, error) {
 	switch format = strings.ToLower(format); {
 	case formats[format] == nil:
 		return Result{}, fmt.Errorf("there is no format %q; choose from %s", format, strings.Join(Formats(), ", "))
@@ -76,7 +76,7 @@ func Answer(study *tuner.Study, format, at string) (Result, error) {
 }
 
 // shownOnly returns the study with the answer that is safe where nothing validates it, and a note if that is another.
-func shownOnly(study *tuner.Study) (*tuner.Study, []string) {
+func shownOnly(study *studies.Study) (*studies.Study, []string) {
 	if !study.IsWithheld() {
 		return study, nil
 	}
@@ -90,15 +90,15 @@ func withheldNote(what, reason string) string {
 		"`feedtune run` validates each batch, and a new `feedtune tune` checks them", what, reason)
 }
 
-func noAnswer(study *tuner.Study) error {
+func noAnswer(study *studies.Study) error {
 	return fmt.Errorf("the study %q has no answer to export; `feedtune show` says why", study.Name)
 }
 
 // header returns comment lines that say where the figures hold. %q keeps users' text on its line.
-func header(study *tuner.Study) string {
+func header(study *studies.Study) string {
 	best := study.Best
 	interval := fmt.Sprintf("95%% interval %.0f to %.0f", best.Low, best.High)
-	if tuner.IsTooWide(best.Low, best.High) {
+	if studies.IsTooWide(best.Low, best.High) {
 		interval = "a rough figure"
 	}
 	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval, study.Host.String())
@@ -115,12 +115,12 @@ func header(study *tuner.Study) string {
 }
 
 // fixedThreads names the variables for thread pools that were set, and not searched.
-func fixedThreads(study *tuner.Study) []string {
+func fixedThreads(study *studies.Study) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(study.Host.Threads)), func(name string) bool { return slices.Contains(study.Variables, name) })
 }
 
 // byKnob encodes one knob at a time, which keeps them in display order.
-func byKnob(study *tuner.Study, encode func(knob string, value any) ([]byte, error)) (Result, error) {
+func byKnob(study *studies.Study, encode func(knob string, value any) ([]byte, error)) (Result, error) {
 	data := []byte(header(study))
 	for _, knob := range study.Best.Config.Names() {
 		line, err := encode(knob, study.Best.Config[knob])

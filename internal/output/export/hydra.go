@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
 // Hydra reads backslashes as escapes only before a quote, and "${" as an interpolation.
@@ -15,7 +15,7 @@ var (
 	beforeInterpolation = regexp.MustCompile(`(\\*)\$\{`)
 )
 
-func asHydra(study *tuner.Study, at string) (Result, error) {
+func asHydra(study *studies.Study, at string) (Result, error) {
 	var overrides []string
 	for _, s := range usersSettings(study) {
 		value := jsonOf(s.value)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/output/inplace"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // otherNames are what people also call the knobs, after the names of DataLoader and the trainers.
@@ -20,7 +20,7 @@ var otherNames = map[string][]string{
 
 // Into sets the answer in the user's own file, under the keys that it has at a dotted
 // path. It returns the new text, and adds no key: the user's code might reject one.
-func Into(study *tuner.Study, name string, text []byte, at string) (Result, error) {
+func Into(study *studies.Study, name string, text []byte, at string) (Result, error) {
 	if study.Best == nil {
 		return Result{}, noAnswer(study)
 	}

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A setting is a knob's value under a target's name for it.
@@ -21,7 +21,7 @@ type setting struct {
 
 // settingsFor translates the answer. A knob that has no key goes to the notes. With 0
 // workers it clears what PyTorch would reject, since the user's own value would otherwise stay.
-func settingsFor(study *tuner.Study, target string, keyOf func(knob string) string) (settings []setting, notes []string) {
+func settingsFor(study *studies.Study, target string, keyOf func(knob string) string) (settings []setting, notes []string) {
 	config := maps.Clone(study.Best.Config)
 	for _, knob := range probe.KnownKnobs() {
 		if config.IsIdle(knob.Name) {
@@ -39,7 +39,7 @@ func settingsFor(study *tuner.Study, target string, keyOf func(knob string) stri
 }
 
 // loaderSettings is settingsFor where the keys are known to go to a DataLoader.
-func loaderSettings(study *tuner.Study, target string) ([]setting, []string) {
+func loaderSettings(study *studies.Study, target string) ([]setting, []string) {
 	settings, notes := settingsFor(study, target, loaderKey)
 	for i, s := range settings {
 		if traits := probe.TraitsOf(s.knob); traits.NeedsWorkers && study.Best.Config.InProcess() {
@@ -58,7 +58,7 @@ func loaderKey(knob string) string { return probe.TraitsOf(knob).Argument }
 
 // usersSettings is for keys that are the user's own. They most likely follow
 // DataLoader's, and there is none for a knob that the study did not have.
-func usersSettings(study *tuner.Study) []setting {
+func usersSettings(study *studies.Study) []setting {
 	settings, _ := settingsFor(study, "", func(knob string) string { return cmp.Or(loaderKey(knob), knob) })
 	return slices.DeleteFunc(settings, func(s setting) bool { _, had := study.Best.Config[s.knob]; return !had })
 }

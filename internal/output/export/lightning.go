@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
-func asLightning(study *tuner.Study, at string) (Result, error) {
+func asLightning(study *studies.Study, at string) (Result, error) {
 	text, indent := header(study), ""
 	for part := range strings.SplitSeq(cmp.Or(at, "data"), ".") {
 		text, indent = text+indent+part+":\n", indent+"  "

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
-func asMMEngine(study *tuner.Study, at string) (Result, error) {
+func asMMEngine(study *studies.Study, at string) (Result, error) {
 	if strings.Contains(at, ".") {
 		return Result{}, errors.New("in an MMEngine config --at is one name, such as train_dataloader")
 	}

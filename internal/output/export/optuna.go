@@ -7,16 +7,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // The numbers of Optuna's journal.
 const createStudy, createTrial, maximize = 0, 4, 2
 
-var optunaStates = map[string]int{tuner.Complete: 1, tuner.Pruned: 2, tuner.Failed: 3}
+var optunaStates = map[string]int{studies.Complete: 1, studies.Pruned: 2, studies.Failed: 3}
 
-func asOptuna(study *tuner.Study, _ string) (Result, error) {
+func asOptuna(study *studies.Study, _ string) (Result, error) {
 	lines := []map[string]any{{"op_code": createStudy, "study_name": study.Name, "directions": []int{maximize}}}
 	at := func(seconds float64) string {
 		return study.Created.Add(time.Duration(seconds * float64(time.Second))).Format("2006-01-02T15:04:05.000000")
@@ -40,8 +40,8 @@ func asOptuna(study *tuner.Study, _ string) (Result, error) {
 		if trial.Rate > 0 {
 			line["value"] = trial.Rate
 		}
-		if trial.State == tuner.Complete && trial.Troubled() { // or Optuna would call it the best
-			line["state"] = optunaStates[tuner.Pruned]
+		if trial.State == studies.Complete && trial.Troubled() { // or Optuna would call it the best
+			line["state"] = optunaStates[studies.Pruned]
 		}
 		lines = append(lines, line)
 	}
@@ -57,7 +57,7 @@ func asOptuna(study *tuner.Study, _ string) (Result, error) {
 
 // distributionOf covers the baseline and an audit too, which may lie outside the space.
 // Optuna stores a whole number as it is, and any other value as its place among the choices.
-func distributionOf(study *tuner.Study, knob string) (distribution string, internal func(any) any) {
+func distributionOf(study *studies.Study, knob string) (distribution string, internal func(any) any) {
 	var values probe.Values
 	for _, k := range study.Space {
 		if k.Name == knob {

@@ -3,10 +3,10 @@ package export
 import (
 	"cmp"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
-func asPython(study *tuner.Study, _ string) (Result, error) {
+func asPython(study *studies.Study, _ string) (Result, error) {
 	settings, notes := loaderSettings(study, "DataLoader")
 	text := header(study) + pythonDict("loader_settings", settings) + "# loader = DataLoader(dataset, **loader_settings)\n"
 	return Result{Data: []byte(text), Notes: notes}, nil

@@ -3,13 +3,13 @@ package export
 import (
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 var timmKeys = map[string]string{probe.Workers: "--workers", probe.BatchSize: "--batch-size", probe.PinMemory: "--pin-mem"}
 
-func asTimm(study *tuner.Study, _ string) (Result, error) {
+func asTimm(study *studies.Study, _ string) (Result, error) {
 	settings, notes := settingsFor(study, "timm's train.py", among(timmKeys))
 	var words []string
 	for _, s := range settings {

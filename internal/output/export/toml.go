@@ -5,10 +5,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
-func asTOML(study *tuner.Study, _ string) (Result, error) {
+func asTOML(study *studies.Study, _ string) (Result, error) {
 	return byKnob(study, func(knob string, value any) ([]byte, error) {
 		if value == nil {
 			return fmt.Appendf(nil, "# %q is None, which TOML cannot say\n", knob), nil

@@ -3,11 +3,11 @@ package export
 import (
 	"fmt"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
-func asTorch(study *tuner.Study, _ string) (Result, error) {
+func asTorch(study *studies.Study, _ string) (Result, error) {
 	config := study.Best.Config
 	arguments := probe.Config{}
 	var notes []string

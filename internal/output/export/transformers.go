@@ -1,8 +1,8 @@
 package export
 
 import (
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 var transformersKeys = map[string]string{
@@ -14,7 +14,7 @@ var transformersKeys = map[string]string{
 	"drop_last":             "dataloader_drop_last",
 }
 
-func asTransformers(study *tuner.Study, _ string) (Result, error) {
+func asTransformers(study *studies.Study, _ string) (Result, error) {
 	settings, notes := settingsFor(study, "TrainingArguments", among(transformersKeys))
 	arguments := probe.Config{}
 	for _, s := range settings {

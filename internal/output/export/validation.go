@@ -8,8 +8,8 @@ import (
 	"regexp"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A carrier adds a validation loader's export, under a name, to the training loader's. other has no comments.
@@ -47,7 +47,7 @@ var carriers = map[string]carrier{
 }
 
 // withOtherLoaders adds the settings of a script's validation loaders, or a note on how to get them.
-func withOtherLoaders(result Result, study *tuner.Study, format string) (Result, error) {
+func withOtherLoaders(result Result, study *studies.Study, format string) (Result, error) {
 	name := "validation"
 	for _, other := range study.OtherLoaders() {
 		if other.Config == nil {
@@ -65,7 +65,7 @@ func withOtherLoaders(result Result, study *tuner.Study, format string) (Result,
 			result.Notes = append(result.Notes, note)
 			continue
 		}
-		alone, err := formats[format](&tuner.Study{Best: &probe.Summary{Config: other.Config}}, "")
+		alone, err := formats[format](&studies.Study{Best: &probe.Summary{Config: other.Config}}, "")
 		if err != nil {
 			return Result{}, err
 		}

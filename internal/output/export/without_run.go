@@ -7,17 +7,17 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // keywordTakers are the functions in which a library takes its loader's settings.
 var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()", "grain": "Grain's options"}
 
 // WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other target.
-func WithoutRun(study *tuner.Study) string {
+func WithoutRun(study *studies.Study) string {
 	found := target.ScriptOf(study.Settings)
 	if found == nil || study.IsWithheld() {
 		return ""
@@ -60,7 +60,7 @@ func WithoutRun(study *tuner.Study) string {
 }
 
 // limitsOfRun names the changes that only an edit gives in full, since run applies what it can validate.
-func limitsOfRun(study *tuner.Study, found *python.Found) (notes []string) {
+func limitsOfRun(study *studies.Study, found *python.Found) (notes []string) {
 	hasWorkers := !study.Defaults.InProcess()
 	var left []string
 	for _, knob := range study.ChangedKnobs() {
@@ -77,7 +77,7 @@ func limitsOfRun(study *tuner.Study, found *python.Found) (notes []string) {
 	return notes
 }
 
-func caveats(study *tuner.Study, found *python.Found, neither []string) (notes []string) {
+func caveats(study *studies.Study, found *python.Found, neither []string) (notes []string) {
 	workers := study.Best.Config.Int(probe.Workers)
 	if neither != nil {
 		notes = append(notes, fmt.Sprintf("Only run can set %s.", strings.Join(neither, " and ")))

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestTheAnswerSaysWhatRunCannotGive(t *testing.T) {
@@ -22,7 +22,7 @@ func TestTheAnswerSaysWhatRunCannotGive(t *testing.T) {
 		{true, 0, "if each repeats the first."},
 		{true, 2, "Only that sets workers and persistent_workers, which run cannot validate."},
 	} {
-		study := &tuner.Study{Best: &probe.Summary{Config: probe.Config{probe.Workers: 8, probe.PersistentWorkers: true}}}
+		study := &studies.Study{Best: &probe.Summary{Config: probe.Config{probe.Workers: 8, probe.PersistentWorkers: true}}}
 		study.Defaults = probe.Config{probe.Workers: c.own, probe.PersistentWorkers: false}
 		study.Settings = map[string]string{target.ScriptKey: fmt.Sprintf(found, c.isStream)}
 		if text := WithoutRun(study); !strings.HasSuffix(text, c.ending+"\n") {

@@ -45,7 +45,7 @@ func Find(name string, text []byte, at string) (*Table, error) {
 	}
 	var err error
 	if t.values, err = t.read(text); err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; mend it, and save it as UTF-8", name, err)
+		return nil, fmt.Errorf("cannot read %s: %w; fix it, and save it as UTF-8", name, err)
 	}
 	if t.values == nil {
 		return nil, fmt.Errorf("%s has no keys at %q; check --at, whose parts are joined by dots", name, at)

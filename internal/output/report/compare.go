@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Comparison returns the report of a comparison of libraries.
@@ -42,7 +42,7 @@ func byLibrary(rows []compare.Row, most float64) chart {
 				y, class := float64(i)+0.36*float64(j)-0.18, []string{"answer", "baseline"}[j]
 				height := 0.34 * c.Y.step()
 				c.Boxes = append(c.Boxes, box{margin, c.Y.at(y) - height/2, c.X.at(s.Rate) - margin, height, 1, class, r.Library + ": " + view.Rate(s.Rate)})
-				if !tuner.IsTooWide(s.Low, s.High) {
+				if !studies.IsTooWide(s.Low, s.High) {
 					c.addLine("ink", [2]float64{s.Low, y}, [2]float64{s.High, y})
 				}
 			}

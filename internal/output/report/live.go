@@ -1,13 +1,13 @@
 package report
 
 import (
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // liveCharts draws a job against its time, from its first batch on.
-func liveCharts(study *tuner.Study) []chart {
-	against := func(title, label string, value func(tuner.Moment) float64) chart {
+func liveCharts(study *studies.Study) []chart {
+	against := func(title, label string, value func(studies.Moment) float64) chart {
 		var steps [][2]float64
 		most, from := 0.0, 0.0
 		for _, moment := range study.Live.Timeline {
@@ -27,8 +27,8 @@ func liveCharts(study *tuner.Study) []chart {
 		c.addLine("answer", steps...)
 		return c
 	}
-	knob := func(name string) func(tuner.Moment) float64 {
-		return func(m tuner.Moment) float64 {
+	knob := func(name string) func(studies.Moment) float64 {
+		return func(m studies.Moment) float64 {
 			if m.Config.IsIdle(name) {
 				return 0
 			}
@@ -36,8 +36,8 @@ func liveCharts(study *tuner.Study) []chart {
 		}
 	}
 	return []chart{
-		against("The rate over time", rateLabel, func(m tuner.Moment) float64 { return m.Rate }),
-		against("The wait for data over time", "% of the time", func(m tuner.Moment) float64 { return 100 * m.WaitShare }),
+		against("The rate over time", rateLabel, func(m studies.Moment) float64 { return m.Rate }),
+		against("The wait for data over time", "% of the time", func(m studies.Moment) float64 { return 100 * m.WaitShare }),
 		against("The workers over time", probe.Workers, knob(probe.Workers)),
 		against("The prefetch over time", probe.Prefetch, knob(probe.Prefetch)),
 	}

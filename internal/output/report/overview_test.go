@@ -11,9 +11,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/compare"
 	"github.com/feedtune/feedtune/internal/task/sweep"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestOverviewsInABrowser(t *testing.T) {
@@ -23,7 +23,7 @@ func TestOverviewsInABrowser(t *testing.T) {
 	ofSweep, sweepErr := Sweep(table)
 	ofLibraries, err := Comparison([]compare.Row{
 		{Record: compare.Record{Library: "webdataset", Comparison: markup, Conditions: markup}, Rank: 1, Study: study},
-		{Record: compare.Record{Library: "missing", Error: markup}, Study: &tuner.Study{}},
+		{Record: compare.Record{Library: "missing", Error: markup}, Study: &studies.Study{}},
 	})
 	ctx := browser(t)
 	const look = `({Ran: document.title == 'ran' || !!document.querySelector('img, #injected, script'), Traceback: document.querySelector('ul').textContent,

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 const (
@@ -30,14 +30,14 @@ func intervals(title string, bars []bar) chart {
 	for i, b := range bars {
 		x, width := float64(i), 0.6*c.X.step()
 		c.Boxes = append(c.Boxes, box{c.X.at(x) - width/2, c.Y.at(b.Rate), width, bottom - c.Y.at(b.Rate), 1, b.class, b.name + ": " + view.Rate(b.Rate)})
-		if !tuner.IsTooWide(b.Low, b.High) {
+		if !studies.IsTooWide(b.Low, b.High) {
 			c.addLine("ink", [2]float64{x - 0.1, b.Low}, [2]float64{x + 0.1, b.Low}, [2]float64{x, b.Low}, [2]float64{x, b.High}, [2]float64{x - 0.1, b.High}, [2]float64{x + 0.1, b.High})
 		}
 	}
 	return c
 }
 
-func timeSplit(d *tuner.Diagnosis) chart {
+func timeSplit(d *studies.Diagnosis) chart {
 	stages := slices.DeleteFunc(append(probe.Stages(), "waiting", "step"), func(stage string) bool { _, known := d.Split[stage]; return !known })
 	names := make([]string, len(stages))
 	for i, stage := range stages {
@@ -55,7 +55,7 @@ func timeSplit(d *tuner.Diagnosis) chart {
 }
 
 // scatter puts each trial at its rate, and one without a rate on the axis. x is false for a trial to leave out.
-func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) chart {
+func scatter(c chart, study *studies.Study, x func(studies.Trial) (float64, bool)) chart {
 	most := 0.0
 	for _, trial := range study.Trials {
 		most = max(most, trial.Rate)
@@ -74,7 +74,7 @@ func scatter(c chart, study *tuner.Study, x func(tuner.Trial) (float64, bool)) c
 	return c
 }
 
-func classOf(study *tuner.Study, trial tuner.Trial) string {
+func classOf(study *studies.Study, trial studies.Trial) string {
 	switch {
 	case study.Best != nil && trial.Config.Same(study.Best.Config):
 		return "answer"
@@ -84,7 +84,7 @@ func classOf(study *tuner.Study, trial tuner.Trial) string {
 	return "trial"
 }
 
-func knobAxis(study *tuner.Study, knob string, along direction) (axis, probe.Values) {
+func knobAxis(study *studies.Study, knob string, along direction) (axis, probe.Values) {
 	values := view.Tried(study, knob)
 	names := make([]string, len(values))
 	for i, value := range values {
@@ -93,10 +93,10 @@ func knobAxis(study *tuner.Study, knob string, along direction) (axis, probe.Val
 	return named(knob, names, along), values
 }
 
-func byKnob(study *tuner.Study) (charts []chart) {
+func byKnob(study *studies.Study) (charts []chart) {
 	for _, knob := range study.KnobNames() {
 		if x, values := knobAxis(study, knob, across); len(values) > 1 {
-			charts = append(charts, scatter(chart{Title: "Rate against " + knob, X: x}, study, func(t tuner.Trial) (float64, bool) {
+			charts = append(charts, scatter(chart{Title: "Rate against " + knob, X: x}, study, func(t studies.Trial) (float64, bool) {
 				return float64(slices.Index(values, t.Config.Value(knob))), true
 			}))
 		}
@@ -104,7 +104,7 @@ func byKnob(study *tuner.Study) (charts []chart) {
 	return charts
 }
 
-func workersByPrefetch(study *tuner.Study) []chart {
+func workersByPrefetch(study *studies.Study) []chart {
 	x, workers := knobAxis(study, probe.Workers, across)
 	y, depths := knobAxis(study, probe.Prefetch, up)
 	if len(workers) < 2 || len(depths) < 2 {
@@ -130,8 +130,8 @@ func workersByPrefetch(study *tuner.Study) []chart {
 	return []chart{c}
 }
 
-func byMemory(study *tuner.Study) []chart {
-	mebibytes := func(t tuner.Trial) (float64, bool) {
+func byMemory(study *studies.Study) []chart {
+	mebibytes := func(t studies.Trial) (float64, bool) {
 		return float64(t.Resources.Memory.Used) / (1 << 20), t.Resources.Memory.Used > 0
 	}
 	most := 0.0
@@ -145,9 +145,9 @@ func byMemory(study *tuner.Study) []chart {
 	return []chart{scatter(chart{Title: "Rate against memory", X: linear("MiB, with full queues", most, across)}, study, mebibytes)}
 }
 
-func overTime(study *tuner.Study) chart {
+func overTime(study *studies.Study) chart {
 	c := scatter(chart{Title: "The search over time", Caption: "The line is the mean rate of the answer at that moment.", X: linear("seconds", study.Seconds, across)},
-		study, func(t tuner.Trial) (float64, bool) { return t.EndSeconds, true })
+		study, func(t studies.Trial) (float64, bool) { return t.EndSeconds, true })
 	sums, counts := map[string]float64{}, map[string]float64{}
 	var steps [][2]float64
 	for _, trial := range study.Trials {

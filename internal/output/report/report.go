@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 //go:embed *.html
@@ -28,7 +28,7 @@ func render(page string, data any) ([]byte, error) {
 
 // A Subject is a study with what its trials do not hold.
 type Subject struct {
-	*tuner.Study
+	*studies.Study
 	// Command would repeat the study. It is "" for one that a Go program started.
 	Command string
 	// Next says how to use the answer, or is "".
@@ -68,7 +68,7 @@ func HTML(subjects []Subject) ([]byte, error) {
 }
 
 // Fragment returns a study's answer with its table and two plots, for a notebook.
-func Fragment(study *tuner.Study) ([]byte, error) {
+func Fragment(study *studies.Study) ([]byte, error) {
 	s := sectionOf(Subject{Study: study})
 	if s.Charts = s.Charts[:min(1, len(s.Charts))]; study.Best != nil {
 		knobs := byKnob(study)
@@ -103,7 +103,7 @@ func sectionOf(subject Subject) section {
 	return s
 }
 
-func factsOf(study *tuner.Study) [][]string {
+func factsOf(study *studies.Study) [][]string {
 	pairs := func(values map[string]string, between string) string {
 		var all []string
 		for _, name := range slices.Sorted(maps.Keys(values)) {

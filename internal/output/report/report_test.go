@@ -14,10 +14,11 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -38,13 +39,13 @@ func subject(t testing.TB, name string, budget time.Duration) Subject {
 			return host.Usage{Resources: host.Resources{Memory: host.Use{Used: int64(1+c.Int(probe.Workers)) << 27, Limit: 1 << 36}}}
 		},
 	}
-	var space tuner.Space
+	var space studies.Space
 	for _, knob := range [][2]string{{probe.Workers, "0..16"}, {probe.Prefetch, "1..8"}, {probe.BatchSize, "8..40"}} {
-		spec, _ := tuner.ParseSpec(knob[0], knob[1])
-		space = append(space, tuner.Knob{Name: knob[0], Values: spec.Values()})
+		spec, _ := studies.ParseSpec(knob[0], knob[1])
+		space = append(space, studies.Knob{Name: knob[0], Values: spec.Values()})
 	}
-	space = append(space, tuner.Knob{Name: "mode", Values: probe.Values{"plain", markup}})
-	study, err := tuner.Tune(t.Context(), loader, tuner.Options{Name: name, Budget: budget, Definition: tuner.Definition{Space: space, Sampler: tuner.SamplerRandom, Host: host.Info{Cores: 16}}})
+	space = append(space, studies.Knob{Name: "mode", Values: probe.Values{"plain", markup}})
+	study, err := tuner.Tune(t.Context(), loader, tuner.Options{Name: name, Budget: budget, Definition: studies.Definition{Space: space, Sampler: studies.SamplerRandom, Host: host.Info{Cores: 16}}})
 	if err != nil {
 		t.Fatal(err)
 	}

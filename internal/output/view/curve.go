@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 const barWidth = 40
 
 // Tried returns the values of a knob that any trial had, numbers in ascending order.
-func Tried(study *tuner.Study, knob string) (values probe.Values) {
+func Tried(study *studies.Study, knob string) (values probe.Values) {
 	for _, trial := range study.Trials {
 		_, has := study.Defaults[knob]
 		if value := trial.Config.Value(knob); (has || value != nil) && !slices.Contains(values, value) {
@@ -30,7 +30,7 @@ func Tried(study *tuner.Study, knob string) (values probe.Values) {
 }
 
 // Curve draws the best rate at each value of the first knob that varied, or nothing.
-func Curve(study *tuner.Study) string {
+func Curve(study *studies.Study) string {
 	knobs := study.Defaults.Names()
 	first := slices.IndexFunc(knobs, func(knob string) bool { return len(Tried(study, knob)) > 1 })
 	if first < 0 {

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Diagnosis returns the verdict, and a line each for the stages and the user's functions where they are known.
-func Diagnosis(d *tuner.Diagnosis) string {
+func Diagnosis(d *studies.Diagnosis) string {
 	text := d.Message + "\n"
 	if d.Weak != "" {
 		text += "The evidence is weak: " + d.Weak + ".\n"

@@ -9,9 +9,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Host returns what the process may use, and the default ranges that follow from it.
@@ -43,9 +43,9 @@ func Host(info host.Info) string {
 	for _, name := range slices.Sorted(maps.Keys(info.Threads)) {
 		rows = append(rows, []string{"threads", name + "=" + info.Threads[name]})
 	}
-	ranges := tuner.Space{
-		{Name: probe.Workers, Values: tuner.DefaultValues(probe.Workers, 0, info)},
-		{Name: probe.Prefetch, Values: tuner.DefaultValues(probe.Prefetch, 2, info)},
+	ranges := studies.Space{
+		{Name: probe.Workers, Values: studies.DefaultValues(probe.Workers, 0, info)},
+		{Name: probe.Prefetch, Values: studies.DefaultValues(probe.Prefetch, 2, info)},
 	}
 	rows = append(rows, []string{"default ranges", ranges.String()})
 	if len(info.Missing) > 0 {

@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // visibleGain is what one short probe can tell from none.
 const visibleGain = 1.1
 
-// Knobs says what each changed knob gives, what the further ones do, and which others would gain more.
-func Knobs(study *tuner.Study) (text string) {
+// Knobs says what each changed knob gives, what the extra ones do, and which others would gain more.
+func Knobs(study *studies.Study) (text string) {
 	var parts []string
 	for _, c := range study.Contributions {
 		gain := fmt.Sprintf("%.1fx", c.Gain)
@@ -27,8 +27,8 @@ func Knobs(study *tuner.Study) (text string) {
 		text = "What each change gives, with the others in place: " + oneLine(strings.Join(parts, ", ")) + ".\n"
 	}
 	for _, knob := range study.ChangedKnobs() {
-		if further := probe.TraitsOf(knob).Further; further != nil {
-			text += fmt.Sprintf("%s: %s.\n", probe.Config{knob: study.Best.Config[knob]}, further.Effect)
+		if extra := probe.TraitsOf(knob).Extra; extra != nil {
+			text += fmt.Sprintf("%s: %s.\n", probe.Config{knob: study.Best.Config[knob]}, extra.Effect)
 		}
 	}
 	for _, s := range study.Suggestions {
@@ -37,7 +37,7 @@ func Knobs(study *tuner.Study) (text string) {
 			flag, price = fmt.Sprintf("%s=1..%d", s.Knob, max(32, s.Config.Int(s.Knob))), "It needs a dataset that is safe in threads, and makes random draws unrepeatable"
 		}
 		text += fmt.Sprintf("About %.1fx more is possible if %s: one probe of %s gave %s samples/s. %s; to search it, tune again with --param %s\n",
-			s.Gain, probe.TraitsOf(s.Knob).Further.Effect, oneLine(s.Config.String()), Rate(s.Rate), price, flag)
+			s.Gain, probe.TraitsOf(s.Knob).Extra.Effect, oneLine(s.Config.String()), Rate(s.Rate), price, flag)
 	}
 	return text
 }

@@ -5,8 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/decide/abtest"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // tooNoisy stands for an interval that is too wide to be a result.
@@ -14,15 +15,15 @@ const tooNoisy = "cannot tell yet"
 
 // interval writes one of rates.
 func interval(low, high float64) string {
-	if tuner.IsTooWide(low, high) {
+	if studies.IsTooWide(low, high) {
 		return tooNoisy
 	}
 	return Rate(low) + " to " + Rate(high)
 }
 
 // gainInterval gives only the lower end of one that is too wide.
-func gainInterval(gain tuner.Gain) string {
-	if tuner.IsTooWide(gain.Low, gain.High) {
+func gainInterval(gain abtest.Gain) string {
+	if studies.IsTooWide(gain.Low, gain.High) {
 		return "at least " + times(gain.Low) + ", with 95% confidence"
 	}
 	return fmt.Sprintf("95%% interval %s to %s", times(gain.Low), times(gain.High))
@@ -37,7 +38,7 @@ func budget(seconds float64) string {
 }
 
 // Action says what to change and what that saves, where a gain is confirmed or a live run has made it. Otherwise it is "".
-func Action(study *tuner.Study) string {
+func Action(study *studies.Study) string {
 	if study.Live != nil && !study.Best.Config.Same(study.Defaults) {
 		return oneLine(fmt.Sprintf("Go on with %s, which the next live run starts with.", study.Best.Config))
 	}
@@ -55,7 +56,7 @@ func Action(study *tuner.Study) string {
 	return oneLine(text) + "."
 }
 
-func fedVerdict(study *tuner.Study) string {
+func fedVerdict(study *studies.Study) string {
 	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)", 100*study.Fed.WaitShare, duration(study.Seconds))
 	if study.Fed.WaitShare > 2*probe.FedShare {
 		text += "\nThat wait is not for loading: it is the time that a ready batch takes to reach the loop, or an epoch to start."
@@ -67,7 +68,7 @@ func fedVerdict(study *tuner.Study) string {
 }
 
 // budgetAdvice is "" for a study that can tell.
-func budgetAdvice(study *tuner.Study) string {
+func budgetAdvice(study *studies.Study) string {
 	if study.BudgetNeeded == 0 {
 		return ""
 	}

@@ -3,11 +3,11 @@ package view
 import (
 	"strconv"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
 // List returns a table of studies.
-func List(entries []tuner.Overview) string {
+func List(entries []studies.Overview) string {
 	if len(entries) == 0 {
 		return "There are no studies yet. Start one with: feedtune tune\n"
 	}

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
 // LiveVerdict says in one line what tuning a job while it ran has saved, and how that is known.
-func LiveVerdict(study *tuner.Study) string {
+func LiveVerdict(study *studies.Study) string {
 	live, best := study.Live, study.Best
 	saved := fmt.Sprintf("Saved about %s", duration(live.SavedSeconds))
 	if live.SavedSeconds < 0.5 {
@@ -32,7 +32,7 @@ func LiveVerdict(study *tuner.Study) string {
 }
 
 // LiveRows has a row for each change that was kept.
-func LiveRows(live *tuner.Live) (rows [][]string) {
+func LiveRows(live *studies.Live) (rows [][]string) {
 	for _, change := range live.Changes {
 		rows = append(rows, []string{"by " + duration(change.Seconds), change.String()})
 	}
@@ -42,7 +42,7 @@ func LiveRows(live *tuner.Live) (rows [][]string) {
 	return rows
 }
 
-func liveStudy(study *tuner.Study) string {
+func liveStudy(study *studies.Study) string {
 	state := "for " + duration(study.Seconds)
 	if !study.Finished {
 		state += " so far"

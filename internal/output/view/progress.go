@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -71,7 +72,7 @@ func (p *Progress) Say(format string, arguments ...any) {
 }
 
 // Began says what a study is about to search.
-func (p *Progress) Began(name string, definition tuner.Definition, resumed bool) {
+func (p *Progress) Began(name string, definition studies.Definition, resumed bool) {
 	verb := "Study"
 	if resumed {
 		verb = "Resuming the study"
@@ -115,7 +116,7 @@ func trialLine(update tuner.Progress) string {
 		return line + stateOf(trial) + ": " + trial.Error.Message
 	case trial.Rate == 0:
 		return line + "out of time"
-	case stateOf(trial) != tuner.Complete:
+	case stateOf(trial) != studies.Complete:
 		return line + Rate(trial.Rate) + " samples/s, " + stateOf(trial)
 	}
 	return line + Rate(trial.Rate) + " samples/s"

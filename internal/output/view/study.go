@@ -8,13 +8,16 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/decide/abtest"
+	"github.com/feedtune/feedtune/internal/decide/equivalence"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Study returns a short table, one line that says how much faster, and the warnings.
-func Study(study *tuner.Study) string {
+func Study(study *studies.Study) string {
 	if study.Live != nil {
 		return liveStudy(study)
 	}
@@ -32,7 +35,7 @@ func Study(study *tuner.Study) string {
 	if study.Best == nil {
 		return text + "It has no answer yet.\n" + warningLines(study.Warnings)
 	}
-	if hasWarning(study, tuner.BaselineFailed) {
+	if hasWarning(study, advice.BaselineFailed) {
 		text += strings.TrimPrefix(Failures(study), "\n") + "\n"
 	}
 	verdict := strings.TrimSpace(Verdict(study) + "\n" + SameTraining(study))
@@ -115,7 +118,7 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 }
 
 // Verdict says in one line how the answer compares with the baseline. The study must have one.
-func Verdict(study *tuner.Study) string {
+func Verdict(study *studies.Study) string {
 	gain := study.Gain
 	keepsBaseline := study.Best.Config.Same(study.Defaults)
 	switch {
@@ -124,14 +127,14 @@ func Verdict(study *tuner.Study) string {
 	case study.Fed != nil:
 		return fedVerdict(study)
 	case study.Best.Config.InProcess() && hasWarning(study, probe.WorkerStart):
-		return "Workers could not start, so this is only the best without them. Mend that and tune again."
-	case hasWarning(study, tuner.BaselineFailed):
+		return "Workers could not start, so this is only the best without them. Fix that and tune again."
+	case hasWarning(study, advice.BaselineFailed):
 		return "Your present settings fail. These run, and keep the limits."
-	case hasWarning(study, tuner.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
-		return "Several workers would repeat each other's samples, so this is only the best with one. Mend that and tune again."
-	case study.Trials[0].Wrong != "" && study.Trials[0].Wrong != tuner.TooFewShards:
-		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Mend that and tune again."
-	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t tuner.Trial) bool { return t.Wrong != "" && t.Rate > tuner.LikelyGain*study.Best.High }):
+	case hasWarning(study, equivalence.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
+		return "Several workers would repeat each other's samples, so this is only the best with one. Fix that and tune again."
+	case study.Trials[0].Wrong != "" && study.Trials[0].Wrong != equivalence.TooFewShards:
+		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Fix that and tune again."
+	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t studies.Trial) bool { return t.Wrong != "" && t.Rate > abtest.LikelyGain*study.Best.High }):
 		return "Keep your present settings: faster ones would change the training, as the warning explains."
 	case keepsBaseline && study.Finished && study.BudgetNeeded > 0:
 		return "Cannot tell yet whether there is a gain: the probes were too noisy." + budgetAdvice(study)
@@ -141,20 +144,20 @@ func Verdict(study *tuner.Study) string {
 		return "No gain found so far." + budgetAdvice(study)
 	case gain == nil:
 		return fmt.Sprintf("About %s the baseline's rate, not confirmed.", times(study.Best.Rate/study.Baseline.Rate)) + budgetAdvice(study)
-	case tuner.IsTooWide(gain.Low, gain.High) && study.GainConfirmed:
+	case studies.IsTooWide(gain.Low, gain.High) && study.GainConfirmed:
 		return fmt.Sprintf("Faster than the baseline (%s), but it cannot tell yet by how much.", gainInterval(*gain)) + budgetAdvice(study)
-	case tuner.IsTooWide(gain.Low, gain.High):
+	case studies.IsTooWide(gain.Low, gain.High):
 		return "Cannot tell yet whether these settings are faster: the probes were too noisy." + budgetAdvice(study)
 	}
 	interval := gainInterval(*gain)
 	switch {
-	case study.Goal == tuner.GoalCheapest:
+	case study.Goal == studies.GoalCheapest:
 		return fmt.Sprintf("The cheapest settings found keep the step %.0f%% busy, at %s the baseline's rate (%s).",
 			100*(1-study.Best.WaitShare), times(gain.Ratio), interval)
 	case study.GainConfirmed:
 		return fmt.Sprintf("%s faster than the baseline (%s). The tuning pays for itself after %s of the job.",
 			times(gain.Ratio), interval, duration(study.PaybackSeconds))
-	case gain.Ratio >= tuner.LikelyGain:
+	case gain.Ratio >= abtest.LikelyGain:
 		return fmt.Sprintf("No gain confirmed: the best ran at %s the baseline's rate, but the probes were noisy (%s).", times(gain.Ratio), interval)
 	case !study.BaselineAllowed():
 		return fmt.Sprintf("No gain found: the best inside the given ranges and the limits runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
@@ -170,7 +173,7 @@ func traffic(t probe.Traffic) string {
 	return text
 }
 
-func hasWarning(study *tuner.Study, code string) bool {
+func hasWarning(study *studies.Study, code string) bool {
 	return slices.ContainsFunc(study.Warnings, func(w probe.Warning) bool { return w.Code == code })
 }
 
@@ -197,7 +200,7 @@ func times(ratio float64) string {
 }
 
 // Trials returns a table of every trial.
-func Trials(study *tuner.Study) string {
+func Trials(study *studies.Study) string {
 	knobs := study.KnobNames()
 	rows := [][]string{slices.Concat([]string{"trial", "phase"}, knobs, []string{"samples/s", "first batch", "memory", "state"})}
 	for i, trial := range study.Trials {
@@ -220,7 +223,7 @@ func Trials(study *tuner.Study) string {
 }
 
 // Failures returns the first traceback of each kind of failure.
-func Failures(study *tuner.Study) string {
+func Failures(study *studies.Study) string {
 	var text strings.Builder
 	shown := map[string]bool{}
 	for i, trial := range study.Trials {
@@ -236,7 +239,7 @@ func Failures(study *tuner.Study) string {
 	return text.String()
 }
 
-func stateOf(trial tuner.Trial) string {
+func stateOf(trial studies.Trial) string {
 	switch {
 	case trial.Failure != nil:
 		return trial.State + ": " + *trial.Failure

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/sweep"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Sweep returns a table for each kind of hardware, and a line for each finding.
@@ -75,7 +75,7 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 		wasCached = wasCached || row.Accelerators > 0 && (row.Cache == "warm" || row.Cache == "mixed")
 	}
 	isUndecided := slices.ContainsFunc(table.Kinds, func(kind sweep.Kind) bool {
-		return slices.ContainsFunc(kind.Cells, func(c sweep.KindCell) bool { return tuner.IsTooWide(c.Low, c.High) })
+		return slices.ContainsFunc(kind.Cells, func(c sweep.KindCell) bool { return studies.IsTooWide(c.Low, c.High) })
 	})
 	for _, r := range table.Regressions {
 		lines = append(lines, fmt.Sprintf("regression: %s on %s, from %s to %s samples/s: %s.", r.Node, r.Cell, Rate(r.Before), Rate(r.Rate), r.Cause))
@@ -99,7 +99,7 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 }
 
 // Outcome is a study's answer in one line.
-func Outcome(study *tuner.Study) string {
+func Outcome(study *studies.Study) string {
 	if study.Best == nil {
 		return "no answer"
 	}

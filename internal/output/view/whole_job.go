@@ -3,11 +3,11 @@ package view
 import (
 	"fmt"
 
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
 // WholeJob says what the other loaders take and gain, and what is left of the gain over all the job's time.
-func WholeJob(job *tuner.WholeJob) (text string) {
+func WholeJob(job *studies.WholeJob) (text string) {
 	if job == nil {
 		return ""
 	}
@@ -31,7 +31,7 @@ func WholeJob(job *tuner.WholeJob) (text string) {
 }
 
 // SlowestNode names it, in a job on several.
-func SlowestNode(node *tuner.SlowestNode) string {
+func SlowestNode(node *studies.SlowestNode) string {
 	if node == nil {
 		return ""
 	}

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // Options are the arguments of Start.

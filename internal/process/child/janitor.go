@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // The janitor is this binary, started again. It is told what feedtune is in

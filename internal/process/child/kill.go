@@ -7,7 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // killTree kills a process group, and the strays that have left it. It returns their ids.

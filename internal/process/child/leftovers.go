@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // These files in a Scratch hold a note on each line. The agent writes the first.

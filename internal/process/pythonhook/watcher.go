@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // Remedy says how a command keeps the hook.

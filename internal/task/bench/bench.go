@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/tuner"
@@ -54,14 +55,14 @@ func Run(ctx context.Context, landscape *replay.Landscape, options Options) (Res
 	if best <= 0 {
 		return Result{}, fmt.Errorf(`%s has no "points[].rate" to score against; write it again with `+"`feedtune record`", landscape.Name)
 	}
-	studies, err := Studies(ctx, landscape, options)
+	all, err := Studies(ctx, landscape, options)
 	if err != nil {
 		return Result{}, err
 	}
 	result := Result{Landscape: landscape.Name, Sampler: options.Sampler, Seeds: options.Seeds}
 	weight := 1 / float64(options.Seeds)
 	var changes [][2]float64
-	for _, study := range studies {
+	for _, study := range all {
 		share := 0.0
 		for i, trial := range study.Trials {
 			answer := trial.Leader
@@ -89,17 +90,17 @@ func Run(ctx context.Context, landscape *replay.Landscape, options Options) (Res
 }
 
 // Studies returns the study of each seed.
-func Studies(ctx context.Context, landscape *replay.Landscape, options Options) ([]*tuner.Study, error) {
-	studies := make([]*tuner.Study, options.Seeds)
+func Studies(ctx context.Context, landscape *replay.Landscape, options Options) ([]*studies.Study, error) {
+	all := make([]*studies.Study, options.Seeds)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range studies {
+	for i := range all {
 		group.Go(func() (err error) {
 			t := target.OfLandscape(landscape)
 			objective := replay.New(landscape)
 			objective.FreshProcess = options.FreshProcess
-			studies[i], err = tuner.Tune(ctx, objective, tuner.Options{
-				Definition: tuner.Definition{Space: t.Space, Host: t.Host, Sampler: options.Sampler, Seed: options.FirstSeed + uint64(i)},
+			all[i], err = tuner.Tune(ctx, objective, tuner.Options{
+				Definition: studies.Definition{Space: t.Space, Host: t.Host, Sampler: options.Sampler, Seed: options.FirstSeed + uint64(i)},
 				Budget:     options.Budget,
 			})
 			if errors.Is(err, tuner.ErrNoAnswer) {
@@ -108,7 +109,7 @@ func Studies(ctx context.Context, landscape *replay.Landscape, options Options) 
 			return cmp.Or(ctx.Err(), err)
 		})
 	}
-	return studies, group.Wait()
+	return all, group.Wait()
 }
 
 // accumulate turns changes of the mean share into its value over time.

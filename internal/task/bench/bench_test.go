@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/tuner"
@@ -21,10 +22,10 @@ func one(t testing.TB, name string) *replay.Landscape {
 }
 
 func ours(seeds int) Options {
-	return Options{Sampler: tuner.SamplerFeedtune, Seeds: seeds, FirstSeed: 1, Budget: tuner.DefaultBudget}
+	return Options{Sampler: studies.SamplerFeedtune, Seeds: seeds, FirstSeed: 1, Budget: tuner.DefaultBudget}
 }
 
-func studies(t testing.TB, landscape *replay.Landscape, seeds int) []*tuner.Study {
+func studiesOn(t testing.TB, landscape *replay.Landscape, seeds int) []*studies.Study {
 	t.Helper()
 	all, err := Studies(t.Context(), landscape, ours(seeds))
 	if err != nil {
@@ -49,8 +50,8 @@ func TestTheSearchNeverReadsTheTruth(t *testing.T) {
 	for i := range blind.Points {
 		blind.Points[i].Rate = float64(i % 7)
 	}
-	got, _ := json.Marshal(studies(t, blind, 1)[0].Trials)
-	if want, _ := json.Marshal(studies(t, one(t, "volumes"), 1)[0].Trials); string(got) != string(want) {
+	got, _ := json.Marshal(studiesOn(t, blind, 1)[0].Trials)
+	if want, _ := json.Marshal(studiesOn(t, one(t, "volumes"), 1)[0].Trials); string(got) != string(want) {
 		t.Error("the trials changed with the rates")
 	}
 }
@@ -99,7 +100,7 @@ func flat(t *testing.T, noise float64) *replay.Landscape {
 
 // honesty returns the share of studies that claim a gain, and the share whose interval covers the truth.
 func honesty(t *testing.T, landscape *replay.Landscape, seeds int) (claimed, covered float64) {
-	for _, study := range studies(t, landscape, seeds) {
+	for _, study := range studiesOn(t, landscape, seeds) {
 		if study.GainConfirmed {
 			claimed++
 		}

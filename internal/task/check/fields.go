@@ -49,7 +49,7 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	case passes[len(passes)-1].Damage != "":
 		return fields, say(Fault, "%s", strings.Join(append(deviations[:min(5, len(deviations))], passes[len(passes)-1].Damage), "; "))
 	case len(deviations) > 0:
-		return fields, say(Fault, "%s. Mend or filter those samples", strings.Join(deviations[:min(5, len(deviations))], "; "))
+		return fields, say(Fault, "%s. Fix or filter those samples", strings.Join(deviations[:min(5, len(deviations))], "; "))
 	}
 	return fields, say(Passed, "none of %d samples deviates", total)
 }

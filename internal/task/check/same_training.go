@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/decide/equivalence"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // comparisonsPerBudget bounds the comparison, which usually takes a few samples' time.
@@ -27,8 +27,8 @@ func judgeComparison(found probe.Comparison, options Options) outcome {
 	if options.WorkersAssumed { // nobody asked for this change, so that it would alter the samples is only a warning
 		before = options.Config
 	}
-	warnings, fails := tuner.Judge(before, options.Config, found)
-	_, ownFail := tuner.Judge(options.Defaults, options.Defaults, found)
+	warnings, fails := equivalence.Judge(before, options.Config, found)
+	_, ownFail := equivalence.Judge(options.Defaults, options.Defaults, found)
 	var causes []string
 	for _, warning := range warnings {
 		causes = append(causes, warning.Code+": "+warning.Message)

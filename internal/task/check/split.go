@@ -105,7 +105,7 @@ func (r *reader) checkSplit(e evidence, order Order) outcome {
 	case e.given[0].IgnoresGlobalSeeds:
 		return say(Passed, "the shares follow from the one seed that the loader is given")
 	case e.checkDuplicates().status == Fault || e.checkSeed().status == Fault:
-		return say(Unchecked, "it takes ranks that repeat no samples and follow their seeds; mend duplicates and seed first")
+		return say(Unchecked, "it takes ranks that repeat no samples and follow their seeds; fix duplicates and seed first")
 	case test.marks == nil && test.counted == nil:
 		return say(Unchecked, "it takes a field that tells the samples apart, such as an id")
 	}

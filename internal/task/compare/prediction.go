@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // RoughPrediction is the code of the warning that whole epochs may take another time than the probes predict.
@@ -26,7 +26,7 @@ func (r *Row) predict() {
 	var reasons []string
 	if noise+restart > mostError {
 		if noise > mostError/3 {
-			reasons = append(reasons, "its probes differed too much, which a larger --budget or a quieter machine would mend")
+			reasons = append(reasons, "its probes differed too much, which a larger --budget or a quieter machine would fix")
 		}
 		if restart > mostError/3 {
 			reasons = append(reasons, fmt.Sprintf("its start takes %.1f s, and the probes cannot tell how much of that each epoch pays again; more --samples make that matter less", start))
@@ -48,7 +48,7 @@ func (r *Row) predict() {
 func (r *Row) searchRate() float64 {
 	var probes []probe.Measurement
 	for _, trial := range r.Trials {
-		if trial.Phase != tuner.PhaseConfirm && trial.State == tuner.Complete && trial.Config.Same(r.Best.Config) {
+		if trial.Phase != studies.PhaseConfirm && trial.State == studies.Complete && trial.Config.Same(r.Best.Config) {
 			probes = append(probes, trial.Measurement)
 		}
 	}

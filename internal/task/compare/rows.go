@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -56,7 +57,7 @@ type Row struct {
 	Rank int `json:"rank"`
 	// TwoEpochsSeconds is the predicted time of a job of two epochs, from the factory's call on.
 	TwoEpochsSeconds float64 `json:"two_epochs_seconds,omitempty"`
-	*tuner.Study
+	*studies.Study
 }
 
 // Load returns the rows of a comparison, the fastest first. There are none for an unknown name.
@@ -65,8 +66,8 @@ func Load(db *storage.DB, comparison string) ([]Row, error) {
 	var rows []Row
 	for _, name := range slices.Backward(names) {
 		study, err := tuner.Load(db, name)
-		if errors.Is(err, tuner.ErrNotStarted) {
-			study = &tuner.Study{Name: name, Warnings: []probe.Warning{}, Trials: []tuner.Trial{}}
+		if errors.Is(err, studies.ErrNotStarted) {
+			study = &studies.Study{Name: name, Warnings: []probe.Warning{}, Trials: []studies.Trial{}}
 		} else if err != nil {
 			return nil, err
 		}

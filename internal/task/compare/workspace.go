@@ -14,8 +14,8 @@ import (
 	"syscall"
 
 	"github.com/feedtune/feedtune/internal/base/textfile"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/task/compare/dataset"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/python"
 )
 

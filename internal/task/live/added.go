@@ -28,9 +28,9 @@ func (a Added) with(knob string, value any) Added {
 	return a
 }
 
-// signsOf is for a loader that has had those reports.
-func (c *Controller) signsOf(seen Report, cores float64) probe.Signs {
-	return probe.Signs{
+// symptomsOf is for a loader that has had those reports.
+func (c *Controller) symptomsOf(seen Report, cores float64) probe.Symptoms {
+	return probe.Symptoms{
 		Tensors: c.bounds.Tensors, ReceivingShare: (seen.Wait - seen.LongWait) / max(instant, seen.Seconds),
 		PoolShare: seen.PoolCPU / max(instant, seen.CPU), KernelShare: seen.KernelCPU / max(instant, seen.CPU),
 		Computes: probe.Computes(seen.CPU/max(instant, seen.Seconds), min(cores, float64(seen.Settings.Workers)), float64(seen.Batches)/max(instant, seen.Seconds)),
@@ -44,10 +44,10 @@ func (c *Controller) valueToTry(knob probe.Traits, seen Report, cores float64) a
 	case knob.Name == probe.FetchThreads && isAsked && seen.CPU < seen.Load/2:
 		return slices.MaxFunc(spec.Values(), func(a, b any) int { return a.(int) - b.(int) })
 	case knob.Searched != probe.WhenDiagnosed || c.current.Workers == 0:
-	case isAsked && !spec.Allows(knob.Further.On):
+	case isAsked && !spec.Allows(knob.Extra.On):
 		return spec.Values()[len(spec.Values())-1]
-	case isAsked || knob.Further.IsShownBy(c.signsOf(seen, cores)):
-		return knob.Further.On
+	case isAsked || knob.Extra.IsShownBy(c.symptomsOf(seen, cores)):
+		return knob.Extra.On
 	}
 	return nil
 }
@@ -56,13 +56,13 @@ func (c *Controller) valueToTry(knob probe.Traits, seen Report, cores float64) a
 // One that was dropped has another try with more workers, since too few may have hidden its gain.
 func (c *Controller) withKnob(seen Report, cores float64) Settings {
 	next := c.current
-	for _, knob := range probe.FurtherKnobs() {
+	for _, knob := range probe.ExtraKnobs() {
 		_, isOn := next.Added.config()[knob.Name]
 		workers, wasTried := c.triedWith[knob.Name]
 		if isOn || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) || wasTried && next.Workers <= workers {
 			continue
 		}
-		if value := c.valueToTry(knob, seen, cores); value != nil && value != knob.Further.Off {
+		if value := c.valueToTry(knob, seen, cores); value != nil && value != knob.Extra.Off {
 			next.Added, c.triedWith[knob.Name] = next.Added.with(knob.Name, value), next.Workers
 			break
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 var allAdded = []string{probe.PackTensors, probe.WorkerThreads, probe.ReuseMemory, probe.FetchThreads}
@@ -56,8 +56,8 @@ func TestALoopThatIsBusyReceivingGetsPacking(t *testing.T) {
 }
 
 func TestTheTimeThatAKnobSavesIsCounted(t *testing.T) {
-	threads, _ := tuner.ParseSpec(probe.FetchThreads, "1..16")
-	for knob, specs := range map[string]map[string]tuner.Spec{probe.PackTensors: nil, probe.FetchThreads: {probe.FetchThreads: threads}} {
+	threads, _ := studies.ParseSpec(probe.FetchThreads, "1..16")
+	for knob, specs := range map[string]map[string]studies.Spec{probe.PackTensors: nil, probe.FetchThreads: {probe.FetchThreads: threads}} {
 		newJob := func() *job {
 			j := &job{step: 0.05, cpu: 0.01, noise: 0.05, receiving: 0.1, load: constant(0.05)}
 			if knob == probe.FetchThreads {
@@ -106,8 +106,8 @@ func TestAKnobThatGainsNothingIsTriedOnce(t *testing.T) {
 }
 
 func TestThreadsComeOnlyWhenAskedFor(t *testing.T) {
-	spec, _ := tuner.ParseSpec(probe.FetchThreads, "1..16")
-	for wanted, specs := range map[int]map[string]tuner.Spec{0: nil, 16: {probe.FetchThreads: spec}} {
+	spec, _ := studies.ParseSpec(probe.FetchThreads, "1..16")
+	for wanted, specs := range map[int]map[string]studies.Spec{0: nil, 16: {probe.FetchThreads: spec}} {
 		j := &job{step: 0.1, cpu: 0.01}
 		j.load = func(float64, int) float64 { return 1.6 / float64(max(1, j.control.current.Added.FetchThreads)) }
 		if j.run(two, &Bounds{Offers: allAdded, Specs: specs}, 1000, 1); j.control.Good.Added.FetchThreads != wanted {

@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 var none, two = Settings{Workers: 0, Prefetch: 2}, Settings{Workers: 2, Prefetch: 2}
@@ -122,10 +122,10 @@ func TestItDoesNotSwing(t *testing.T) {
 }
 
 func TestItKeepsItsBounds(t *testing.T) {
-	spec := func(knob, text string) tuner.Spec { s, _ := tuner.ParseSpec(knob, text); return s }
+	spec := func(knob, text string) studies.Spec { s, _ := studies.ParseSpec(knob, text); return s }
 	starved := job{step: 0.1, load: constant(2), stragglers: 50}
 	j := starved
-	j.run(none, &Bounds{Specs: map[string]tuner.Spec{probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3")}}, 2000, 1)
+	j.run(none, &Bounds{Specs: map[string]studies.Spec{probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3")}}, 2000, 1)
 	if slices.ContainsFunc(j.tried, func(s Settings) bool {
 		return !slices.Contains([]Settings{none, settingsOf(3, 3), settingsOf(5, 3)}, s)
 	}) || j.control.Good.Workers != 5 {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A job of any length has at most this many moments in its timeline, and this many of its latest changes.
@@ -17,7 +17,7 @@ type ledger struct {
 	moments []moment
 	// span is the seconds that a moment is to last. It doubles as the job goes on.
 	span    float64
-	changes []tuner.LiveChange
+	changes []studies.LiveChange
 	all     Report
 	// ofGood is the latest window of the settings that have proved themselves.
 	ofGood window
@@ -60,7 +60,7 @@ func (l *ledger) halve() {
 	l.moments, l.span = merged, 2*l.span
 }
 
-func (l *ledger) note(change tuner.LiveChange) {
+func (l *ledger) note(change studies.LiveChange) {
 	l.changes = append(l.changes[max(0, len(l.changes)+1-mostChanges):], change)
 }
 
@@ -90,10 +90,10 @@ func (l *ledger) savedBy(r Report, c *Controller) float64 {
 	return max(min(measured, expected), min(expected, r.Seconds)) - r.Seconds
 }
 
-func (l *ledger) timeline(ranks int) []tuner.Moment {
-	timeline := make([]tuner.Moment, len(l.moments))
+func (l *ledger) timeline(ranks int) []studies.Moment {
+	timeline := make([]studies.Moment, len(l.moments))
 	for i, m := range l.moments {
-		timeline[i] = tuner.Moment{Seconds: m.end, Rate: float64(ranks) * m.rate(), WaitShare: m.waitShare(), Config: m.Settings.config()}
+		timeline[i] = studies.Moment{Seconds: m.end, Rate: float64(ranks) * m.rate(), WaitShare: m.waitShare(), Config: m.Settings.config()}
 	}
 	return timeline
 }

@@ -17,7 +17,7 @@ type hello struct {
 	Found python.Found `json:"found"`
 	// Settings are those that it has begun with.
 	Settings Settings `json:"settings"`
-	// Offers names the further knobs that could do something for it.
+	// Offers names the extra knobs that could do something for it.
 	Offers []string `json:"offers"`
 	// FixedWorkers says that other workers would give other batches.
 	FixedWorkers bool  `json:"fixed_workers"`

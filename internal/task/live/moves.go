@@ -3,8 +3,8 @@ package live
 import (
 	"math"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 type move int
@@ -32,13 +32,13 @@ const (
 // Bounds are what the user and the data allow.
 type Bounds struct {
 	// Specs holds the ranges that the user gave.
-	Specs map[string]tuner.Spec
+	Specs map[string]studies.Spec
 	// EpochBatches is 0 if it is not known.
 	EpochBatches int
-	// Offers names the further knobs that the loader takes. Tensors is how many a batch has.
+	// Offers names the extra knobs that the loader takes. Tensors is how many a batch has.
 	Offers  []string
 	Tensors int
-	// A Stream's workers run as far ahead as they can. FixedWorkers leaves only the further knobs.
+	// A Stream's workers run as far ahead as they can. FixedWorkers leaves only the extra knobs.
 	Stream, FixedWorkers bool
 
 	own Settings

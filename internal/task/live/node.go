@@ -8,23 +8,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // Options are what a node's tuner is given.
 type Options struct {
 	// Definition lacks what only the loaders can tell.
-	Definition tuner.Definition
-	Specs      map[string]tuner.Spec
+	Definition studies.Definition
+	Specs      map[string]studies.Spec
 	// OwnRates holds, by a loader's key, the rate of one rank with the job's own settings in an earlier study.
 	OwnRates map[string]float64
 	// Variables holds the values that an earlier study has given the job's environment.
 	Variables probe.Config
 	// Store gets the study now and then, and must not wait.
-	Store func(*tuner.Study)
+	Store func(*studies.Study)
 	// Finish gets it at the end, and returns the job's last line.
-	Finish func(*tuner.Study) string
+	Finish func(*studies.Study) string
 }
 
 // A loader is one of one rank.
@@ -166,7 +166,7 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 
 func (n *node) announce(l *loader, made Change) {
 	ranks := float64(n.ranksOf(l))
-	noted := tuner.LiveChange{
+	noted := studies.LiveChange{
 		Seconds: time.Since(n.began).Seconds(), From: made.From.config(), To: made.To.config(),
 		RateBefore: ranks * made.Before, RateAfter: ranks * made.After, Cause: made.Cause,
 	}

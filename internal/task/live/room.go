@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 )
 
 // Room is what one loader may take for a further set of workers, beside the set that it has.
@@ -90,7 +90,7 @@ func (g *gauge) roomOf(l *loader, cores float64) Room {
 		if use.Limit <= 0 {
 			return
 		}
-		spare := (int64((1-tuner.Headroom)*float64(use.Limit)) - use.Used) / sharers
+		spare := (int64((1-studies.Headroom)*float64(use.Limit)) - use.Used) / sharers
 		if other, known := room.Spare[resource]; !known || spare < other {
 			room.Spare[resource] = spare
 		}

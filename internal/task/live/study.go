@@ -9,9 +9,9 @@ import (
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/base/version"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes first.
@@ -33,18 +33,18 @@ func (n *node) subjects() (subjects []*loader) {
 }
 
 // study returns nil until a loader has reported. It shares nothing that changes later.
-func (n *node) study() *tuner.Study {
+func (n *node) study() *studies.Study {
 	subjects := n.subjects()
 	if len(subjects) == 0 {
 		return nil
 	}
 	l := subjects[0]
 	c, ranks := l.control, n.ranksOf(l)
-	study := &tuner.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{version.Key: version.Number()}, Trials: []tuner.Trial{}, Warnings: []probe.Warning{}}
+	study := &studies.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{version.Key: version.Number()}, Trials: []studies.Trial{}, Warnings: []probe.Warning{}}
 	maps.Copy(study.Versions, l.Found.Versions)
 	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.config(), ranks
 	for _, knob := range study.Defaults.Names() {
-		study.Space = append(study.Space, tuner.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.config()[knob]})})
+		study.Space = append(study.Space, studies.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.config()[knob]})})
 	}
 	latest := l.ledger.ofGood
 	if len(latest) == 0 || latest[0].Settings != c.Good {
@@ -58,20 +58,20 @@ func (n *node) study() *tuner.Study {
 	}
 	maps.Copy(study.Best.Config, n.Variables)
 	if validated := l.ledger.all.Validated; validated > 0 || c.Good != c.Own {
-		study.SameTraining = &tuner.SameTraining{Checked: validated > 0, Samples: validated}
+		study.SameTraining = &studies.SameTraining{Checked: validated > 0, Samples: validated}
 		if reason := l.caveat(); reason != "" {
 			study.Withhold(study.ChangedKnobs(), reason)
 		}
 	}
-	study.Live = &tuner.Live{
-		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]tuner.LiveChange{}, l.ledger.changes...),
+	study.Live = &studies.Live{
+		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]studies.LiveChange{}, l.ledger.changes...),
 		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.waitShare(),
-		OtherLoaders: []tuner.OtherLoader{},
+		OtherLoaders: []studies.OtherLoader{},
 	}
 	for i, subject := range subjects {
 		study.Live.SavedSeconds += subject.ledger.saved
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
-			study.Live.OtherLoaders = append(study.Live.OtherLoaders, tuner.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config(), Withheld: subject.caveat()})
+			study.Live.OtherLoaders = append(study.Live.OtherLoaders, studies.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config(), Withheld: subject.caveat()})
 		}
 	}
 	return study

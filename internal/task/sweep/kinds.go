@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // A Kind is nodes of like hardware.
@@ -62,9 +62,9 @@ func groupsOf(rows []*Row) []*group {
 	var kept []*group
 	for _, g := range groups {
 		home := slices.IndexFunc(kept, func(other *group) bool {
-			mended := g.hardware
-			mended.Cores, mended.MemoryBytes = max(mended.Cores, other.hardware.Cores), max(mended.MemoryBytes, other.hardware.MemoryBytes)
-			return len(g.nodes) == 1 && len(other.nodes) >= leastHome && mended.Like(other.hardware)
+			fixed := g.hardware
+			fixed.Cores, fixed.MemoryBytes = max(fixed.Cores, other.hardware.Cores), max(fixed.MemoryBytes, other.hardware.MemoryBytes)
+			return len(g.nodes) == 1 && len(other.nodes) >= leastHome && fixed.Like(other.hardware)
 		})
 		if home < 0 {
 			kept = append(kept, g)

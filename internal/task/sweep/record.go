@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // The system attributes of a cell's study. None is ever rewritten, so that a merge can tell which copy is further.
@@ -78,7 +78,7 @@ func readEntry(db *storage.DB, study string) (entry, error) {
 	id, attributes, err := db.SystemAttrsOf(study)
 	e := entry{id: id, study: study, isMerged: attributes[storage.MergedKey] != ""}
 	if err != nil || attributes[cellKey] == "" {
-		if definition, text := tuner.DefinitionOf(attributes); text != "" {
+		if definition, text := studies.DefinitionOf(attributes); text != "" {
 			e.Record, e.tries = recordOf(definition), 1
 		}
 		return e, err
@@ -92,7 +92,7 @@ func readEntry(db *storage.DB, study string) (entry, error) {
 	}
 }
 
-func recordOf(definition tuner.Definition) Record {
+func recordOf(definition studies.Definition) Record {
 	label := definition.Target
 	if definition.Ranks > 1 {
 		label += fmt.Sprint(" ranks=", definition.Ranks)
@@ -100,7 +100,7 @@ func recordOf(definition tuner.Definition) Record {
 	if definition.Step > 0 {
 		label += fmt.Sprint(" step=", definition.Step)
 	}
-	if definition.Goal != tuner.GoalFastest {
+	if definition.Goal != studies.GoalFastest {
 		label += " goal=" + definition.Goal
 	}
 	return Record{Label: label, Machine: definition.Host, Created: definition.Created}
@@ -128,7 +128,7 @@ func entries(db *storage.DB, sweep string) ([]entry, error) {
 
 // Describe is the storage.Describer of feedtune's studies.
 func Describe(attributes map[string]string) (birth, machine string) {
-	definition, text := tuner.DefinitionOf(attributes)
+	definition, text := studies.DefinitionOf(attributes)
 	record := Record{Machine: definition.Host}
 	_ = json.Unmarshal([]byte(attributes[cellKey]), &record) // most studies have none
 	return cmp.Or(attributes[cellKey], text), record.Machine.Hostname

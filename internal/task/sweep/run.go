@@ -16,7 +16,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -30,7 +31,7 @@ type Runner struct {
 	Say    func(format string, arguments ...any)
 	Output io.Writer
 	// Outcome puts a cell's study into a line.
-	Outcome func(*tuner.Study) string
+	Outcome func(*studies.Study) string
 }
 
 // CheckName refuses what cannot name a sweep.
@@ -78,7 +79,7 @@ func (r Runner) Run(ctx context.Context, name string) error {
 		return err
 	}
 	defer unlock()
-	left, studies, err := r.enrol(name)
+	left, names, err := r.enrol(name)
 	if err != nil {
 		return err
 	}
@@ -86,14 +87,14 @@ func (r Runner) Run(ctx context.Context, name string) error {
 	r.Say("Sweep %s on %s: %d of %d cells to run, in at most %s and their starts", name, r.Machine.Hostname, len(left), len(r.Plan.Cells), Plan{Cells: left}.Cost())
 	for i, cell := range left {
 		r.Say("[%d/%d, up to %s left] %s", done+i+1, len(r.Plan.Cells), Plan{Cells: left[i:]}.Cost(), cell.Label)
-		failure := r.tune(ctx, cell, studies[i])
+		failure := r.tune(ctx, cell, names[i])
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err := Conclude(r.DB, studies[i], failure); err != nil {
+		if err := Conclude(r.DB, names[i], failure); err != nil {
 			return err
 		}
-		if study, err := tuner.Load(r.DB, studies[i]); failure == "" && err == nil {
+		if study, err := tuner.Load(r.DB, names[i]); failure == "" && err == nil {
 			r.Say("    %s", r.Outcome(study))
 		} else {
 			r.Say("    failed: %s", firstLine(failure))
@@ -103,7 +104,7 @@ func (r Runner) Run(ctx context.Context, name string) error {
 }
 
 // enrol stores every cell before the first runs, so that an interrupted sweep shows what is missing.
-func (r Runner) enrol(name string) (left []Cell, studies []string, err error) {
+func (r Runner) enrol(name string) (left []Cell, names []string, err error) {
 	stored, err := entries(r.DB, name)
 	if err != nil {
 		return nil, nil, err
@@ -128,10 +129,10 @@ func (r Runner) enrol(name string) (left []Cell, studies []string, err error) {
 			}
 		}
 		if !e.isDone() {
-			left, studies = append(left, cell), append(studies, e.study)
+			left, names = append(left, cell), append(names, e.study)
 		}
 	}
-	return left, studies, nil
+	return left, names, nil
 }
 
 func studyName(sweep, node string, cell Cell) string {

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // node has four probes that differ by 5%, around a rate that differs by 1.5% between nodes.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/stats"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )

@@ -8,16 +8,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/check"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 	"github.com/feedtune/feedtune/stream"
-	"github.com/feedtune/feedtune/tuner"
 )
 
-func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
+func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	if request.Sources == nil {
 		scratch, err := child.NewScratch()
 		if err != nil {
@@ -42,7 +42,7 @@ func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[str
 }
 
 // openSources sets all but the space.
-func (t *Target) openSources(ctx context.Context, request Request, specs map[string]tuner.Spec) (*builtin.Objective, error) {
+func (t *Target) openSources(ctx context.Context, request Request, specs map[string]studies.Spec) (*builtin.Objective, error) {
 	t.Defaults, t.ReadBuffer = builtin.Defaults(), true
 	if err := addBuiltinKnobs(t.Defaults, specs); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func localFiles(dataset *stream.Dataset) (paths []string) {
 }
 
 // addBuiltinKnobs gives the knobs that exist only on request their first value as the baseline.
-func addBuiltinKnobs(defaults probe.Config, specs map[string]tuner.Spec) error {
+func addBuiltinKnobs(defaults probe.Config, specs map[string]studies.Spec) error {
 	for knob, spec := range specs {
 		_, standard := defaults[knob]
 		switch {
@@ -100,7 +100,7 @@ func addBuiltinKnobs(defaults probe.Config, specs map[string]tuner.Spec) error {
 func builtinRanges(machine host.Info) map[string]probe.Values {
 	ranges := map[string]probe.Values{probe.BufferSize: {4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20}}
 	for _, knob := range []string{probe.Workers, probe.Prefetch, probe.BatchSize} {
-		ranges[knob] = tuner.DefaultValues(knob, builtin.Defaults()[knob], machine)
+		ranges[knob] = studies.DefaultValues(knob, builtin.Defaults()[knob], machine)
 	}
 	fullest := func() int64 {
 		top := probe.Config{}

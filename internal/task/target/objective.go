@@ -2,9 +2,10 @@ package target
 
 import (
 	"context"
+	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 var otherStudy = probe.Warning{Code: probe.OtherStudy,
@@ -31,6 +32,13 @@ func (l hostObjective) Abilities() probe.Abilities {
 func (l hostObjective) Compare(ctx context.Context, request probe.Request, plan probe.Plan) (probe.Comparison, error) {
 	m, err := probe.Compare(ctx, l.Objective, request, plan)
 	return *m.Comparison, err
+}
+
+func (l hostObjective) RestartTime() time.Duration {
+	if restarter, ok := l.Objective.(probe.Restarter); ok {
+		return restarter.RestartTime()
+	}
+	return 0
 }
 
 func (l hostObjective) Prepare(ctx context.Context) error { return l.cold.run(ctx) }

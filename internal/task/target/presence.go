@@ -3,7 +3,7 @@ package target
 import (
 	"sync"
 
-	"github.com/feedtune/feedtune/probe/host"
+	"github.com/feedtune/feedtune/internal/host"
 )
 
 // The targets of one process take turns, so they share one presence and do not warn of each other.

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // isProgram reports whether the command is any program, and not a script whose DataLoader is tuned.
@@ -22,7 +22,7 @@ func (r Request) isProgram() bool {
 // programDefaults is the baseline of a placeholder that has no flag.
 var programDefaults = probe.Config{probe.Workers: 1, probe.Prefetch: 2, probe.BatchSize: usualBatchSize, probe.BufferSize: 64 << 10}
 
-func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error {
+func (t *Target) openProgram(request Request, specs map[string]studies.Spec) error {
 	options := command.Options{
 		Arguments: request.Command, Samples: request.Samples,
 		Protection: request.Protection, AllowWrite: request.AllowWrite, Output: request.Output, Variables: request.Variables,
@@ -39,8 +39,8 @@ func (t *Target) openProgram(request Request, specs map[string]tuner.Spec) error
 	}
 	variables := map[string]string{}
 	for knob, spec := range specs {
-		if twin, taken := variables[strings.ToUpper(knob)]; taken {
-			return fmt.Errorf("the knobs %s and %s would share the variable FEEDTUNE_%s; rename one", min(knob, twin), max(knob, twin), strings.ToUpper(knob))
+		if other, taken := variables[strings.ToUpper(knob)]; taken {
+			return fmt.Errorf("the knobs %s and %s would share the variable FEEDTUNE_%s; rename one", min(knob, other), max(knob, other), strings.ToUpper(knob))
 		}
 		variables[strings.ToUpper(knob)] = knob
 		if specs[knob] = spec.AsTyped(); slices.Contains(request.Set, knob) {

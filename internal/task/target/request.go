@@ -12,10 +12,10 @@ import (
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/base/shell"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/stream"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A Request is a target as the user named it. With no Factory, Data, Command,
@@ -190,14 +190,14 @@ func (r Request) ShortName() string {
 }
 
 // Specs returns what the user wrote for each knob.
-func (r Request) Specs() (map[string]tuner.Spec, error) {
-	specs := map[string]tuner.Spec{}
+func (r Request) Specs() (map[string]studies.Spec, error) {
+	specs := map[string]studies.Spec{}
 	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
 		text := r.Knobs[knob]
 		if pair := knob + "=" + text; redact.Text(pair) != pair {
 			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable that is not searched", r.FlagOf(knob))
 		}
-		spec, err := tuner.ParseSpec(knob, text)
+		spec, err := studies.ParseSpec(knob, text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", r.FlagOf(knob), err)
 		}

@@ -8,11 +8,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/check"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // longEpoch, in seconds, is where restarting the workers no longer matters.
@@ -21,7 +22,7 @@ const longEpoch = 300
 // ErrFollows means that another node of the job has led the work, which is done.
 var ErrFollows = errors.New("the node with the job's first rank has stored and printed the result")
 
-func (t *Target) openScript(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
+func (t *Target) openScript(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	for knob, spec := range specs {
 		traits := probe.TraitsOf(knob)
 		if traits.Argument == "" && !traits.IsTransport() && !traits.IsAdded() { // now, and not after a start that may take minutes
@@ -47,7 +48,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	if request.ForCheck && found.Nodes > 1 {
 		return errors.New("check reads the ranks of one node; start the job there alone")
 	}
-	t.Subject = check.Python{Surveyor: script}
+	t.Subject, t.Spent = check.Python{Surveyor: script}, time.Duration(found.TrainedSeconds*float64(time.Second))
 	request.Say(describe(found))
 	for knob := range specs {
 		if _, has := found.Settings[knob]; !has {
@@ -58,7 +59,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	return nil
 }
 
-func (t *Target) setScript(found python.Found, specs map[string]tuner.Spec, hasShortEpochs bool) {
+func (t *Target) setScript(found python.Found, specs map[string]studies.Spec, hasShortEpochs bool) {
 	t.Script, t.Ranks = &found, max(1, found.Ranks/max(1, found.Nodes))
 	applies := map[probe.Occasion]bool{probe.Always: true, probe.WithGPU: found.HasGPU, probe.WithShortEpochs: hasShortEpochs}
 	t.Defaults = maps.Clone(found.Settings)
@@ -97,7 +98,7 @@ func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passe
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(specs, func(knob string, _ tuner.Spec) bool { return knob != probe.Workers })
+	maps.DeleteFunc(specs, func(knob string, _ studies.Spec) bool { return knob != probe.Workers })
 	t.setScript(t.Running.Found(), specs, !other.IsRebuilt)
 	for i, knob := range t.Space {
 		if most := max(other.MostBatches, other.Length, t.Defaults.Int(knob.Name)); knob.Name == probe.Workers { // more would have no batch
@@ -128,7 +129,7 @@ func ScriptOf(settings map[string]string) (found *python.Found) {
 }
 
 func noSuchKnob(knob string) error {
-	if probe.TraitsOf(knob).Further != nil {
+	if probe.TraitsOf(knob).Extra != nil {
 		return fmt.Errorf("feedtune cannot set %s on the script's loader; docs/knobs.md says which loaders take it. Leave out %s", knob, FlagOf(knob))
 	}
 	return fmt.Errorf("the script's loader has no knob %q that feedtune can change; leave out %s, or pass it to the script with the placeholder {%[1]s}, or tune a factory", knob, FlagOf(knob))

@@ -11,18 +11,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/check"
 	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/objectives/replay"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // A Target is ready to be probed. It must be closed.
 type Target struct {
 	Objective probe.Objective
-	Space     tuner.Space
+	Space     studies.Space
 	Defaults  probe.Config
 	Host      host.Info
 	// Ranks is the number of processes that share the host, if there are several.
@@ -38,7 +38,9 @@ type Target struct {
 	Parameters probe.Config
 	// StartUp is the time that opening it took, on its own clock.
 	StartUp time.Duration
-	Close   func()
+	// Spent is the part of that since a script's first batch.
+	Spent time.Duration
+	Close func()
 
 	presence host.Presence
 	listing  time.Duration
@@ -103,7 +105,7 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 	return t, nil
 }
 
-func (t *Target) openFactory(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
+func (t *Target) openFactory(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	protection := &python.Protection{Kind: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say}
 	factory, err := python.Open(ctx, python.Options{
 		Target:      request.Factory,
@@ -123,7 +125,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	for knob, spec := range specs {
 		if slices.Contains(factory.Signature().Texts, knob) {
 			specs[knob] = spec.ForText()
-		} else if probe.TraitsOf(knob).Further != nil {
+		} else if probe.TraitsOf(knob).Extra != nil {
 			if err := checkSwitch(knob, spec); err != nil {
 				return err
 			}
@@ -162,10 +164,10 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 }
 
 func (t *Target) defaultValues(knob string) probe.Values {
-	return tuner.DefaultValues(knob, t.Defaults[knob], t.Host.Share(t.Ranks))
+	return studies.DefaultValues(knob, t.Defaults[knob], t.Host.Share(t.Ranks))
 }
 
-func checkSwitch(knob string, spec tuner.Spec) error {
+func checkSwitch(knob string, spec studies.Spec) error {
 	if probe.TraitsOf(knob).Switch && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }) {
 		return fmt.Errorf("--param %s takes true and false", knob)
 	}
@@ -175,19 +177,19 @@ func checkSwitch(knob string, spec tuner.Spec) error {
 // usualBatchSize is the baseline of a factory that takes a batch size and gives no default.
 const usualBatchSize = 32
 
-func spaceOf(defaults probe.Config, specs map[string]tuner.Spec, fallback func(string) probe.Values) tuner.Space {
-	var space tuner.Space
+func spaceOf(defaults probe.Config, specs map[string]studies.Spec, fallback func(string) probe.Values) studies.Space {
+	var space studies.Space
 	for _, knob := range defaults.Names() {
 		values := fallback(knob)
 		if spec, given := specs[knob]; given {
 			values = spec.Values()
 		}
-		space = append(space, tuner.Knob{Name: knob, Values: values})
+		space = append(space, studies.Knob{Name: knob, Values: values})
 	}
 	return space
 }
 
-func openReplay(path string, specs map[string]tuner.Spec) (*Target, error) {
+func openReplay(path string, specs map[string]studies.Spec) (*Target, error) {
 	landscape, err := replay.Load(path)
 	if err != nil {
 		return nil, err
@@ -205,7 +207,7 @@ func openReplay(path string, specs map[string]tuner.Spec) (*Target, error) {
 		}
 		t.Space[i].Values = slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool { return !spec.Allows(value) })
 		if len(t.Space[i].Values) == 0 {
-			return nil, fmt.Errorf("%s: the landscape has none of those values; it has %s", FlagOf(knob.Name), tuner.Space{knob})
+			return nil, fmt.Errorf("%s: the landscape has none of those values; it has %s", FlagOf(knob.Name), studies.Space{knob})
 		}
 	}
 	if err := t.Space.Validate(); err != nil {

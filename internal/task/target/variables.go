@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // hookVariables carry the agent into the user's Python.
@@ -35,7 +35,7 @@ func (r Request) checkVariables() error {
 
 // takeVariables removes their specs, and returns them as knobs with the values that they have now.
 // That value is among several too, since keeping it is an answer.
-func takeVariables(names []string, specs map[string]tuner.Spec) (space tuner.Space, present probe.Config) {
+func takeVariables(names []string, specs map[string]studies.Spec) (space studies.Space, present probe.Config) {
 	present = probe.Config{}
 	for _, name := range names {
 		values := specs[name].AsText().Values()
@@ -50,7 +50,7 @@ func takeVariables(names []string, specs map[string]tuner.Spec) (space tuner.Spa
 		if len(values) > 1 && !slices.Contains(values, present[name]) {
 			values = append(values, present[name])
 		}
-		space = append(space, tuner.Knob{Name: name, Values: values})
+		space = append(space, studies.Knob{Name: name, Values: values})
 	}
 	return space, present
 }

@@ -6,18 +6,18 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/process/child"
+	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/builtin"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
-	"github.com/feedtune/feedtune/tuner"
 )
 
 // DefaultDataSize is what a workload generates unless told otherwise.
 const DefaultDataSize = 1 << 30
 
 // openWorkload generates the data, and has it dropped from the page cache before each probe.
-func (t *Target) openWorkload(ctx context.Context, request Request, specs map[string]tuner.Spec) error {
+func (t *Target) openWorkload(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	workload, _ := builtin.WorkloadNamed(request.Workload) // Resolve has checked it
 	dir, size := cmp.Or(request.DataDir, os.TempDir()), max(cmp.Or(request.DataSize, DefaultDataSize), int64(workload.SampleBytes))
 	explain := func(err error) error {

@@ -21,8 +21,12 @@ var layers = [][]string{
 	{"internal/output"},
 	{"internal/task"},
 	{"tuner", "storage", "objectives"},
-	{"internal/process"},
+	{"internal/decide/offline", "internal/decide/online"},
+	{"internal/advice"},
+	{"internal/studies"},
+	{"internal/decide", "internal/process"},
 	{"probe", "stream"},
+	{"internal/host"},
 	{"internal/base", "python", "landscapes"},
 }
 

@@ -45,7 +45,7 @@ def wanted_by(config: Config, loader: Any) -> Settings:
     """The nearest to an answer that leaves the job its own workers, with equal shares of ours."""
     adapter = loaders.adapter_for(loader)
     own = adapter.knobs(loader)
-    offered = {*adapter.further_knobs(loader), "workers", "prefetch"}
+    offered = {*adapter.extra_knobs(loader), "workers", "prefetch"}
     if has_fixed_workers(loader):
         offered = {"pack_tensors", "reuse_memory"}
     wanted = {**own, **{knob: config[knob] for knob in config.keys() & offered}}

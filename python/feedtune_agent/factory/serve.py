@@ -54,16 +54,16 @@ class FactoryRunner(Runner):
 
     def _call_factory(self, arguments: Config) -> Any:
         """A knob with a dot before its name is no parameter, and is set on what comes back."""
-        further = {name[1:]: value for name, value in arguments.items() if name[0] == "."}
+        extra = {name[1:]: value for name, value in arguments.items() if name[0] == "."}
         loader = self.factory(**{name: v for name, v in arguments.items() if name[0] != "."})
         _require_iterable(loader)
         adapter = loaders.adapter_for(loader)
-        for knob in sorted(further.keys() - adapter.further_knobs(loader).keys()):
+        for knob in sorted(extra.keys() - adapter.extra_knobs(loader).keys()):
             raise UsageError(
                 f"feedtune cannot set {knob} on the {type(loader).__name__} from the factory",
                 f"docs/knobs.md says which loaders take it. Leave out --param {knob}.",
             )
-        return adapter.configured(loader, further) if further else loader
+        return adapter.configured(loader, extra) if extra else loader
 
     def compare(self, command: Compare) -> Comparison:
         place = {n: v for n, v in self.place.items() if n in self.signature["parameters"]}

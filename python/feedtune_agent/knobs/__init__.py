@@ -1,4 +1,4 @@
-"""The knobs that feedtune adds to a DataLoader. Each is a file, and has a row in probe/further.go.
+"""The knobs that feedtune adds to a DataLoader. Each is a file, and has a row in probe/extra.go.
 
 A loader only notes them, so its dataset and its collate_fn stay what the job gave it. They
 travel with the collate_fn of its iterator, and act where that makes its fetcher.

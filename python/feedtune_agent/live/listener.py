@@ -11,7 +11,7 @@ from ..apply.tuning import Tuning
 from ..protocol import LiveHook, Settings
 from ..script.registry import LoaderSite
 from ..script.saying import say
-from .steering import Steering
+from .client import ControlClient
 
 
 class LiveListener(Applier):
@@ -40,10 +40,10 @@ class LiveListener(Applier):
             return None
         answer = self._answer_for(site)
         wanted = wanted_by(answer["config"], loader) if answer else own
-        return Steering(self._hook, self._registry, site, own, wanted)
+        return ControlClient(self._hook, self._registry, site, own, wanted)
 
     def exiting(self) -> None:
-        Steering.end_all()
+        ControlClient.end_all()
         sites = self._registry.sites
         if sites and not any(map(self._is_named, sites)):
             built = "; ".join(map(str, sites))

@@ -187,14 +187,14 @@ class GrainDatasetAdapter(_GrainAdapter):
         if node in self._processes:
             parent, options, call = vars(self._processes[node]).values()
             parent, options = self._rebuilt(parent, changes), _with_processes(options, changes)
-            twin = copy.copy(call(parent, options))
-            self._processes[twin] = _Processes(parent, options, call)
-            return twin
-        twin = copy.copy(node)
-        twin._parents = tuple(self._rebuilt(parent, changes) for parent in node._parents)
-        if hasattr(twin, "_read_options"):
-            twin._read_options = _with_threads(twin._read_options, changes)
-        return twin
+            clone = copy.copy(call(parent, options))
+            self._processes[clone] = _Processes(parent, options, call)
+            return clone
+        clone = copy.copy(node)
+        clone._parents = tuple(self._rebuilt(parent, changes) for parent in node._parents)
+        if hasattr(clone, "_read_options"):
+            clone._read_options = _with_threads(clone._read_options, changes)
+        return clone
 
     def _read(self, dataset: Any) -> Any:
         config = self._configs.get(dataset)

@@ -59,7 +59,7 @@ class Adapter:
         """The knobs that `change` can set, with their present values."""
         return {}
 
-    def further_knobs(self, loader: Any) -> Config:
+    def extra_knobs(self, loader: Any) -> Config:
         """Those that `change` can set too, and that a configuration may leave out."""
         return {}
 
@@ -72,9 +72,9 @@ class Adapter:
 
     def configured(self, loader: Any, config: Config) -> Any:
         """A copy keeps what a subclass or a library has added; a new loader would not."""
-        twin = copy.copy(loader)
-        self.change(twin, config)
-        return twin
+        clone = copy.copy(loader)
+        self.change(clone, config)
+        return clone
 
     def describe(self, loader: Any) -> Facts:
         values = {knob: getattr(loader, name, None) for knob, name in KNOB_ATTRIBUTES.items()}
@@ -90,7 +90,7 @@ class Adapter:
             forks_workers="workers" in effective and _start_method(loader) == "fork",
             opaque="workers" not in effective,
             shards=self.shards(loader),
-            offers=sorted(self.further_knobs(loader)),
+            offers=sorted(self.extra_knobs(loader)),
         )
 
     def is_stream(self, loader: Any) -> bool | None:

@@ -34,10 +34,10 @@ class LitDataAdapter(SelfIteratingAdapter):
         loader.dataset.set_batch_size(loader.batch_size)
 
     def configured(self, loader: Any, config: Config) -> Any:
-        twin = copy.copy(loader)
-        vars(twin).update(dataset=copy.copy(loader.dataset), restore=False)
-        self.change(twin, config)
-        return twin
+        clone = copy.copy(loader)
+        vars(clone).update(dataset=copy.copy(loader.dataset), restore=False)
+        self.change(clone, config)
+        return clone
 
     def may_shard_unasked(self, loader: Any) -> bool:
         return True

@@ -98,7 +98,7 @@ class TorchAdapter(Adapter):
                 knobs["batch_size"] = sampler.batch_size
         return knobs
 
-    def further_knobs(self, loader: Any) -> Config:
+    def extra_knobs(self, loader: Any) -> Config:
         knobs = {**added.OFF, **added.active(loader)}
         is_indexed = not self.is_stream(loader) and loader.batch_sampler is not None
         if not (is_indexed and added.fetch_threads.fetches_singly(loader.dataset)):
@@ -110,7 +110,7 @@ class TorchAdapter(Adapter):
         return knobs
 
     def change(self, loader: Any, config: Config) -> None:
-        further = {knob: config[knob] for knob in self.further_knobs(loader) if knob in config}
+        further = {knob: config[knob] for knob in self.extra_knobs(loader) if knob in config}
         added.change(loader, further)
         if "in_order" in further:
             vars(loader)["in_order"] = further["in_order"]
@@ -145,8 +145,8 @@ class TorchAdapter(Adapter):
     def _resize(self, loader: Any, size: int) -> None:
         holders = [loader]
         for name, sampler in self.batch_samplers(loader):
-            vars(holders[-1])[name] = twin = copy.copy(sampler)
-            holders.append(twin)
+            vars(holders[-1])[name] = clone = copy.copy(sampler)
+            holders.append(clone)
         for holder in holders:
             if isinstance(vars(holder).get("batch_size"), int):
                 vars(holder)["batch_size"] = size

@@ -27,10 +27,10 @@ class RepeatingAdapter(TorchAdapter):
         return knobs
 
     def configured(self, loader: Any, config: Config) -> Any:
-        twin = super().configured(loader, config)
-        for name in _kept_iterators(twin):
-            vars(twin)[name] = _batches_of(weakref.proxy(twin))
-        return twin
+        clone = super().configured(loader, config)
+        for name in _kept_iterators(clone):
+            vars(clone)[name] = _batches_of(weakref.proxy(clone))
+        return clone
 
     def describe(self, loader: Any) -> Facts:
         facts = super().describe(loader)

@@ -30,9 +30,9 @@ class StatefulAdapter(SelfIteratingAdapter):
         return "StatefulDataLoader.__iter__"
 
     def configured(self, loader: Any, config: Config) -> Any:
-        twin = super().configured(loader, config)
-        twin.next_iter_state = None
-        return twin
+        clone = super().configured(loader, config)
+        clone.next_iter_state = None
+        return clone
 
     def stop_workers(self, loader: Any) -> None:
         vars(loader).update(_iterator=None, _initial_iter_for_state_dict=False)

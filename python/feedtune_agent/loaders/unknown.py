@@ -52,7 +52,7 @@ class UnknownSubclassAdapter(SelfIteratingAdapter):
     def is_stream(self, loader: Any) -> Any:
         return None
 
-    def further_knobs(self, loader: Any) -> Config:
+    def extra_knobs(self, loader: Any) -> Config:
         return {}
 
     def indices(self, loader: Any) -> None:

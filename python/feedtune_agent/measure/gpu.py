@@ -35,6 +35,13 @@ def release_cache() -> None:
         cuda.empty_cache()
 
 
+def release_pinned_memory() -> None:
+    """PyTorch caches the pinned blocks of a deep queue, which would count against later settings."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is not None and cuda.is_initialized():
+        getattr(sys.modules["torch"]._C, "_host_emptyCache", lambda: None)()  # old releases lack it
+
+
 def forget_peaks() -> None:
     for device in _opened_devices():
         sys.modules["torch.cuda"].reset_peak_memory_stats(device)

@@ -14,7 +14,7 @@ Place = tuple[str, str, str]
 ELSEWHERE = "idle", "", ""
 LIBRARIES = (sysconfig.get_path("stdlib"), "<")
 # These are tried on a function's name, then on the line that it is at, then on its file.
-SIGNS = {
+PATTERNS = {
     "collating": re.compile(r"collate|torch\.stack|pad_sequence"),
     "decoding": re.compile(
         r"decod|decompress|imread|read_image|\bloads\b|PIL/(ImageFile|\w+Plugin)|/(json|gzip)\b"
@@ -75,8 +75,8 @@ def _stage_of(name: str, file: str, line: int) -> str:
     source = linecache.getline(file, line) if _is_users(file) else ""
     source = re.sub(r"\w+=[\w.]+", "", source)  # what is only passed on does not run here
     for text in (name.lower(), source.lower(), "" if _is_users(file) else file):
-        for stage, sign in SIGNS.items():
-            if sign.search(text):
+        for stage, pattern in PATTERNS.items():
+            if pattern.search(text):
                 return stage
     return ""
 

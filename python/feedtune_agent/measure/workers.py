@@ -1,4 +1,4 @@
-"""Reads the signs by which feedtune chooses further knobs, in the course of each trial."""
+"""Reads the symptoms by which feedtune chooses extra knobs, in the course of each trial."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import time
 from typing import Any, NamedTuple
 
-from ..protocol import Signs
+from ..protocol import Symptoms
 
 # All workers do the same, so a few stand for the rest.
 MOST_WORKERS = 4
@@ -69,13 +69,13 @@ class WorkerWatch:
             self._next_look = 2 * self._waited_ns + LOOK_NS
             self._last.update(ticks_of(list(self._first)))
 
-    def signs(self) -> Signs:
+    def symptoms(self) -> Symptoms:
         self._last.update(ticks_of(list(self._first)))
         total, kernel, first_thread = (
             sum(last[i] - self._first[pid][i] for pid, last in self._last.items()) for i in range(3)
         )
         is_known = total >= LEAST_TICKS
-        return Signs(
+        return Symptoms(
             pool_share=max(0, total - first_thread) / total if is_known else 0.0,
             kernel_share=kernel / total if is_known else 0.0,
             receiving_share=max(0.0, 1 - self._idle_ns / self._waited_ns) if self._idle_ns else 0.0,

@@ -23,6 +23,7 @@ class EpochIterator:
         self._adapter = loaders.adapter_for(loader)
         self._length = length_of(loader)
         self._delivered, self._is_retired = 0, False
+        site.passes.begin()
         if site is observer.finder.chosen:
             self._retire()
         else:
@@ -40,13 +41,18 @@ class EpochIterator:
         return len(self._loader)
 
     def __next__(self) -> Any:
-        if self._site is not self._observer.finder.chosen:
-            batch = self._own_batch()
-        elif self._delivered == self._length and self._ends_here():
-            raise StopIteration
-        else:
-            batch = self._trials_batch()
+        try:
+            if self._site is not self._observer.finder.chosen:
+                batch = self._own_batch()
+            elif self._delivered == self._length and self._ends_here():
+                raise StopIteration
+            else:
+                batch = self._trials_batch()
+        except StopIteration:
+            self._site.passes.ended()
+            raise
         self._delivered += 1
+        self._site.passes.delivered(is_last=self._delivered == self._length)
         if not self._observer.fetching:  # or else it is a part of another loader's dataset
             self._observer.finder.delivered(self._site, self._loader)
         return batch
@@ -73,6 +79,7 @@ class EpochIterator:
         if not self._is_retired:
             self._retire()
         runner = observer.runner_for(self._site, self._loader, self._iterate)
+        runner.pass_limit = self._site.passes.limit()
         observer.fetching = threading.get_ident() == observer.loop_thread
         try:
             return runner.fetch(self._loader, ends_with_data=self._length is None)

@@ -77,6 +77,10 @@ class Finder:
             else self.first_waits.get(self.chosen, 0)
         )
 
+    def seconds_since_first(self, site: LoaderSite) -> float:
+        now = time.perf_counter()
+        return now - self._first_at.get(site, now)
+
     def delivered(self, site: LoaderSite, loader: object) -> None:
         self._latest = site
         self._in_this_step[site] += 1

@@ -45,8 +45,8 @@ class PassObserver(Observer):
         assert self.config["side"] is not None
         most = self.config["side"]["batches"]
 
-        def one_pass(twin: Any) -> Any:
-            return itertools.islice(iterate(twin), most) if most else iterate(twin)
+        def one_pass(clone: Any) -> Any:
+            return itertools.islice(iterate(clone), most) if most else iterate(clone)
 
         self.accountant = Accountant(None)
         self._meet(site, loader)

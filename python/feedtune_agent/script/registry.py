@@ -12,6 +12,7 @@ from typing import Any
 from .. import loaders
 from ..loaders.data import length_of
 from ..source import OUR_FOLDER, is_library, module_of, stack
+from .cut_passes import CutPasses
 
 # These rebuild the user's loader around the same dataset.
 REBUILDERS = ("accelerate.", "lightning.", "pytorch_lightning.", "lightning_fabric.", "keras.")
@@ -29,6 +30,7 @@ class LoaderSite:
         # The packages whose functions were running when it was first built.
         self.libraries: set[str] = set()
         self.ends_at_length: bool | None = None
+        self.passes = CutPasses()
 
     def __str__(self) -> str:
         return f"loader {self.number}, {self.verb} at {self.where}"

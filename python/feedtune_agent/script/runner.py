@@ -40,7 +40,7 @@ class ScriptRunner(Runner):
         # The script's own loader, while feedtune's commands are served.
         self.loader: Any = None
         self.pid = os.getpid()
-        self.step_batches = 1
+        self.step_batches, self.pass_limit = 1, 0
         # It gets each batch's samples, and the seconds of the job's own pause before it.
         self.on_batch: Callable[[int, float], None] = lambda samples, paused: None
         self._paused_ns, self._is_supply = 0, False
@@ -55,6 +55,7 @@ class ScriptRunner(Runner):
         self.device.catch_up()
         self._loop.after_step()
         if self.trial is not None:
+            self.trial.pass_limit = self.pass_limit
             self._paused_ns += self.trial.timer.paused_at and clock() - self.trial.timer.paused_at
             if self._last_loader() is not loader:  # the job's workers would end with their loader
                 self.trial.stop_workers()
@@ -110,16 +111,17 @@ class ScriptRunner(Runner):
         if command["batch_size"] is not None:
             gpu.release_cache()
         try:
-            twin = functools.partial(build, command)
+            clone = functools.partial(build, command)
             self.trial = Trial(
                 self.channel,
                 command,
-                twin,
+                clone,
                 self.iterate,
                 self.sharding,
                 self.evidence,
                 has_step=True,
                 step_batches=self.step_batches,
+                pass_limit=self.pass_limit,
             )
         except Exception as error:
             self.fail(error)

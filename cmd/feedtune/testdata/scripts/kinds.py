@@ -1,4 +1,4 @@
-"""A loader of each kind that gains from a further knob, as a factory and as a script."""
+"""A loader of each kind that gains from an extra knob, as a factory and as a script."""
 
 import hashlib
 import sys

@@ -34,7 +34,7 @@ func imageFolder(root string) (*Dataset, error) {
 			top, class = top+string(filepath.Separator), entry.Name() // the slash follows a link
 		}
 		if err := d.addImages(top, class); err != nil {
-			return nil, fmt.Errorf("--dataset: %w; mend or remove it", err)
+			return nil, fmt.Errorf("--dataset: %w; fix or remove it", err)
 		}
 	}
 	if len(d.samples) == 0 {

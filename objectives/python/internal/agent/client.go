@@ -12,9 +12,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/process/child"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // A Launcher starts and ends the processes of one kind of target.
@@ -29,7 +29,7 @@ type Launcher interface {
 	Stop(ranks *Ranks, grace time.Duration)
 	// Arguments turns a configuration into what the agent builds a loader from.
 	Arguments(config probe.Config) probe.Config
-	// Owns reports whether the user's own code takes a further knob, so that the agent must leave it.
+	// Owns reports whether the user's own code takes an extra knob, so that the agent must leave it.
 	Owns(knob string) bool
 }
 
@@ -78,6 +78,14 @@ func NewClient(launcher Launcher, options Options) *Client {
 
 // Running reports whether there are processes to serve the next trial.
 func (c *Client) Running() bool { return c.ranks != nil }
+
+// RestartTime returns what the next trial will spend on starting the processes.
+func (c *Client) RestartTime() time.Duration {
+	if c.Running() {
+		return 0
+	}
+	return c.startTime
+}
 
 // Versions returns the versions of Python and of the libraries imported so far.
 func (c *Client) Versions() map[string]string { return maps.Clone(c.versions) }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
@@ -158,7 +158,7 @@ type held struct {
 
 type stopped struct {
 	Comparison *probe.Comparison `json:"comparison"`
-	Signs      probe.Signs       `json:"signs"`
+	Symptoms   probe.Symptoms    `json:"symptoms"`
 	// Doubt says why the samples may have been miscounted, or is "".
 	Doubt        string             `json:"doubt"`
 	Fingerprints probe.Fingerprints `json:"fingerprints"`

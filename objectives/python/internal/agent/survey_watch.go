@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 const (
@@ -83,10 +83,10 @@ func (w surveyWatch) progress() (all string, isBuilding bool) {
 	return all, isBuilding
 }
 
-func (w surveyWatch) activity() (sum host.Pulse) {
+func (w surveyWatch) activity() (sum host.Activity) {
 	for _, pid := range w.pids {
-		pulse := host.ReadActivity(pid)
-		sum.CPUSeconds, sum.ResidentBytes = sum.CPUSeconds+pulse.CPUSeconds, sum.ResidentBytes+pulse.ResidentBytes
+		activity := host.ReadActivity(pid)
+		sum.CPUSeconds, sum.ResidentBytes = sum.CPUSeconds+activity.CPUSeconds, sum.ResidentBytes+activity.ResidentBytes
 	}
 	return sum
 }

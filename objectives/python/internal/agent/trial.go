@@ -17,8 +17,8 @@ import (
 // cancelGrace is how long a loader may take to shut down once the probe has been cancelled, or has failed.
 const cancelGrace = time.Second
 
-// Run implements probe.Objective. A job that comes to its end before the probe does is
-// started again. If it is too short even then, the probe has what it delivered.
+// Run implements probe.Objective. A job that comes to its end before the probe has a rate is
+// started again, if there is time. If it is too short even then, its whole run is the measurement.
 func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	defer c.traffic.follow(recorder)()
 	profile := profileFolder(request, c.options.Scratch.Dir)
@@ -44,7 +44,7 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 		if _, gone := errors.AsType[errGone](err); !gone {
 			return c.endTrial(ctx, err, recorder)
 		}
-		if err := c.fail(err); err != nil || fresh {
+		if err := c.fail(err); err != nil || recorder.JobEnded(fresh, c.startTime) {
 			return err
 		}
 		recorder.Restart()
@@ -169,7 +169,7 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 	}
 	maps.Copy(c.versions, all[0].Versions)
 	recorder.Fingerprints(all[0].Fingerprints)
-	recorder.Signs(all[0].Signs)
+	recorder.Symptoms(all[0].Symptoms)
 	var comparisons []probe.Comparison
 	for _, rank := range all {
 		recorder.GPUMemory(rank.GPUMemory)

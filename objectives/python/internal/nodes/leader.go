@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/objectives/python/internal/agent"
 	"github.com/feedtune/feedtune/probe"
-	"github.com/feedtune/feedtune/probe/host"
 )
 
 // LeaderOptions are the arguments of Lead.

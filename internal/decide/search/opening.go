@@ -1,0 +1,77 @@
+package search
+
+import (
+	"math"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+// longestFirstRound, in seconds, bounds what a wrong first guess costs.
+const longestFirstRound = 1.5
+
+const firstThreads, fewWorkers = 32, 4
+
+// feedingMargin allows for the step's own work on a batch, which the baseline counts as waiting.
+const feedingMargin = 1.25
+
+// firstGuess is the rule of thumb: enough workers to fill the cores or to feed the step, PyTorch's
+// prefetch, workers that last, a large buffer if the loader waits for its storage, and the largest
+// batch that keeps the probe short.
+func (s *bayesian) firstGuess() point {
+	defaults := s.problem.Baseline
+	wanted := probe.Config{
+		probe.Workers:           min(s.prior.enoughWorkers, s.mostWorkers(), s.feasibility.mostWorkers),
+		probe.Prefetch:          max(2, defaults.Int(probe.Prefetch)),
+		probe.PersistentWorkers: true,
+		probe.BufferSize:        4 * defaults.Int(probe.BufferSize),
+	}
+	if batch := s.grid.byRole[probe.RoleBatch]; batch < 0 || len(s.grid.space[batch].Values) == 1 {
+		wanted[probe.Workers] = min(wanted[probe.Workers].(float64), math.Ceil(feedingMargin*s.prior.feedingWorkers))
+	}
+	if s.prior.waitsForStorage {
+		wanted[probe.BufferSize] = math.MaxInt
+	}
+	if _, has := defaults[probe.FetchThreads]; has && s.prior.waitsForStorage { // threads wait as well as workers do
+		wanted[probe.FetchThreads], wanted[probe.Workers] = firstThreads, min(wanted[probe.Workers].(float64), max(fewWorkers, s.problem.Cores))
+	}
+	for _, knob := range probe.ExtraKnobs() { // whoever asks for one expects it to help
+		if knob.Extra.On != nil {
+			wanted[knob.Name] = knob.Extra.On
+		}
+	}
+	if threads, has := defaults[probe.ReadThreads].(int); has { // they start far sooner than processes
+		threads = max(4*threads, firstThreads)
+		wanted = probe.Config{probe.ReadThreads: threads, probe.ReadAhead: max(2*threads, defaults.Int(probe.ReadAhead))}
+	}
+	guess := s.grid.nearest(wanted, defaults)
+	knob := s.grid.byRole[probe.RoleBatch]
+	if knob < 0 {
+		return guess
+	}
+	for index := range s.grid.space[knob].Values {
+		p := s.grid.with(guess, knob, index)
+		round := RoundSamples(s.grid.config(p)) / math.Exp(s.prior.at(p).logRate)
+		if round <= longestFirstRound && s.grid.number(p, probe.RoleBatch, 0) > s.grid.number(guess, probe.RoleBatch, 0) {
+			guess = p
+		}
+	}
+	return guess
+}
+
+// opening returns the trial after the baseline: the answer of an earlier study,
+// or else the first guess. Later, or if that is the baseline, it returns nil.
+func (s *bayesian) opening() point {
+	if !s.trials[len(s.trials)-1].IsBaseline {
+		return nil
+	}
+	p := s.firstGuess()
+	if s.problem.Start != nil {
+		p = s.grid.nearest(s.problem.Start, s.problem.Baseline)
+	} else if s.problem.Cheapest {
+		return nil
+	}
+	if s.visits[s.grid.key(p)] > 0 {
+		return nil
+	}
+	return p
+}
