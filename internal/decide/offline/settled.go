@@ -35,7 +35,7 @@ func (t *Tuner) bound() supply.Station {
 		return supply.Workers
 	}
 	seen := s.Observe(leader)
-	seen.Step = (1 - 2*s.Lost(leader)) * seen.Period // a short probe of a queue that still fills shows too little loss
+	seen.Step = (1 - s.Lost(leader)) * seen.Period
 	return seen.Bottleneck(s.Host.Cores)
 }
 
