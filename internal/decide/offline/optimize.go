@@ -91,9 +91,13 @@ func (t *Tuner) searchPlan(config probe.Config, limit time.Duration) probe.Plan 
 	stretch, longest := min(3, 1+0.7*visits), t.share(windowShare)
 	window := min(time.Duration(stretch*float64(search.Window)), longest)
 	plan := probe.Plan{MinWindow: window, MaxWindow: 2 * window, Precision: searchPrecision / stretch, Limit: limit}
-	// A shorter probe would mostly miss the stalls, and the luckiest would lead.
-	plan.MinWindow = max(window, min(seconds(min(5, 4+visits)*s.Stragglers().Seconds), longest))
-	plan.MaxWindow = max(plan.MaxWindow, plan.MinWindow)
+	if stragglers := s.Stragglers(); stragglers.PerSample > 0 { // a short probe would mostly miss them, and might lead
+		plan.MinWindow = min(seconds(5*stragglers.Seconds), longest)
+		if !t.followsModel() { // the sampler has only the rates to go by
+			plan.MinWindow = max(plan.MinWindow, 2*longest/3)
+		}
+		plan.MinWindow, plan.MaxWindow = max(window, plan.MinWindow), max(plan.MaxWindow, plan.MinWindow)
+	}
 	if leader := t.leader(); leader != nil && s.Goal == studies.GoalFastest {
 		plan.Floor = loserShare * s.Summarize(leader, "").Rate
 	}
