@@ -17,7 +17,7 @@ var probingFlags = []string{"tune", "step", "soak", "goal", "sampler", "max-requ
 
 func (r *runFlags) liveJob(cmd *cobra.Command, arguments []string) (session.Job, error) {
 	// A config file serves `tune` too, so only the command line is held to this.
-	if i := slices.IndexFunc(probingFlags, cmd.Flags().Changed); i >= 0 && r.config == "" {
+	if i := slices.IndexFunc(probingFlags, func(flag string) bool { return slices.Contains(r.typed, flag) }); i >= 0 {
 		return session.Job{}, fmt.Errorf(
 			"--live makes no probes, so --%s has nothing to act on; leave out one of the two", probingFlags[i])
 	}

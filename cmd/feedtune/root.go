@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/feedtune/feedtune/internal/base/shell"
 	"github.com/feedtune/feedtune/internal/base/version"
@@ -19,6 +20,8 @@ import (
 
 // globals holds the flags that every command takes.
 type globals struct {
+	// typed names the flags of the command line, without those of the config file.
+	typed      []string
 	db, config string
 	json       bool
 }
@@ -32,10 +35,13 @@ func newRoot() *cobra.Command {
   feedtune tune                          # a demonstration that needs nothing else
   feedtune tune loader.py:make_loader    # your own Python loader
   feedtune export --out loader.yaml      # the best settings, as a file`,
-		Version:           version.Number(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyConfig(cmd, g.config) },
+		Version:       version.Number(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.Flags().Visit(func(flag *pflag.Flag) { g.typed = append(g.typed, flag.Name) })
+			return applyConfig(cmd, g.config)
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&g.db, "db", "", "the database `FILE` (default $FEEDTUNE_DB, else feedtune/feedtune.db in the XDG data folder)")

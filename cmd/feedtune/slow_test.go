@@ -25,7 +25,7 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 				"testdata/slow/same-training.txtar", "testdata/live.txtar",
 			})
 			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest",
-				"tests.forked_draws", "tests.forked_streams", "tests.forked_audit", "tests.forked_failures")
+				"tests.forked_draws", "tests.forked_short_passes", "tests.forked_streams", "tests.forked_audit", "tests.forked_failures")
 			unit.Dir = testenv.Path("python")
 			if output, err := unit.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output)

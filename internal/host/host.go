@@ -26,6 +26,8 @@ type Info struct {
 	// MemoryBytes is the least of the machine's, the cgroup's and Slurm's.
 	MemoryBytes int64  `json:"memory_bytes"`
 	MemoryLimit string `json:"memory_limit,omitempty"`
+	// IsMemoryPerTask says that each of a Slurm step's tasks has that much.
+	IsMemoryPerTask bool `json:"-"`
 	// SharedMemoryBytes is the free space in /dev/shm.
 	SharedMemoryBytes int64 `json:"shm_bytes"`
 	GPUs              []GPU `json:"gpus"`

@@ -24,7 +24,9 @@ func (i *Info) applySlurm(getenv func(string) string) {
 	}
 	i.limitCores(float64(cores), "Slurm")
 	i.limitMemory(int64(number("SLURM_MEM_PER_NODE"))<<20, "Slurm")
-	i.limitMemory(int64(number("SLURM_MEM_PER_CPU")*cores)<<20, "Slurm")
+	ofCores := int64(number("SLURM_MEM_PER_CPU")*cores) << 20
+	i.limitMemory(ofCores, "Slurm")
+	i.IsMemoryPerTask = i.MemoryBytes == ofCores && cores == ofTask
 }
 
 // coresOfNode reads one node's entry from a list such as "24(x2),8".

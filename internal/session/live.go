@@ -109,7 +109,7 @@ func startOfLive(database string, options Options, arguments []string, machine h
 	}
 	defer db.Close()
 	if options.Study == "" {
-		if study, err = StudyOf(db, arguments, machine); errors.Is(err, ErrNotTuned) {
+		if study, err = latestStudyOf(db, arguments, machine, false); errors.Is(err, ErrNotTuned) {
 			return nil, nil
 		}
 		return study, err
@@ -136,8 +136,7 @@ func liveAnswers(study *studies.Study, specs map[string]studies.Spec, limits stu
 	for i := range answers {
 		answers[i].Config = maps.Clone(answers[i].Config)
 		maps.DeleteFunc(answers[i].Config, func(knob string, _ any) bool {
-			traits := probe.TraitsOf(knob)
-			return (!traits.IsTransport() || traits.Switch) && traits.Extra == nil && !slices.Contains(study.Variables, knob)
+			return !isLiveKnob(study, knob) && (study.Live == nil || knob != probe.PersistentWorkers)
 		})
 	}
 	return slices.DeleteFunc(answers, func(answer python.Answer) bool {
@@ -146,6 +145,11 @@ func liveAnswers(study *studies.Study, specs map[string]studies.Spec, limits stu
 			return given && !spec.Allows(answer.Config[knob])
 		})
 	})
+}
+
+func isLiveKnob(study *studies.Study, knob string) bool {
+	traits := probe.TraitsOf(knob)
+	return traits.IsTransport() && !traits.Switch || traits.Extra != nil || slices.Contains(study.Variables, knob)
 }
 
 // ownRateOf returns that of one rank with the job's own settings, or 0.

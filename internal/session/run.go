@@ -61,7 +61,12 @@ func OpenBeforeJob(path string) (*storage.DB, error) {
 
 // StudyOf returns the latest study with an answer for a command, on like hardware: from
 // this folder, or else one that was merged, since another machine may have it elsewhere.
+// The record of a live run does not replace a tuned answer that has more knobs.
 func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*studies.Study, error) {
+	return latestStudyOf(db, arguments, machine, true)
+}
+
+func latestStudyOf(db *storage.DB, arguments []string, machine host.Info, isForRun bool) (*studies.Study, error) {
 	folder, _ := os.Getwd()
 	key, name, typed := "", "", typedCommandOf(arguments)
 	// Each node has a command of its own, each release its masks, and a long command may be stored in part.
@@ -72,7 +77,7 @@ func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*studies.St
 	if err != nil {
 		return nil, err
 	}
-	study, err := bestMatch(db, names, machine, func(definition studies.Definition, isMerged bool) int {
+	fit := func(definition studies.Definition, isMerged bool) int {
 		switch {
 		case !typed.isThatOf(definition):
 		case definition.Folder == folder:
@@ -81,11 +86,23 @@ func StudyOf(db *storage.DB, arguments []string, machine host.Info) (*studies.St
 			return 1
 		}
 		return 0
-	})
+	}
+	study, err := bestMatch(db, names, machine, fit)
 	if study == nil && err == nil {
-		err = ErrNotTuned
+		return nil, ErrNotTuned
+	}
+	for other := study; isForRun && other != nil && other.Live != nil && err == nil; {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == other.Name })
+		if other, err = bestMatch(db, names, machine, fit); other != nil && other.Live == nil && goesBeyondLive(other) {
+			return other, nil
+		}
 	}
 	return study, err
+}
+
+// goesBeyondLive reports whether an answer changes a knob that a later live run has left as the job has it.
+func goesBeyondLive(study *studies.Study) bool {
+	return IsApplied(study) && slices.ContainsFunc(study.ChangedKnobs(), func(knob string) bool { return !isLiveKnob(study, knob) })
 }
 
 // A Job is a command with a study's answer applied.

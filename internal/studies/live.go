@@ -18,13 +18,17 @@ type Live struct {
 	// Changes holds the latest that were kept.
 	Changes   []LiveChange `json:"changes"`
 	WaitShare float64      `json:"wait_share"`
+	// StartShare is the part of WaitShare in which epochs were starting.
+	StartShare float64 `json:"start_share"`
 	// Kept says why the loader is no longer tuned, if so.
 	Kept string `json:"kept,omitempty"`
 	// Pending says which settings have yet to prove themselves, and how far they have got.
 	Pending string `json:"pending,omitempty"`
 	// SavedSeconds is an estimate from OwnRate, which the job's own settings had when they were last measured.
-	SavedSeconds float64       `json:"saved_seconds"`
-	OwnRate      float64       `json:"own_samples_per_second,omitempty"`
+	SavedSeconds float64 `json:"saved_seconds"`
+	OwnRate      float64 `json:"own_samples_per_second,omitempty"`
+	// SavedUnknown says why there is no such estimate, if so.
+	SavedUnknown string        `json:"saved_unknown,omitempty"`
 	OtherLoaders []OtherLoader `json:"other_loaders"`
 }
 

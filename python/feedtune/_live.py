@@ -11,8 +11,8 @@ from typing import Any
 
 from feedtune_agent import failsafe
 from feedtune_agent.apply.tuning import Tuning
-from feedtune_agent.live.listener import LiveListener
 from feedtune_agent.live.client import FAREWELL_SECONDS, ControlClient
+from feedtune_agent.live.listener import LiveListener
 from feedtune_agent.protocol import LiveHook, Settings
 from feedtune_agent.script.registry import LoaderSite
 from feedtune_agent.script.saying import say
@@ -34,7 +34,9 @@ class ChosenListener(LiveListener):
 
     def choose(self, loader: Any, hook: LiveHook) -> None:
         for site, client in list(self._tunings.items()):
-            if isinstance(client, ControlClient) and not site.loaders:  # its cell has been run again
+            if (
+                isinstance(client, ControlClient) and not site.loaders
+            ):  # its cell has been run again
                 client.end(FAREWELL_SECONDS)
                 del self._tunings[site]
         # The ranks under one launcher share a tuner.

@@ -285,6 +285,8 @@ class Hello(TypedDict):
     settings: Settings
     offers: list[str]
     fixed_workers: bool
+    can_persist: bool
+    run: str
     epoch_batches: int
     batch_bytes: int
     tensors: int
@@ -300,7 +302,11 @@ class Report(TypedDict):
     caveat: str
     seconds: float
     wait: float
+    others: float
+    starting: float
     long_wait: float
+    pass_batches: int
+    longest_load: float
     load: float
     typical_load: float
     cpu: float

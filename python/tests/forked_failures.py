@@ -9,7 +9,7 @@ from unittest import mock
 
 from feedtune_agent import failsafe, source
 from feedtune_agent.apply import forecast, guard, isolation, own_workers, speculator, worker
-from feedtune_agent.live import listener, client
+from feedtune_agent.live import client, listener
 
 from .applying import JobTest, answer, run, script
 
@@ -45,7 +45,7 @@ class Tuner:
 
 def live():
     client.Link = Tuner
-    listener.install({"answers": [], "loader": "", "exact": False})
+    listener.install({"answers": [], "loader": "", "exact": False, "job": ""})
 
 
 def on_calls(act):

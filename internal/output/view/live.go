@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/internal/studies"
 )
 
@@ -11,7 +12,10 @@ import (
 func LiveVerdict(study *studies.Study) string {
 	live, best := study.Live, study.Best
 	saved := fmt.Sprintf("Saved about %s", duration(live.SavedSeconds))
-	if live.SavedSeconds < 0.5 {
+	switch {
+	case live.SavedUnknown != "":
+		saved = "Cannot tell the time saved, since " + live.SavedUnknown
+	case live.SavedSeconds < 0.5:
 		saved = "Saved no time"
 	}
 	switch {
@@ -25,6 +29,12 @@ func LiveVerdict(study *studies.Study) string {
 		return fmt.Sprintf("%s, against the %s samples/s that its own %s were measured at. It has those again.", saved, Rate(live.OwnRate), study.Defaults)
 	}
 	unchanged := fmt.Sprintf("Nothing was changed: with its own %s the job waited for data %.1f%% of the time.", study.Defaults, 100*live.WaitShare)
+	if live.StartShare > live.WaitShare/2 && live.WaitShare > 1-supply.BusyStep {
+		unchanged += " Most of that was at the start of its epochs."
+	}
+	if live.SavedSeconds <= -0.5 {
+		unchanged += fmt.Sprintf(" Trying other settings cost about %s.", duration(-live.SavedSeconds))
+	}
 	if live.Pending != "" && study.Finished {
 		unchanged += fmt.Sprintf(" It ended while %s; `feedtune tune` finds the settings beforehand.", live.Pending)
 	}

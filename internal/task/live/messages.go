@@ -5,6 +5,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/decide/online"
 	"github.com/feedtune/feedtune/objectives/python"
 )
 
@@ -16,20 +17,24 @@ type hello struct {
 	Rank  int          `json:"rank"`
 	Found python.Found `json:"found"`
 	// Settings are those that it has begun with.
-	Settings Settings `json:"settings"`
+	Settings online.Settings `json:"settings"`
 	// Offers names the extra knobs that could do something for it.
 	Offers []string `json:"offers"`
 	// FixedWorkers says that other workers would give other batches.
-	FixedWorkers bool  `json:"fixed_workers"`
-	EpochBatches int   `json:"epoch_batches"`
-	BatchBytes   int64 `json:"batch_bytes"`
-	Tensors      int64 `json:"tensors"`
+	FixedWorkers bool `json:"fixed_workers"`
+	// CanPersist says that lasting workers can stand in for those that the job starts for each pass.
+	CanPersist bool `json:"can_persist"`
+	// Run tells apart the `feedtune run` commands of one job, such as the tasks of srun.
+	Run          string `json:"run"`
+	EpochBatches int    `json:"epoch_batches"`
+	BatchBytes   int64  `json:"batch_bytes"`
+	Tensors      int64  `json:"tensors"`
 }
 
 // A lost says that a knob of some settings has failed an audit, and that the loader has left them.
 type lost struct {
-	Settings Settings `json:"settings"`
-	Fallback Settings `json:"fallback"`
+	Settings online.Settings `json:"settings"`
+	Fallback online.Settings `json:"fallback"`
 }
 
 // A kept says that the loader has its own settings again, and takes no further change.
@@ -45,7 +50,7 @@ type paused struct {
 type ended struct{}
 
 var events = map[string]func() any{
-	"hello": func() any { return &hello{} }, "report": func() any { return &Report{} }, "lost": func() any { return &lost{} },
+	"hello": func() any { return &hello{} }, "report": func() any { return &online.Report{} }, "lost": func() any { return &lost{} },
 	"kept": func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any { return &ended{} },
 }
 
@@ -62,8 +67,8 @@ func decode(packet []byte) any {
 }
 
 type change struct {
-	Op       string   `json:"op"`
-	Settings Settings `json:"settings"`
+	Op       string          `json:"op"`
+	Settings online.Settings `json:"settings"`
 }
 
 type say struct {

@@ -1,3 +1,5 @@
+// Package live is the tuner of `run --live`. One runs beside the job on each node, hears from each
+// loader of each rank, and tells it which settings to have.
 package live
 
 import (
@@ -8,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/feedtune/feedtune/internal/decide/online"
+	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/probe"
 )
@@ -27,13 +31,16 @@ type Options struct {
 	Finish func(*studies.Study) string
 }
 
+const mostChanges = 100
+
 // A loader is one of one rank.
 type loader struct {
 	hello
 	link    net.Conn
-	control *Controller
-	ledger  ledger
-	sent    Settings
+	control *online.Controller
+	// changes holds the latest that were kept.
+	changes []studies.LiveChange
+	sent    online.Settings
 	// reason says why it loads in its own way, and tight what it has been said to lack.
 	reason, tight string
 	hasEnded      bool
@@ -44,8 +51,12 @@ type node struct {
 	began   time.Time
 	loaders []*loader
 	// ranks counts those that have each loader, by its key.
-	ranks map[string]int
-	gauge gauge
+	ranks  map[string]int
+	gauge  gauge
+	others otherJobs
+	// rootPIDs is for rootsFor ranks.
+	rootPIDs []int
+	rootsFor int
 	// links holds the open ones, with their loaders once those have said hello.
 	links     map[net.Conn]*loader
 	nextStore time.Time
@@ -61,7 +72,6 @@ type packet struct {
 // Serve tunes the loaders that connect, until all have ended or ctx has.
 func Serve(ctx context.Context, listener net.Listener, options Options) {
 	n := &node{Options: options, began: time.Now(), ranks: map[string]int{}, links: map[net.Conn]*loader{}}
-	n.gauge.maxMemory = options.Definition.Limits.MaxMemory(options.Definition.Host)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	packets := accept(ctx, listener)
@@ -117,13 +127,14 @@ func (n *node) handle(ctx context.Context, p packet) (last net.Conn) {
 }
 
 func (n *node) welcome(link net.Conn, h hello) *loader {
-	own := settingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
-	bounds := Bounds{
+	own := online.SettingsOf(h.Found.Settings.Int(probe.Workers), h.Found.Settings.Int(probe.Prefetch))
+	bounds := online.Bounds{
 		Specs: n.Specs, EpochBatches: h.EpochBatches, Offers: h.Offers, Tensors: int(h.Tensors),
-		Stream: h.Found.Stream, FixedWorkers: h.FixedWorkers,
+		Stream: h.Found.Stream, FixedWorkers: h.FixedWorkers, CanPersist: h.CanPersist,
 	}
-	l := &loader{hello: h, link: link, control: NewController(own, h.Settings, bounds), sent: h.Settings}
-	l.ledger.earlierRate = n.OwnRates[h.Found.Key]
+	l := &loader{hello: h, link: link, control: online.NewController(own, h.Settings, bounds), sent: h.Settings}
+	l.control.History.EarlierRate = n.OwnRates[h.Found.Key]
+	l.control.History.Clock = func() float64 { return time.Since(n.began).Seconds() }
 	if !slices.ContainsFunc(n.loaders, func(o *loader) bool { return o.Found.Key == h.Found.Key && o.PID == h.PID }) {
 		n.ranks[h.Found.Key]++
 	}
@@ -132,12 +143,10 @@ func (n *node) welcome(link net.Conn, h hello) *loader {
 }
 
 func (n *node) hear(ctx context.Context, l *loader, event any) {
-	room := func() Room { return n.roomOf(ctx, l) }
 	switch event := event.(type) {
-	case *Report:
-		made := l.control.Observe(*event, room)
-		l.ledger.record(*event, time.Since(n.began).Seconds(), l.control)
-		if made != nil {
+	case *online.Report:
+		n.others.sample(n.roots(), l.control.Current == l.control.Own && l.changes == nil)
+		if made := l.control.Observe(*event, func() online.Headroom { return n.headroomOf(ctx, l) }); made != nil {
 			n.announce(l, *made)
 		}
 	case *lost:
@@ -152,7 +161,7 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 	if wanted := l.control.Wanted; wanted != l.sent && send(l.link, change{"change", wanted}) {
 		l.sent = wanted
 	}
-	if tight := l.control.Tight; tight != l.tight && l.control.trial == nil {
+	if tight := l.control.Tight; tight != l.tight && !l.control.IsTesting() {
 		l.tight = tight
 		n.say(l, fmt.Sprintf("the step waits for data, but more than %s would leave too little %s", l.control.Good, tight))
 	}
@@ -164,13 +173,13 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 	}
 }
 
-func (n *node) announce(l *loader, made Change) {
+func (n *node) announce(l *loader, made online.Change) {
 	ranks := float64(n.ranksOf(l))
 	noted := studies.LiveChange{
-		Seconds: time.Since(n.began).Seconds(), From: made.From.config(), To: made.To.config(),
+		Seconds: time.Since(n.began).Seconds(), From: made.From.Config(), To: made.To.Config(),
 		RateBefore: ranks * made.Before, RateAfter: ranks * made.After, Cause: made.Cause,
 	}
-	l.ledger.note(noted)
+	l.changes = append(l.changes[max(0, len(l.changes)+1-mostChanges):], noted)
 	n.say(l, noted.String())
 	n.nextStore = time.Time{}
 }
@@ -188,17 +197,46 @@ func (n *node) say(l *loader, text string) {
 
 func (n *node) ranksOf(l *loader) int { return n.ranks[l.Found.Key] }
 
-func (n *node) roomOf(ctx context.Context, l *loader) Room {
-	pids := map[int]bool{l.PID: true}
-	for _, other := range n.loaders {
-		if !other.hasEnded {
-			pids[other.PID] = true
+// running returns one loader of each rank that has not ended.
+func (n *node) running() map[int]*loader {
+	ranks := map[int]*loader{}
+	for _, l := range n.loaders {
+		if !l.hasEnded {
+			ranks[l.PID] = l
 		}
 	}
-	n.gauge.refresh(ctx, slices.Collect(maps.Keys(pids)))
-	cores := n.Definition.Host.Cores
-	if most := n.Definition.Limits.Cores; most > 0 {
-		cores = min(cores, most)
+	return ranks
+}
+
+// roots returns the ranks that no other rank has started, as Lightning's first does. Their trees hold the whole job.
+func (n *node) roots() []int {
+	ranks := n.running()
+	if len(ranks) != n.rootsFor {
+		n.rootPIDs, n.rootsFor = slices.Sorted(maps.Keys(ranks)), len(ranks)
+		for pid := range ranks {
+			children := host.Descendants(pid)
+			n.rootPIDs = slices.DeleteFunc(n.rootPIDs, func(other int) bool { return other != pid && slices.Contains(children, other) })
+		}
 	}
-	return n.gauge.roomOf(l, cores)
+	return n.rootPIDs
+}
+
+func (n *node) headroomOf(ctx context.Context, l *loader) online.Headroom {
+	ranks := n.running()
+	ranks[l.PID] = l
+	n.gauge.refresh(ctx, slices.Sorted(maps.Keys(ranks)), n.roots())
+	runs := map[string]int{}
+	for _, rank := range ranks {
+		runs[rank.Run]++
+	}
+	// Host is what one `feedtune run` was given. Under srun each task has one, with cores and memory of its own.
+	machine, limits := n.Definition.Host, n.Definition.Limits
+	cores := min(machine.Cores/float64(runs[l.Run]), n.gauge.coresOf(l.PID))
+	if limits.Cores > 0 {
+		cores = min(cores, limits.Cores/float64(len(ranks)))
+	}
+	if machine.IsMemoryPerTask {
+		machine.MemoryBytes *= int64(len(runs))
+	}
+	return n.gauge.headroomOf(l, cores, limits.MaxMemory(machine))
 }

@@ -6,3 +6,5 @@ import "net"
 const Available = false
 
 func isOwnUsers(net.Conn) bool { return false }
+
+func cpusOf(int) []int { return nil }

@@ -17,3 +17,17 @@ func isOwnUsers(link net.Conn) (isOwn bool) {
 		isOwn = err == nil && int(peer.Uid) == os.Geteuid()
 	}) == nil && isOwn
 }
+
+// cpusOf returns those that a process may run on, or none if it has ended.
+func cpusOf(pid int) (cpus []int) {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(pid, &set) != nil {
+		return nil
+	}
+	for cpu := 0; len(cpus) < set.Count(); cpu++ {
+		if set.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
+}

@@ -19,7 +19,7 @@ func (n *node) subjects() (subjects []*loader) {
 	for _, l := range n.loaders {
 		i := slices.IndexFunc(subjects, func(other *loader) bool { return other.Found.Key == l.Found.Key })
 		switch {
-		case l.ledger.all.Samples == 0:
+		case l.control.History.All.Samples == 0:
 		case i < 0:
 			subjects = append(subjects, l)
 		case l.control.Good.Workers > subjects[i].control.Good.Workers:
@@ -27,7 +27,7 @@ func (n *node) subjects() (subjects []*loader) {
 		}
 	}
 	slices.SortStableFunc(subjects, func(a, b *loader) int {
-		return cmp.Compare(b.ledger.all.Seconds-b.ledger.all.Wait, a.ledger.all.Seconds-a.ledger.all.Wait)
+		return cmp.Compare(b.stepSeconds(), a.stepSeconds())
 	})
 	return subjects
 }
@@ -42,53 +42,62 @@ func (n *node) study() *studies.Study {
 	c, ranks := l.control, n.ranksOf(l)
 	study := &studies.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{version.Key: version.Number()}, Trials: []studies.Trial{}, Warnings: []probe.Warning{}}
 	maps.Copy(study.Versions, l.Found.Versions)
-	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.config(), ranks
+	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.Config(), ranks
+	if c.Good.Added.Persistent {
+		study.Defaults[probe.PersistentWorkers] = false
+	}
 	for _, knob := range study.Defaults.Names() {
-		study.Space = append(study.Space, studies.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.config()[knob]})})
+		study.Space = append(study.Space, studies.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.Config()[knob]})})
 	}
-	latest := l.ledger.ofGood
-	if len(latest) == 0 || latest[0].Settings != c.Good {
-		latest = window{l.ledger.all}
-	}
-	study.Best = summaryOf(c.Good.config(), latest, ranks)
-	if c.Good == c.Own {
-		study.Baseline = study.Best
-	} else if c.OwnWindow != nil {
-		study.Baseline = summaryOf(study.Defaults, c.OwnWindow, ranks)
-	}
+	study.Best, study.Baseline = c.Summaries(ranks)
 	maps.Copy(study.Best.Config, n.Variables)
-	if validated := l.ledger.all.Validated; validated > 0 || c.Good != c.Own {
+	if validated := l.control.History.All.Validated; validated > 0 || c.Good != c.Own {
 		study.SameTraining = &studies.SameTraining{Checked: validated > 0, Samples: validated}
 		if reason := l.caveat(); reason != "" {
 			study.Withhold(study.ChangedKnobs(), reason)
 		}
 	}
 	study.Live = &studies.Live{
-		Where: l.Found.Where, Timeline: l.ledger.timeline(ranks), Changes: append([]studies.LiveChange{}, l.ledger.changes...),
-		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * l.ledger.ownRate(c), WaitShare: l.ledger.all.waitShare(),
+		Where: l.Found.Where, Timeline: c.History.Timeline(ranks), Changes: append([]studies.LiveChange{}, l.changes...),
+		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * c.History.OwnRate(),
 		OtherLoaders: []studies.OtherLoader{},
 	}
+	study.Live.WaitShare, study.Live.StartShare = c.History.Shares()
 	for i, subject := range subjects {
-		study.Live.SavedSeconds += subject.ledger.saved
-		if good := subject.control.Good; i > 0 && good != subject.control.Own {
-			study.Live.OtherLoaders = append(study.Live.OtherLoaders, studies.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.config(), Withheld: subject.caveat()})
+		saved, isKnown := subject.control.History.Saved()
+		if study.Live.SavedSeconds += saved; !isKnown {
+			study.Live.SavedUnknown = "the data became slower during the job"
 		}
+		if good := subject.control.Good; i > 0 && good != subject.control.Own {
+			study.Live.OtherLoaders = append(study.Live.OtherLoaders, studies.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.Config(), Withheld: subject.caveat()})
+		}
+	}
+	if n.others.hasChanged(study.NoticeableLoad()) {
+		study.Live.SavedUnknown = "the load of other jobs on this machine changed"
+	}
+	if study.Live.SavedUnknown != "" {
+		study.Live.SavedSeconds = 0
 	}
 	return study
 }
 
+func (l *loader) stepSeconds() float64 {
+	all := l.control.History.All
+	return all.Seconds - all.Wait - all.Others
+}
+
 // caveat says why the loader's settings must not be typed into the script, or is "".
 func (l *loader) caveat() string {
-	if l.ledger.all.Validated == 0 && l.control.Good.Workers != l.control.Own.Workers {
+	if l.control.History.All.Validated == 0 && l.control.Good.Workers != l.control.Own.Workers {
 		return "no batch was validated with that many workers"
 	}
-	return redact.Text(l.ledger.all.Caveat)
+	return redact.Text(l.control.History.All.Caveat)
 }
 
 func (l *loader) pending() string {
 	switch wanted := l.control.Wanted; {
-	case l.control.trial == nil:
-	case wanted == l.control.current:
+	case !l.control.IsTesting():
+	case wanted == l.control.Current:
 		return wanted.String() + " were being tried"
 	case l.Found.Stream:
 		return wanted.String() + " had to wait for a whole pass of the stream to validate against"

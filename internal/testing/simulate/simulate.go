@@ -12,7 +12,7 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-// A Loader hands batches to its workers in turn, and delivers them in order.
+// A Loader is an Objective.
 type Loader struct {
 	// Load is the time that a worker takes for a batch of an epoch.
 	Load func(config probe.Config, batch int) time.Duration
@@ -33,6 +33,9 @@ type Loader struct {
 	// Noise is the spread of log(rate) between runs, and Jitter that between batches.
 	Noise, Jitter float64
 	About         probe.Loader
+	// If Life is set, the job ends after that many batches, of which some are Left. Another takes Restart to begin.
+	Life, Left int
+	Restart    time.Duration
 
 	// Runs lists the requests so far.
 	Runs []probe.Request
@@ -51,6 +54,14 @@ func (l *Loader) Now() time.Duration { return l.now }
 
 // Abilities implements probe.Diagnosable.
 func (l *Loader) Abilities() probe.Abilities { return l.Can }
+
+// RestartTime implements probe.Restarter.
+func (l *Loader) RestartTime() time.Duration {
+	if l.Life > 0 && l.Left == 0 {
+		return l.Restart
+	}
+	return 0
+}
 
 // Sleep implements probe.Sleeper.
 func (l *Loader) Sleep(d time.Duration) { l.now += d }
@@ -79,29 +90,24 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 		}
 		return time.Duration(float64(l.Load(request.Config, batch)) * factor * math.Exp(l.Jitter*rng.NormFloat64()))
 	}
-	workers := request.Config.Int(probe.Workers)
-	depth := workers * max(1, request.Config.Int(probe.Prefetch))
-	start := l.now
-	var taken, ready []time.Duration // when each batch of this epoch was taken, and finished
-	var epochStart time.Duration
+	start, isFresh := l.now, l.RestartTime() > 0
+	var queue Queue
 	for n := 0; ctx.Err() == nil; n++ {
-		if n == 0 || len(taken) == l.EpochBatches {
-			taken, ready, epochStart = nil, nil, l.now+l.Start
-		}
-		i := len(taken)
-		begins := max(epochStart, l.now)
-		if workers > 0 {
-			begins = epochStart
-			if i >= workers {
-				begins = ready[i-workers]
+		if l.Life > 0 && l.Left == 0 {
+			if n > 0 && recorder.JobEnded(isFresh, l.Restart) {
+				return nil
 			}
-			if i >= depth {
-				begins = max(begins, taken[i-depth])
-			}
+			l.now, l.Left = l.now+min(l.Restart, recorder.TimeLeft()), l.Life
+			start, isFresh, n = l.now, true, 0
+			recorder.Restart()
+			recorder.Started(l.Restart)
 		}
-		ready = append(ready, begins+load(i))
-		taken = append(taken, max(l.now, ready[i]))
-		wait, step := taken[i]-l.now, request.Step
+		if n == 0 || queue.Delivered() == l.EpochBatches {
+			queue = Queue{Workers: request.Config.Int(probe.Workers), Prefetch: request.Config.Int(probe.Prefetch), Started: l.now + l.Start}
+		}
+		i := queue.Delivered()
+		l.Left--
+		wait, step := queue.Take(l.now, load(i)), request.Step
 		if l.Step != nil && !request.Supply {
 			step += l.Step(n)
 		}

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from typing import Any, Callable
 
 from .. import failsafe
 from ..failsafe import safely
 from ..patching import after_import, wrap
-from . import forking, own_workers, pool
+from . import forking, own_workers, pool, short_passes
 from .passes import Pass
 from .speculator import Load
 from .tuning import Tuning
@@ -21,22 +22,42 @@ _loading: set[int] = set()
 
 
 def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
+    def tuning_here(loader: Any) -> Tuning | None:
+        is_within = forking.is_fork or threading.get_ident() in _loading
+        if is_within or sys.modules["torch.utils.data"].get_worker_info():
+            return None
+        return None if short_passes.BASE_SEED in vars(loader) else tuning_of(loader)
+
     def begin(iterator: Any, loader: Any) -> None:
         if (last := vars(iterator).pop(ATTRIBUTE, None)) is not None:
             last.close()
-        is_within = forking.is_fork or threading.get_ident() in _loading
-        if is_within or sys.modules["torch.utils.data"].get_worker_info():
-            return
-        if (tuning := tuning_of(loader)) is not None:
+        if not isinstance(iterator, short_passes.ShortPass) and (tuning := tuning_here(loader)):
             setattr(iterator, ATTRIBUTE, Pass(tuning, iterator, loader))
+
+    def lasting_for(loader: Any) -> Any:
+        tuning = tuning_here(loader) if loader.num_workers else None
+        return (
+            tuning and short_passes.is_wanted(tuning, loader) and (tuning, tuning.state_of(loader))
+        )
+
+    def creating(create: Callable[[Any], Any], loader: Any) -> Any:
+        if not failsafe.failure and (lasting := safely(lasting_for, loader)):
+            return short_passes.iterate(create, loader, *lasting)
+        began, iterator = time.perf_counter(), create(loader)
+        if (current := _pass_of(iterator)) is not None:
+            safely(current.tuning.started, began)
+        return iterator
 
     def starting(start: Callable[..., Any], iterator: Any, loader: Any, *a: Any, **kw: Any) -> None:
         failsafe.raise_pending()
         start(iterator, loader, *a, **kw)
+        if short_passes.BASE_SEED in vars(loader):
+            iterator._base_seed = vars(loader)[short_passes.BASE_SEED]
         if not failsafe.failure:
             safely(begin, iterator, loader)
 
     def patch(module: Any) -> None:
+        wrap(module.DataLoader, "_get_iterator", creating)
         wrap(module._BaseDataLoaderIter, "__init__", starting)
         wrap(module._BaseDataLoaderIter, "_reset", starting)
         wrap(module._BaseDataLoaderIter, "_next_index", _indexing)

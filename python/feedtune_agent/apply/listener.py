@@ -17,7 +17,7 @@ from ..protocol import Answer, Config, RunHook, Settings
 from ..script import nodes
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say
-from . import forking, iterators, pool, syscalls, unvalidated
+from . import forking, iterators, pool, short_passes, syscalls, unvalidated
 from .tuning import Tuning, settings_of
 
 # A deeper queue does the work of `in_order=false`, and keeps the order.
@@ -49,6 +49,8 @@ def wanted_by(config: Config, loader: Any) -> Settings:
     if has_fixed_workers(loader):
         offered = {"pack_tensors", "reuse_memory"}
     wanted = {**own, **{knob: config[knob] for knob in config.keys() & offered}}
+    if (config.get(short_passes.KNOB) or not wanted["workers"]) and short_passes.suits(loader):
+        return {**settings_of(own), "added": {short_passes.KNOB: True}}
     if lanes := own["workers"]:
         workers = max(1, wanted["workers"])
         wanted["workers"] = workers if workers < lanes else -(-workers // lanes) * lanes
@@ -118,7 +120,7 @@ class Applier:
         changes = [
             f"{names[k]}={config[k]}" for k in left if config.get(k) not in (None, own.get(k))
         ]
-        if changes:
+        if changes and short_passes.KNOB not in wanted_by(config, loader)["added"]:
             say(f"set {', '.join(changes)} in the script yourself; feedtune cannot validate that")
         if adapter.is_stream(loader) and not own["workers"]:
             say("the job reads a stream's first pass itself, to validate the later ones against")

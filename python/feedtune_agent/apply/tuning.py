@@ -10,7 +10,7 @@ from .. import failsafe, knobs
 from ..protocol import Config, Settings
 from ..script.registry import LoaderSite
 from ..script.saying import say, say_on_any_rank
-from . import headroom
+from . import headroom, short_passes
 from .advice import Outcome
 from .backoff import FORGIVEN_MISSES, Backoff
 from .speculator import Speculator
@@ -35,6 +35,7 @@ class LoaderState:
 
     def __init__(self, is_exact: bool) -> None:
         self.speculator, self.stream = Speculator(is_main=True), StreamReader()
+        self.lasting = short_passes.LastingPool()
         # The knobs under which it has passed an audit.
         self.proven: Config | None = None
         self.keeps_threads = is_exact
@@ -66,7 +67,8 @@ class Tuning:
         direct = ("pack_tensors", "reuse_memory") if self.own["workers"] else ("pack_tensors",)
         is_deeper = settings["prefetch"] > self.own["prefetch"]
         is_more = settings["workers"] > self.own["workers"]
-        added = {k: v for k, v in settings["added"].items() if k != "pack_tensors"}
+        added = {k: v for k, v in settings["added"].items() if k in knobs.OFF}
+        added.pop("pack_tensors", None)
         if self.is_exact:  # another number of threads can round a sum differently
             added.pop("worker_threads", None)
         if settings["workers"] < self.own["workers"]:  # those only take turns
@@ -168,11 +170,19 @@ class Tuning:
             workers=self.wanted["workers"], prefetch=self.wanted["prefetch"], added={}
         )
 
+    def end_persistence(self, reason: str) -> None:
+        if short_passes.KNOB in self.wanted["added"]:
+            say(f"{self.site}, goes on starting its workers for each pass, since {reason}")
+            self.drop_knobs(reason)
+
     def paused(self, reason: str) -> None:
         """Batches fail their validation for that reason, or pass again."""
 
     def pass_begun(self, loader: Any) -> None:
-        """This and the next two are for timing the loop."""
+        """This and the others below are for timing the loop."""
+
+    def started(self, began: float) -> None:
+        """The pass's iterator has been made."""
 
     def asked(self) -> None:
         pass

@@ -7,6 +7,7 @@ import weakref
 from typing import Any, Callable, ClassVar
 
 from .. import failsafe, loaders
+from ..apply import short_passes
 from ..apply.advice import Outcome
 from ..apply.listener import has_fixed_workers
 from ..apply.tuning import Tuning
@@ -46,7 +47,8 @@ class ControlClient(Tuning):
         self._link: Link | None = None
         self._hello: Hello | None = None
         self._loader: Callable[[], Any] = lambda: None
-        self._batches = self._pass_length = 0
+        self._batches = self._pass_length = self._length = 0
+        self._has_reported = False
         self._has_no_tuner = False
 
     def pass_begun(self, loader: Any) -> None:
@@ -54,25 +56,32 @@ class ControlClient(Tuning):
         self._loader, self._batches = weakref.ref(loader), 0
         self._counter = Counter(adapter.knobs(loader).get("batch_size"), "", 0)
         self._pass_length = len(loader) if isinstance(adapter, RepeatingAdapter) else 0
-        self._meter.begin_epoch()
+        self._length = self._length or length_of(loader) or 0
+        self._meter.begin_pass(self._length)
         if prepares_workers(loader) and not adapter.is_stream(loader):
             self.caveat = "its worker_init_fn has not run with that many workers"
         # A loop such as `next(iter(loader))` drops the loader before its first batch is out.
         self._unmet = loader if self._hello is None else None
 
+    def started(self, began: float) -> None:
+        self._meter.started(began)
+
     def asked(self) -> None:
-        if self._pass_length and not self._batches % self._pass_length:
-            self._meter.begin_epoch()
+        if self._pass_length and self._batches and not self._batches % self._pass_length:
+            self._meter.begin_pass(self._length)
+        if self._has_reported and self._link is not None and self._link.is_open:
+            self._has_reported = False  # its answer has had the step's time to come
+            self._listen(self._link)
         self._meter.asked()
 
     def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
         if self._unmet is not None:
             self._hello, self._unmet = self._describe(self._unmet, batch), None
-        self._meter.delivered(outcome, samples or self._count(batch), is_first=not self._batches)
+        self._meter.delivered(outcome, samples or self._count(batch))
         self._batches += 1
 
     def pass_ended(self) -> None:
-        self._meter.flush()
+        self._meter.end_pass()
 
     def _count(self, batch: Any) -> int:
         try:
@@ -99,6 +108,8 @@ class ControlClient(Tuning):
             settings=self.wanted,
             offers=sorted(adapter.extra_knobs(loader).keys() - useless),
             fixed_workers=has_fixed_workers(loader),
+            can_persist=short_passes.suits(loader),
+            run=self._hook["job"],
             epoch_batches=length_of(loader) or 0,
             batch_bytes=round(weight["shared_bytes"] + weight["private_bytes"]),
             tensors=round(weight["tensors"]),
@@ -112,6 +123,7 @@ class ControlClient(Tuning):
             self.linked.remove(self)
             self.linked.append(self)
             self._link.send({**report, "caveat": self.caveat})
+            self._has_reported = True
             self._listen(self._link)
 
     def _connect(self) -> None:

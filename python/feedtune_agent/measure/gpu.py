@@ -36,7 +36,7 @@ def release_cache() -> None:
 
 
 def release_pinned_memory() -> None:
-    """PyTorch caches the pinned blocks of a deep queue, which would count against later settings."""
+    """PyTorch caches the pinned blocks of a deep queue, which later settings would pay for."""
     cuda = sys.modules.get("torch.cuda")
     if cuda is not None and cuda.is_initialized():
         getattr(sys.modules["torch"]._C, "_host_emptyCache", lambda: None)()  # old releases lack it

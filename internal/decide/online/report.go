@@ -1,11 +1,16 @@
-// Package live is the tuner of `run --live`. One runs beside the job on each node, hears from each
-// loader of each rank, and tells it which workers to have.
-package live
+package online
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/feedtune/feedtune/internal/base/stats"
+	"github.com/feedtune/feedtune/internal/decide/abtest"
+	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -18,7 +23,8 @@ type Settings struct {
 
 const usualPrefetch = 2
 
-func settingsOf(workers, prefetch int) Settings { return Settings{}.with(workers, prefetch) }
+// SettingsOf returns those without added knobs.
+func SettingsOf(workers, prefetch int) Settings { return Settings{}.with(workers, prefetch) }
 
 // with keeps the added knobs that still do something.
 func (s Settings) with(workers, prefetch int) Settings {
@@ -28,18 +34,27 @@ func (s Settings) with(workers, prefetch int) Settings {
 	return Settings{workers, prefetch, s.Added}
 }
 
-func (s Settings) config() probe.Config {
-	config := s.Added.config()
+func (s Settings) queue() supply.Queue {
+	return supply.Queue{Workers: s.Workers, Prefetch: s.Prefetch, Persistent: s.Added.Persistent}
+}
+
+func (s Settings) holdsMoreThan(other Settings) bool {
+	return s.Workers > other.Workers || s.Workers*s.Prefetch > other.Workers*other.Prefetch
+}
+
+// Config returns them as a study has them.
+func (s Settings) Config() probe.Config {
+	config := s.Added.Config()
 	config[probe.Workers], config[probe.Prefetch] = s.Workers, s.Prefetch
 	return config
 }
 
-func (s Settings) String() string { return s.config().String() }
+func (s Settings) String() string { return s.Config().String() }
 
 // A Report sums up some batches of one loader. Its times are in seconds.
 type Report struct {
 	Settings Settings `json:"settings"`
-	// Steady says that they are whole rounds of the workers, and past their start.
+	// Steady says that they are whole rounds of the workers past their start, or whole short passes.
 	Steady  bool `json:"steady"`
 	Batches int  `json:"batches"`
 	Samples int  `json:"samples"`
@@ -48,10 +63,16 @@ type Report struct {
 	// Caveat says why the settings would not be safe without validation, or is "".
 	Caveat  string  `json:"caveat"`
 	Seconds float64 `json:"seconds"`
-	// Of Seconds the loop spent Wait in the loader. LongWait leaves out what it takes to hand a ready batch over.
+	// Of Seconds the loop spent Wait in this loader, and Others in its other ones. A device that had work meanwhile did
+	// not wait. Starting is the part of Wait in which passes began and ended, and LongWait that in which batches were loading.
 	Wait     float64 `json:"wait"`
+	Others   float64 `json:"others"`
+	Starting float64 `json:"starting"`
 	LongWait float64 `json:"long_wait"`
-	// Load is the time that it took to load them all, and TypicalLoad the median for one.
+	// PassBatches is the length of the latest whole pass, or 0.
+	PassBatches int `json:"pass_batches"`
+	// Load is the time that it took to load them all, TypicalLoad the median for one, and LongestLoad the most.
+	LongestLoad float64 `json:"longest_load"`
 	Load        float64 `json:"load"`
 	TypicalLoad float64 `json:"typical_load"`
 	// CPU is that of the rank and its workers. The workers spent these parts of it in threads of their own, and in the kernel.
@@ -64,6 +85,7 @@ func (r *Report) add(next Report) {
 	r.Caveat = cmp.Or(r.Caveat, next.Caveat)
 	r.Settings, r.Batches, r.Samples, r.Seconds = next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
+	r.Others, r.Starting = r.Others+next.Others, r.Starting+next.Starting
 	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated
 }
 
@@ -74,26 +96,31 @@ func (r Report) rate() float64 { return float64(r.Samples) / max(r.Seconds, inst
 func (r Report) perBatch(total float64) float64 { return total / float64(max(1, r.Batches)) }
 
 // step is the loop's own time for a batch. It includes any wait for other ranks, which is no starving.
-func (r Report) step() float64 { return max(instant, r.perBatch(r.Seconds-r.Wait)) }
+func (r Report) step() float64 { return max(instant, r.perBatch(r.Seconds-r.Wait-r.Others)) }
 
-// supply is the batches a second that the loader could deliver.
-func (r Report) supply() float64 {
-	return float64(max(1, r.Settings.Workers)) / max(instant, r.perBatch(r.Load))
+// period is the time for a batch, if the loop's other loaders kept it waiting no more.
+func (r Report) period() float64 { return max(instant, r.perBatch(r.Seconds-r.Others)) }
+
+// loadSpread is the assumed spread of the log of a batch's time.
+const loadSpread = 0.2
+
+// observation takes a batch for the sample.
+func (r Report) observation() supply.Observation {
+	o := supply.Observation{
+		Queue: r.Settings.queue(), Period: r.period(), Step: r.step(), Starting: r.perBatch(r.Starting),
+		Load: max(instant, r.perBatch(r.Load)), CPU: r.perBatch(r.CPU), Error: loadSpread / math.Sqrt(float64(max(1, r.Batches))),
+	}
+	if !r.areWorkersBusy() { // busy ones also send, which is part of the wait for them
+		o.Receiving = max(0, r.perBatch(r.Wait-r.LongWait-r.Starting))
+	}
+	return o
 }
 
 func (r Report) areWorkersBusy() bool {
-	return r.Settings.Workers == 0 || r.Load > 0.8*float64(r.Settings.Workers)*r.Seconds
+	return r.Settings.Workers == 0 || r.Load > supply.FullCores*float64(r.Settings.Workers)*r.Seconds
 }
 
 func (r Report) waitShare() float64 { return r.Wait / max(r.Seconds, instant) }
-
-// starvedShare is the part of the time in which the loop waited for a batch that was not ready.
-func (r Report) starvedShare() float64 {
-	if r.areWorkersBusy() {
-		return r.waitShare()
-	}
-	return r.LongWait / max(r.Seconds, instant)
-}
 
 // A window holds the latest steady reports under one setting.
 type window []Report
@@ -123,8 +150,7 @@ func (w window) median(of func(Report) float64) float64 {
 	for i, r := range w {
 		values[i] = of(r)
 	}
-	slices.Sort(values)
-	return values[(len(values)-1)/2]
+	return stats.Median(values)
 }
 
 // pauseFactor is by how much a report's steps must be longer than most, to hold a validation or a checkpoint.
@@ -135,14 +161,31 @@ func (w window) sum() (total Report) {
 	usual := w.median(Report.step)
 	for _, r := range w {
 		if r.step() > pauseFactor*usual && r.Seconds-r.Wait > 1 {
-			r.Seconds = r.Wait + usual*float64(r.Batches)
+			r.Seconds, r.Others = r.Wait+usual*float64(r.Batches), 0
 		}
 		total.add(r)
 	}
+	total.TypicalLoad = w.typicalLoad()
 	return total
+}
+
+// arm takes its error from a few stretches of the window, or from the spread of loads if there is only one.
+func (w window) arm() abtest.Arm {
+	const stretches = 8
+	var periods []float64
+	for stretch := range slices.Chunk(w, (len(w)+stretches-1)/stretches) {
+		periods = append(periods, stretch.sum().period())
+	}
+	total := w.sum()
+	floats.Scale(total.period()/stat.Mean(periods, nil), periods)
+	return abtest.OfSeries(periods).WithLeastError(total.observation().Error * total.waitShare())
+}
+
+func (w window) typicalLoad() float64 {
+	return max(instant, w.median(func(r Report) float64 { return r.TypicalLoad }))
 }
 
 // typicalNeed is the workers that would feed the step if no batch were a straggler.
 func (w window) typicalNeed() float64 {
-	return w.median(func(r Report) float64 { return r.TypicalLoad }) / w.sum().step()
+	return w.typicalLoad() / w.sum().step()
 }
