@@ -112,7 +112,7 @@ class Trial:
     def _next(self, ends_with_data: bool) -> tuple[Any, bool]:
         """Also says whether the batch is the first of its epoch."""
         is_first = False
-        if 0 < self.pass_limit <= self._in_pass:
+        if 0 < self.pass_limit <= self._in_pass and not self._command["cached"]:
             self._batches = None
         while True:
             if self._batches is None:

@@ -13,6 +13,24 @@ class ShortPassTest(JobTest):
             """
             self.same(body, LASTING)
 
+    def test_a_longer_pass_is_served_only_if_its_sampler_cannot_tell(self):
+        body = "train(DataLoader(Slow(), 4, shuffle=True, num_workers=2, generator={}), 8)"
+        self.same(body.format(None), LASTING)
+        self.same(body.format("torch.Generator()"), LASTING, gains=False)
+
+    def test_a_file_that_changes_within_a_pass_is_read_again(self):
+        body = """
+        time.sleep(0.05)  # a file that has only just been written cannot be validated
+        data = Slow(lambda i: open("data").read(2) if i > 40 else "")
+        loader = DataLoader(data, 4, num_workers=2)
+        for epoch in range(4):
+            for step, batch in enumerate(loader):
+                print(batch)
+                if (epoch, step) == (2, 1):
+                    open("data", "w").write("changed")
+        """
+        self.same(body, LASTING, gains=None, says=GIVES_UP + ".*data changes")
+
     def test_an_answer_without_workers_gets_them_too(self):
         self.same("train(DataLoader(Slow(length=3), None, num_workers=2), 12)", answer(workers=0))
 

@@ -62,9 +62,14 @@ func (b Bounds) nearest(knob string, wanted int) int {
 // candidates returns the current settings, and then those that may follow them, the smallest first.
 func (b Bounds) candidates(current Settings, most int) []Settings {
 	all := []Settings{current}
-	if b.CanPersist { // its few batches are all loaded at once, so the count hardly matters
+	if b.CanPersist { // its few batches are all loaded at the start, so each gets a worker
 		persistent := b.own
 		persistent.Added.Persistent = true
+		for workers := b.own.Workers; workers <= b.EpochBatches; workers++ {
+			if spec, given := b.Specs[probe.Workers]; !given || spec.Allows(workers) {
+				persistent.Workers = workers
+			}
+		}
 		if all = append(all, b.own, persistent); current.Added.Persistent {
 			return all
 		}

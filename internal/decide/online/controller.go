@@ -324,7 +324,7 @@ func decided(keeps, isDecided bool) abtest.Verdict {
 // isExplained reports whether more workers supply more. A few rounds give a rough rate, while the batches' own times
 // are many, and show whether the workers only share what there was.
 func (c *Controller) isExplained(after Report, cores float64) bool {
-	if c.Current.Workers <= c.Good.Workers {
+	if c.Current.Workers <= c.Good.Workers || c.Current.Added.Persistent {
 		return true
 	}
 	before := c.test.before.sum().observation()

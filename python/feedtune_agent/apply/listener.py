@@ -50,7 +50,8 @@ def wanted_by(config: Config, loader: Any) -> Settings:
         offered = {"pack_tensors", "reuse_memory"}
     wanted = {**own, **{knob: config[knob] for knob in config.keys() & offered}}
     if (config.get(short_passes.KNOB) or not wanted["workers"]) and short_passes.suits(loader):
-        return {**settings_of(own), "added": {short_passes.KNOB: True}}
+        workers = max(own["workers"], wanted["workers"])
+        return Settings(workers=workers, prefetch=own["prefetch"], added={short_passes.KNOB: True})
     if lanes := own["workers"]:
         workers = max(1, wanted["workers"])
         wanted["workers"] = workers if workers < lanes else -(-workers // lanes) * lanes

@@ -1,7 +1,7 @@
 """Serves passes of a few batches from a lasting pool, where the job would start workers for each.
 
-PyTorch draws all the indices of such a pass at its start, and its workers load them from the data
-as it is then. The same happens here, so a pass that fails its validation can still go to them.
+PyTorch's workers load a pass from the data as it is at its start. So all its batches are loaded and
+validated right then, and a pass that fails can still go to them.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 KNOB = "persistent_workers"
 # A loader with this attribute stands in for one pass, whose seed it holds.
 BASE_SEED = "_feedtune_base_seed"
+MOST_BATCHES = 16
 Start = Callable[[Any], Any]
 
 
@@ -41,8 +42,19 @@ def suits(loader: Any) -> bool:
         return False
     if type(loader)._get_iterator is not data.DataLoader._get_iterator:
         return False
-    is_short = 0 < (length_of(loader) or 0) < loader.num_workers * loader.prefetch_factor
+    is_short = 0 < (length_of(loader) or 0) < _most_indices(loader)
     return is_short and not loader.persistent_workers and adapter.describe(loader)["forks_workers"]
+
+
+def _most_indices(loader: Any) -> int:
+    """How often its sampler may be asked at the start of a pass, without the job seeing that."""
+    data, sampler = sys.modules["torch.utils.data"], loader._index_sampler
+    if type(sampler) is data.BatchSampler:
+        sampler = sampler.sampler
+    is_private = type(sampler) is data.RandomSampler and sampler.generator is None
+    is_fixed = is_private or type(sampler) in (data.SequentialSampler, data.DistributedSampler)
+    queued: int = loader.num_workers * loader.prefetch_factor
+    return max(queued, (MOST_BATCHES + 1) * is_fixed)
 
 
 class LastingPool:
@@ -57,7 +69,9 @@ class LastingPool:
     def load(self, loader: Any, batches: list[Any], seed: int, tuning: Tuning) -> list[Any]:
         """Returns each batch with its worker's result."""
         pool, seeds = self._valid_pool(loader, tuning), Draws(is_exact=True).seeds(0)
-        pool.resize(min(len(batches), loader.num_workers))
+        if pool.snapshot.shared and len(batches) > loader.num_workers * loader.prefetch_factor:
+            raise Refused("the job may change its dataset's shared memory within a pass")
+        pool.resize(min(len(batches), tuning.wanted["workers"]))
         tasks = [
             pool.submit(
                 transport.pack_indices(indices), {**seeds, INITIAL: seed + i % loader.num_workers}
@@ -135,19 +149,31 @@ class ShortPass:
         """Only the errors of the job's sampler get out, as they would from PyTorch's iterator."""
         self._tuning, self._state, self._own = tuning, state, None
         self._reset(loader, first_iter=True)
-        most = loader.num_workers * loader.prefetch_factor
+        most = _most_indices(loader)
         # Another kind of iterator may go on after its end, where PyTorch asks it again.
         is_plain = type(self._sampler_iter).__module__ == "builtins"
         batches = list(itertools.islice(self._sampler_iter, most)) if is_plain else []
         is_whole = is_plain and len(batches) < most
-        self._is_audit = False
+        self._loader, self._start, self._batches, self._is_audit = loader, start, batches, False
         self._ours = deque(safely(self._load, loader, batches, is_whole) or ())
         if self._is_audit or len(self._ours) < len(batches) or not is_whole:
-            clone, name = copy.copy(loader), "batch_sampler" if self._auto_collation else "sampler"
-            rest = Replayed(itertools.chain(batches, self._sampler_iter), len(batches))
-            spare = sys.modules["torch"].Generator()
-            vars(clone).update({name: rest, "generator": spare, BASE_SEED: self._base_seed})
-            self._own = start(clone)
+            self._start_own()
+
+    def _start_own(self: Any) -> None:
+        clone = copy.copy(self._loader)
+        rest = Replayed(itertools.chain(self._batches, self._sampler_iter), len(self._batches))
+        spare = sys.modules["torch"].Generator()
+        name = "batch_sampler" if self._auto_collation else "sampler"
+        vars(clone).update({name: rest, "generator": spare, BASE_SEED: self._base_seed})
+        self._own = self._start(clone)
+
+    def _is_stale(self: Any) -> bool:
+        """PyTorch's workers would have read this batch's files only a few steps ago."""
+        changed = files.first_changed(self._ours[0][1].files)
+        if changed and self._num_yielded >= self._loader.num_workers * self._loader.prefetch_factor:
+            self._give_up(f"{files.name_of(changed)} changes while the job reads it")
+            return True
+        return False
 
     def _load(self: Any, loader: Any, batches: list[Any], is_whole: bool) -> list[Any]:
         try:
@@ -170,6 +196,11 @@ class ShortPass:
 
     def _next_data(self: Any) -> Any:
         safely(self._tuning.asked)
+        if self._own is None and self._ours and safely(self._is_stale):
+            self._ours.clear()
+            self._start_own()
+            for _ in range(self._num_yielded):  # these have no effect, as their validation showed
+                next(self._own)
         try:
             if self._own is not None:
                 batch = next(self._own)

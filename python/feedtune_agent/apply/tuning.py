@@ -71,7 +71,8 @@ class Tuning:
         added.pop("pack_tensors", None)
         if self.is_exact:  # another number of threads can round a sum differently
             added.pop("worker_threads", None)
-        if settings["workers"] < self.own["workers"]:  # those only take turns
+        # Fewer workers only take turns, and lasting ones begin with the next pass.
+        if settings["workers"] < self.own["workers"] or short_passes.KNOB in settings["added"]:
             return 0, {}
         return max(1, workers) * bool(is_more or is_deeper or added.keys() - direct), added
 
