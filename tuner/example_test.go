@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"iter"
 	"log"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
 
@@ -58,4 +61,38 @@ func Example() {
 	}
 	fmt.Println(study.Baseline.Config, "->", study.Best.Config)
 	// Output: workers=1 -> workers=8
+}
+
+// A program that takes the measurements itself asks and tells in turn.
+func ExampleOpen() {
+	folder, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(folder)
+	db, err := storage.Open(filepath.Join(folder, "studies.db"))
+	if err != nil {
+		panic(err)
+	}
+	defer db.Close()
+
+	ctx, objective := context.Background(), probe.Objective(probe.Pipeline(fetchAll))
+	open, err := tuner.Open(ctx, tuner.Subject{}, tuner.Options{
+		Definition: tuner.Definition{Space: tuner.Space{{Name: probe.Workers, Values: probe.Values{1, 8}}}},
+		Storage:    db,
+		Budget:     2 * time.Second,
+	})
+	if err != nil {
+		panic(err)
+	}
+	for next, more := open.Ask(); more; next, more = open.Ask() {
+		switch {
+		case next.Pause > 0:
+			probe.Pause(ctx, objective, next.Pause)
+		case next.Phase == tuner.PhaseCheck:
+			_ = open.Tell(probe.Compare(ctx, objective, next.Request, next.Plan))
+		default:
+			_ = open.Tell(probe.Measure(ctx, objective, next.Request, next.Plan)) // Close returns any error
+		}
+	}
+	study, err := open.Close()
+	fmt.Println(study.Best.Config, err)
+	// Output: workers=8 <nil>
 }

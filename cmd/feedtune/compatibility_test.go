@@ -32,8 +32,6 @@ type trainer struct {
 	says string
 	// budget is for a job whose probes are slow.
 	budget string
-	// space replaces smallSpace for a loader with other knobs.
-	space string
 	// pythonPath has a sitecustomize that slows a command's own dataset down.
 	pythonPath string
 }
@@ -55,10 +53,8 @@ var trainers = []trainer{
 	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
 	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`},
 	{name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader", command: "python with_keras.py", says: `num_workers=\d+`},
-	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`,
-		space: "--param read_threads=1..8"},
-	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`,
-		space: "--workers 0,1 --param read_threads=1..8", budget: "40s"},
+	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`},
+	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, budget: "40s"},
 }
 
 func (r trainer) row(t testing.TB) string {
@@ -144,11 +140,11 @@ func (r trainer) runPlain(t testing.TB, epochs int) plainRun {
 	return plainRun{epochs, samples, slices.Sorted(maps.Keys(j.files())), took}
 }
 
-// compare tunes the job with those flags, and returns the time of `run` over that of the plain job.
-func (r trainer) compare(t testing.TB, plain plainRun, flags ...string) float64 {
+// compare tunes the job, and returns the time of `run` over that of the plain job.
+func (r trainer) compare(t testing.TB, plain plainRun) float64 {
 	j := r.job(t)
 	untouched := j.files()
-	answer, _, _ := j.start(1000, slices.Concat([]string{"feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s")}, flags, []string{"--"})...)
+	answer, _, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
 	if t.Log(answer); !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
 		t.Errorf("the study changed the folder, or lacks %q", r.says)
 	}
@@ -178,7 +174,7 @@ func (r trainer) saysLive() string {
 	case "ultralytics": // its mosaics draw from the pictures that it has loaded last
 		return "since loading changes YOLODataset.buffer"
 	}
-	return `went from workers=|ended while workers=[1-9].* were being tried` // with workers, the job ends within seconds
+	return "went from workers="
 }
 
 // runAllPlain overlaps the plain jobs, which mostly sleep and are not timed.
@@ -188,7 +184,7 @@ func runAllPlain(t *testing.T) []plainRun {
 	group.SetLimit(5)
 	for i, r := range trainers {
 		group.Go(func() error {
-			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, 3) })
+			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, 4) })
 			return nil
 		})
 	}
@@ -198,9 +194,6 @@ func runAllPlain(t *testing.T) []plainRun {
 	return runs
 }
 
-// smallSpace bounds the test: more workers would fill two cores, and the machine's noise would decide. The benchmark has no bound.
-const smallSpace = "--workers 0..6"
-
 const compatibilityPage = "docs/compatibility.md"
 
 func TestCompatibility(t *testing.T) {
@@ -208,7 +201,7 @@ func TestCompatibility(t *testing.T) {
 	plain := runAllPlain(t)
 	for i, r := range trainers {
 		t.Run(r.name+"/tuned", func(t *testing.T) {
-			if r.compare(t, plain[i], strings.Fields(cmp.Or(r.space, smallSpace))...); !strings.Contains(string(page), r.row(t)) {
+			if r.compare(t, plain[i]); !strings.Contains(string(page), r.row(t)) {
 				t.Errorf("%s lacks %s; run BenchmarkCompatibility with -table", compatibilityPage, r.row(t))
 			}
 		})

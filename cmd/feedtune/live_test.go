@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/feedtune/feedtune/internal/studies"
+	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
@@ -154,5 +156,80 @@ func BenchmarkLiveGrowth(b *testing.B) {
 		b.Logf("%.0f KiB, %.0f rows", longMemory, longRows)
 		b.ReportMetric(longMemory/memory, "memory-long/short")
 		b.ReportMetric(longRows/rows, "rows-long/short")
+	}
+}
+
+// timePasses returns the seconds of the job's loop.
+func timePasses(b *testing.B, flags string, before ...string) float64 {
+	words := slices.Concat(before, []string{testenv.Python(b), "testdata/scripts/passes.py"}, strings.Fields(flags))
+	var result struct{ Loop float64 }
+	output, err := exec.CommandContext(b.Context(), "env", words...).Output()
+	if err != nil || json.Unmarshal(output, &result) != nil {
+		b.Fatalf("%v: %v: %s", words, err, output)
+	}
+	return result.Loop
+}
+
+func BenchmarkShortPassesLive(b *testing.B) {
+	for _, c := range []struct{ name, job, byHand string }{
+		{"few", "--passes 300", "--workers 8 --persistent"},
+		{"few-with-workers", "--passes 300 --workers 2", "--workers 8 --persistent"},
+		{"cut", "--batches 500 --limit 10 --passes 240", "--workers 5 --persistent"},
+		{"tiny", "--batches 2 --load 0.001 --passes 1600 --workers 2", "--workers 0"},
+		{"zip", "--loaders 2 --batches 200 --passes 15", "--workers 5 --persistent"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				byHand := timePasses(b, c.job+" "+c.byHand)
+				live := timePasses(b, c.job, "feedtune", "run", "--live", "--db", filepath.Join(b.TempDir(), "db"), "--")
+				b.Logf("%.1f s against %.1f s", live, byHand)
+				b.ReportMetric(live/byHand, "live/by-hand")
+			}
+		})
+	}
+}
+
+// The tuner starts with the first batch, so a change's time counts from there.
+func BenchmarkFirstChangeLive(b *testing.B) {
+	for _, job := range []string{"--load 0.05 --step 0.01", "--load 0.3 --step 0.05", "--load 0.9 --step 0.1", "--load 0.5 --step 0.05 --workers 2"} {
+		b.Run(job, func(b *testing.B) {
+			for b.Loop() {
+				_, study := timeLive(b, job+" --batches 150", filepath.Join(b.TempDir(), "db"))
+				if len(study.Live.Changes) == 0 {
+					b.Fatal("nothing was changed")
+				}
+				b.ReportMetric(study.Live.Changes[0].Seconds, "s")
+			}
+		})
+	}
+}
+
+// Each script would gain 2x or more, and ends by itself after 5 to 30 s.
+func BenchmarkScriptsThatEnd(b *testing.B) {
+	const jobs, budget = 20, 30
+	for b.Loop() {
+		var confirmed, longest float64
+		for seed := range uint64(jobs) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			load, seconds := 0.04*math.Pow(12, random.Float64()), 5+25*random.Float64()
+			step, passes := load/(2+18*random.Float64()), 1+random.IntN(4)
+			flags := fmt.Sprint("--load ", load, " --step ", step, " --passes ", passes, " --batches ", int(seconds/(load+step))/passes+1)
+			words := slices.Concat([]string{"tune", "--json", "--budget", fmt.Sprint(budget, "s"), "--db", filepath.Join(b.TempDir(), "db"), "--",
+				testenv.Python(b), "testdata/scripts/passes.py"}, strings.Fields(flags))
+			var study studies.Study
+			output, err := exec.CommandContext(b.Context(), "feedtune", words...).Output()
+			if err != nil || json.Unmarshal(output, &study) != nil {
+				b.Fatalf("%s: %v", flags, err)
+			}
+			// Its first trial begins once the script has taken a few steps.
+			first := study.Trials[0]
+			took := study.Seconds - (first.EndSeconds - first.Seconds) + target.ScriptOf(study.Settings).TrainedSeconds
+			if longest = max(longest, took); study.GainConfirmed && study.Finished && !study.IsWithheld() {
+				confirmed++
+			}
+			fmt.Printf("%s: %s, gain %+v, after %.1f s\n", flags, study.Best.Config, study.Gain, took)
+		}
+		b.ReportMetric(confirmed, "confirmed-of-20")
+		b.ReportMetric(longest/budget, "longest/budget")
 	}
 }

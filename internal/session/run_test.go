@@ -3,14 +3,19 @@ package session
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/feedtune/feedtune/internal/decide/abtest"
 	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/internal/testing/simulate"
 	"github.com/feedtune/feedtune/probe"
+	"github.com/feedtune/feedtune/storage"
+	"github.com/feedtune/feedtune/tuner"
 )
 
 func TestWhichAnswersAScriptsJobGets(t *testing.T) {
@@ -31,7 +36,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
 		"smaller and slower":        {2, 0.7, false, passed, false, "not both as fast and smaller"},
 		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
-		"from an earlier release":   {8, 1.3, false, nil, true, ""},
+		"one without a check":       {8, 1.3, false, nil, false, "no gain was confirmed"},
 	} {
 		study := &studies.Study{
 			Definition: studies.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
@@ -88,6 +93,35 @@ func TestAStudyIsFoundWhateverItsReleaseMasked(t *testing.T) {
 		request, _ := json.Marshal(target.Record{Shown: strings.Fields(stored)})
 		if typed.isThatOf(studies.Definition{Settings: map[string]string{requestKey: string(request)}}) != want {
 			t.Errorf("%s: want %v", stored, want)
+		}
+	}
+}
+
+func TestALiveRunDoesNotReplaceAnAnswerWithMoreKnobs(t *testing.T) {
+	command, machine := []string{"python", "train.py"}, host.Info{Cores: 8}
+	for knob, want := range map[string]string{probe.PinMemory: "tuned", probe.Prefetch: "live"} {
+		db, err := storage.Open(filepath.Join(t.TempDir(), "db"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer db.Close()
+		definition, _ := (&Options{Request: target.Request{Command: command}}).definition()
+		values := map[string]probe.Values{probe.PinMemory: {false, true}, probe.Prefetch: {2, 4}}[knob]
+		definition.Space, definition.Host = studies.Space{{Name: knob, Values: values}}, machine
+		loader := &simulate.Loader{Load: func(config probe.Config, _ int) time.Duration {
+			return map[bool]time.Duration{true: 10 * time.Millisecond, false: time.Millisecond}[config[knob] == values[0]]
+		}}
+		tuned, err := tuner.Tune(t.Context(), loader, tuner.Options{Definition: definition, Name: "tuned", Storage: db})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = db.CreateNewStudy("live")
+		live := &studies.Study{Name: "live", Definition: tuned.Definition, Best: tuned.Baseline, Live: &studies.Live{}}
+		if err := studies.StoreLive(db, live); err != nil {
+			t.Fatal(err)
+		}
+		if study, err := StudyOf(db, command, machine); err != nil || study.Name != want {
+			t.Errorf("with %s, run takes %+v, %v", knob, study, err)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func TestMemoryIsThatOfFullQueues(t *testing.T) {
 		if batches := deep.SharedMemory.Used / batch; batches < queued || batches > queued+4 {
 			t.Errorf("%s: /dev/shm holds %d batches", name, batches)
 		}
-		if more := (deep.Memory.Used - shallow.Memory.Used) / batch; more < queued/2 {
+		if more := (deep.Memory.Used - shallow.Memory.Used) / batch; more < queued*22/32 {
 			t.Errorf("%s: the memory is larger by %d batches", name, more)
 		}
 		if deep.OpenFiles.Used < shallow.OpenFiles.Used+4 || deep.Threads.Used < 5 || deep.Memory.Limit <= deep.Memory.Used {

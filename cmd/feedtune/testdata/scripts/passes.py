@@ -28,9 +28,9 @@ keywords = {"shuffle": True, "num_workers": args.workers, "persistent_workers": 
 loaders = [DataLoader(data, 4, **keywords)]
 if args.loaders == 2:
     loaders.append(DataLoader(data, 4, **keywords))
-began, began_at = time.perf_counter(), time.time()
+began = time.perf_counter()
 for _ in range(args.passes):
     for batches in itertools.islice(zip(*loaders), args.limit):
         step(model, optimizer, batches[0])
         time.sleep(args.step)
-print(json.dumps({"loop": time.perf_counter() - began, "began_at": began_at}))
+print(json.dumps({"loop": time.perf_counter() - began}))
