@@ -3,7 +3,9 @@ run:
   build-tags: [slow]
 linters:
   default: standard
-  enable: [errorlint, gocritic, misspell, nilerr, noctx, nolintlint, revive, rowserrcheck, sqlclosecheck, unconvert, unparam]
+  enable: [errorlint, gocritic, lll, misspell, nilerr, noctx, nolintlint, revive, rowserrcheck, sqlclosecheck, unconvert, unparam]
+  settings:
+    lll: {line-length: 120, tab-width: 4}
   exclusions:
     presets: [std-error-handling]
 issues:

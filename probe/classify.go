@@ -13,26 +13,42 @@ type knownError struct {
 }
 
 var knownErrors = []knownError{
-	{SharedMemory, regexp.MustCompile(`(?i)bus error|(shared memory|/dev/shm|</torch_|SemLock)(?s:.{0,400})No space left on device|` +
-		`No space left on device.{0,20}/(dev/shm|psm_|torch_)|insufficient shared memory|unable to allocate shared memory`),
-		"/dev/shm is too small for the batches in flight. Give Docker --shm-size=8g, or Kubernetes an emptyDir with medium: Memory at /dev/shm."},
+	{SharedMemory,
+		regexp.MustCompile(
+			`(?i)bus error|(shared memory|/dev/shm|</torch_|SemLock)(?s:.{0,400})No space left on device|` +
+				`No space left on device.{0,20}/(dev/shm|psm_|torch_)|insufficient shared memory|unable to allocate ` +
+				`shared memory`),
+		"/dev/shm is too small for the batches in flight. Give Docker --shm-size=8g, or Kubernetes an emptyDir with " +
+			"medium: Memory at /dev/shm."},
 	{OpenFiles, regexp.MustCompile(`(?i)too many open files|received 0 items of ancdata`),
-		"Each tensor in flight holds a file open. Raise the limit with `ulimit -n 65536`, or put fewer tensors in a batch."},
-	{WorkerStart, regexp.MustCompile(`Cannot re-initialize CUDA in forked subprocess|CUDA (driver )?error: initialization error`),
-		"The dataset uses CUDA, which a forked worker cannot. Keep it on the CPU and move batches in the training loop, " +
+		"Each tensor in flight holds a file open. Raise the limit with `ulimit -n 65536`, or put fewer tensors in " +
+			"a batch."},
+	{WorkerStart,
+		regexp.MustCompile(`Cannot re-initialize CUDA in forked subprocess|CUDA (driver )?error: initialization error`),
+		"The dataset uses CUDA, which a forked worker cannot. Keep it on the CPU and move batches in the " +
+			"training loop, " +
 			`or pass multiprocessing_context="spawn".`},
 	{WorkerStart, regexp.MustCompile(`(?i)PicklingError|(can't|cannot) pickle|Can't get (local object|attribute)`),
-		"Workers that start by spawn or forkserver (the default from Python 3.14) get the dataset by pickle. Replace lambdas and " +
-			`local classes by top-level ones and open files inside the worker, or pass multiprocessing_context="fork".`},
+		"Workers that start by spawn or forkserver (the default from Python 3.14) get the dataset by pickle. Replace " +
+			"lambdas and " +
+			`local classes by top-level ones and open files inside the worker, or pass ` +
+			`multiprocessing_context="fork".`},
 	{WorkerStart, regexp.MustCompile(`finished its bootstrapping phase`),
-		`Workers that start by spawn or forkserver import the script again. Put its training under if __name__ == "__main__":.`},
+		`Workers that start by spawn or forkserver import the script again. Put its training under if __name__ == ` +
+			`"__main__":.`},
 	{OutOfMemory, regexp.MustCompile(`CUDA (error: )?out of memory|torch\.(cuda\.)?OutOfMemoryError`),
 		"The GPU's memory ran out. Use a smaller batch."},
-	{OutOfMemory, regexp.MustCompile(`(?i)MemoryError|(can't|cannot) allocate memory|bad_alloc|signal: killed|exit status 137|Signal 9 \(SIGKILL\)`),
-		"Use fewer workers, a smaller prefetch or batch, or ask for more memory. Forked workers each copy the Python objects " +
+	{OutOfMemory,
+		regexp.MustCompile(`(?i)MemoryError|(can't|cannot) allocate memory|bad_alloc|signal: killed|exit status ` +
+			`137|Signal 9 \(SIGKILL\)`),
+		"Use fewer workers, a smaller prefetch or batch, or ask for more memory. Forked workers each copy the Python " +
+			"objects " +
 			"that they read: keep large lists in a NumPy or Arrow array."},
-	{RateLimited, regexp.MustCompile(`(?i)too many requests|(HTTP( Error)?|status( code)?|error)[ :=]{1,3}429\b|\b429 Client Error|\(SlowDown\)|\brate limited\b`),
-		"The server limits the number of requests. Use fewer workers or larger reads, log in for a higher quota, or download the data."},
+	{RateLimited,
+		regexp.MustCompile(`(?i)too many requests|(HTTP( Error)?|status( code)?|error)[ :=]{1,3}429\b|\b429 Client ` +
+			`Error|\(SlowDown\)|\brate limited\b`),
+		"The server limits the number of requests. Use fewer workers or larger reads, log in for a higher quota, or " +
+			"download the data."},
 	{Timeout, regexp.MustCompile(`DataLoader timed out`),
 		"Look for a deadlock, such as a lock or a connection that was opened before the workers were forked."},
 }

@@ -32,7 +32,9 @@ func TestLibrariesMessagesAreRecognised(t *testing.T) {
 
 func TestALongMessageIsMaskedBeforeItIsCut(t *testing.T) {
 	t.Setenv("SOME_TOKEN", "planted-secret-value")
-	if message := asFailure(errors.New(strings.Repeat("x", longestMessage-10) + "planted-secret-value and more")).Message; strings.Contains(message, "planted") {
+	if message := asFailure(
+		errors.New(strings.Repeat("x", longestMessage-10) + "planted-secret-value and more")).Message; strings.Contains(
+		message, "planted") {
 		t.Error(message[longestMessage-20:])
 	}
 }
@@ -50,9 +52,14 @@ func TestOnlyUseThatKeepsRisingIsGrowth(t *testing.T) {
 	} {
 		var history []reading
 		for second := range int64(200) {
-			history = append(history, reading{time.Duration(second) * time.Second, host.Resources{Memory: host.Use{Used: c.used(second), Limit: 1000 * mib}}})
+			history = append(history,
+				reading{
+					time.Duration(second) * time.Second,
+					host.Resources{Memory: host.Use{Used: c.used(second), Limit: 1000 * mib}},
+				})
 		}
-		if growth, _ := growthOf(host.Memory, history); growth.RunsOutSeconds < 0.98*c.runsOut || growth.RunsOutSeconds > 1.02*c.runsOut {
+		if growth, _ := growthOf(host.Memory, history); growth.RunsOutSeconds < 0.98*c.runsOut ||
+			growth.RunsOutSeconds > 1.02*c.runsOut {
 			t.Errorf("%s: %+v", name, growth)
 		}
 	}
@@ -65,7 +72,8 @@ func FuzzConfigJSON(f *testing.F) {
 		if json.Unmarshal([]byte(text), &config) != nil {
 			return
 		}
-		if written, err := json.Marshal(config); err != nil || json.Unmarshal(written, &again) != nil || !again.Equal(config) {
+		if written, err := json.Marshal(config); err != nil || json.Unmarshal(written, &again) != nil ||
+			!again.Equal(config) {
 			t.Errorf("%s came back as %s, %v", config, again, err)
 		}
 	})

@@ -10,7 +10,8 @@ import (
 
 // A Comparison is what is known of whether a configuration delivers the samples that the user's own settings do.
 type Comparison struct {
-	// IsShown says that its workers have been compared, whatever the Faults. With AnyWorkers, that holds for every count.
+	// IsShown says that its workers have been compared, whatever the Faults. With AnyWorkers, that holds for every
+	// count.
 	IsShown    bool `json:"is_shown"`
 	AnyWorkers bool `json:"any_workers"`
 	// Knobs names the added knobs that have been compared.

@@ -8,9 +8,12 @@ import (
 )
 
 func TestAConfigKeepsItsTypesAndOrderThroughJSON(t *testing.T) {
-	config := probe.Config{"scale": 1.0, "mode": "a b", "pin": true, "cache": nil, probe.BufferSize: 1 << 22, probe.Workers: 0}
+	config := probe.Config{
+		"scale": 1.0, "mode": "a b", "pin": true, "cache": nil, probe.BufferSize: 1 << 22, probe.Workers: 0,
+	}
 	text, err := json.Marshal(config)
-	if want := `{"workers":0,"buffer_size":4194304,"cache":null,"mode":"a b","pin":true,"scale":1.0}`; err != nil || string(text) != want {
+	if want := `{"workers":0,"buffer_size":4194304,"cache":null,"mode":"a b","pin":true,"scale":1.0}`; err != nil ||
+		string(text) != want {
 		t.Fatalf("got %s, %v", text, err)
 	}
 	var back probe.Config

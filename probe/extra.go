@@ -29,8 +29,10 @@ var extraKnobs = []Traits{{
 	Name: PackTensors, Switch: true, Searched: WhenDiagnosed, NeedsWorkers: true, Unset: false,
 	Extra: &Extra{
 		Off: false, On: true, Effect: "a batch's small tensors leave their worker in one message",
-		ByHand:    "stack the small tensors into a few in collate_fn",
-		IsShownBy: func(s Symptoms) bool { return s.Tensors >= ManyTensors || s.Tensors >= 8 && s.ReceivingShare > 0.05 },
+		ByHand: "stack the small tensors into a few in collate_fn",
+		IsShownBy: func(s Symptoms) bool {
+			return s.Tensors >= ManyTensors || s.Tensors >= 8 && s.ReceivingShare > 0.05
+		},
 	},
 }, {
 	Name: WorkerThreads, Max: 4096, Geometric: true, Searched: WhenDiagnosed, NeedsWorkers: true, Unset: 0,
@@ -67,7 +69,8 @@ func (t Traits) IsAdded() bool { return t.Extra != nil && t.Argument == "" }
 type Symptoms struct {
 	// Offers names the extra knobs that the loader takes.
 	Offers []string `json:"offers,omitempty"`
-	// Tensors is how many a batch brings from its worker. ReceivingShare is the part of all time in which the loop takes them in.
+	// Tensors is how many a batch brings from its worker. ReceivingShare is the part of all time in which the loop
+	// takes them in.
 	Tensors        int     `json:"-"`
 	ReceivingShare float64 `json:"receiving_share,omitempty"`
 	// These are the parts of the workers' CPU time in threads of their own, and in the kernel.
@@ -77,7 +80,8 @@ type Symptoms struct {
 	Computes bool `json:"-"`
 }
 
-// Computes is for Symptoms, given the cores that are busy and those that the workers could fill. A batch of less CPU time is mostly its handover.
+// Computes is for Symptoms, given the cores that are busy and those that the workers could fill. A batch of less CPU
+// time is mostly its handover.
 func Computes(busyCores, mostCores, batchesPerSecond float64) bool {
 	const leastSeconds = 0.01
 	return busyCores > 0.6*mostCores && busyCores > leastSeconds*batchesPerSecond

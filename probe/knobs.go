@@ -34,10 +34,14 @@ var knobs = append([]Traits{{
 	Changes: ChangesBatches, Cost: logCost(0.2), Argument: "batch_size",
 }, {
 	Name: BufferSize, Role: RoleBuffer, Max: 1 << 32, Geometric: true, Bytes: true,
-	Around:  func(n int, _ host.Info) []int { return []int{2 * n, 4 * n, 8 * n, 16 * n} }, // never lower: it may be a shuffle buffer
+	// Never lower: it may be a shuffle buffer.
+	Around:  func(n int, _ host.Info) []int { return []int{2 * n, 4 * n, 8 * n, 16 * n} },
 	Changes: ChangesShuffle, Cost: logCost(0.05),
 },
-	{Name: PersistentWorkers, Switch: true, Searched: WithShortEpochs, NeedsWorkers: true, Unset: false, Argument: "persistent_workers"},
+	{
+		Name: PersistentWorkers, Switch: true, Searched: WithShortEpochs, NeedsWorkers: true, Unset: false,
+		Argument: "persistent_workers",
+	},
 	{Name: PinMemory, Switch: true, Searched: WithGPU, Argument: "pin_memory"},
 	{
 		Name: ReadThreads, Max: 4096, Searched: Always, Cost: logCost(0.2),

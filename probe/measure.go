@@ -30,7 +30,9 @@ func Measure(ctx context.Context, objective Objective, request Request, plan Pla
 	watching.Wait()
 
 	if err := recorder.outcome(ctx, err, cause); err != nil {
-		return Measurement{Traffic: recorder.traffic.sum(), OutOfRequests: recorder.isOutOfRequests(), Shards: recorder.loader.Shards}, err
+		return Measurement{
+			Traffic: recorder.traffic.sum(), OutOfRequests: recorder.isOutOfRequests(), Shards: recorder.loader.Shards,
+		}, err
 	}
 	if len(recorder.batches) > manyBatches {
 		defer debug.FreeOSMemory()

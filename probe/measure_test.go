@@ -54,7 +54,8 @@ func TestRateIsTheLesserOfLoaderAndStepForAnyBurst(t *testing.T) {
 		load := time.Duration(rapid.IntRange(5, 900).Draw(t, "load")) * ms
 		step := time.Duration(rapid.IntRange(0, 40).Draw(t, "step")) * ms
 		loader := &simulate.Loader{Load: simulate.PerSample(load), Start: 3 * time.Second}
-		m, err := probe.Measure(context.Background(), loader, probe.Request{Config: config(workers, prefetch, 1), Step: step}, quick)
+		m, err := probe.Measure(context.Background(), loader,
+			probe.Request{Config: config(workers, prefetch, 1), Step: step}, quick)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -114,7 +115,8 @@ func TestARateThatDriftsIsMeasuredAfterItSettles(t *testing.T) {
 		}
 		return 11 * ms
 	}
-	m := measure(t, &simulate.Loader{Load: simulate.PerSample(20 * ms), Step: contended}, config(4, 8, 1), probe.ReportPlan(4*time.Second))
+	m := measure(t, &simulate.Loader{Load: simulate.PerSample(20 * ms), Step: contended}, config(4, 8, 1),
+		probe.ReportPlan(4*time.Second))
 	near(t, "the rate", m.Rate, 1/0.011, 0.02)
 	near(t, "the rate while filling", m.FillingRate, 1/0.034, 0.1)
 }
@@ -204,7 +206,8 @@ func TestTheLimitEndsAProbeWithWhatItHas(t *testing.T) {
 		t.Errorf("it took %s", loader.Now())
 	}
 	plan.Limit = 500 * ms
-	if _, err := probe.Measure(t.Context(), loader, probe.Request{Config: config(0, 1, 1)}, plan); !errors.Is(err, probe.ErrOutOfTime) {
+	if _, err := probe.Measure(t.Context(), loader, probe.Request{Config: config(0, 1, 1)}, plan); !errors.Is(err,
+		probe.ErrOutOfTime) {
 		t.Errorf("with no batch in time the error is %v", err)
 	}
 }
@@ -249,7 +252,8 @@ func TestSilenceIsATimeoutAndEmptinessACrash(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, err := probe.Measure(t.Context(), c.pipeline, probe.Request{}, plan)
-			if failure, ok := errors.AsType[*probe.Failure](err); !ok || failure.Code != c.code || !strings.HasSuffix(failure.Message, c.message) {
+			if failure, ok := errors.AsType[*probe.Failure](err); !ok || failure.Code != c.code ||
+				!strings.HasSuffix(failure.Message, c.message) {
 				t.Errorf("got %v, want %s: %s", err, c.code, c.message)
 			}
 		})
@@ -268,7 +272,9 @@ func TestABufferThatDrainsBeforeTheTimeRunsOutIsNotTheRate(t *testing.T) {
 }
 
 func TestAFailureHoldsNoSecret(t *testing.T) {
-	loader := &simulate.Loader{Fail: func(probe.Config) error { return errors.New("403 for https://store/a.tar?X-Amz-Signature=abcdef") }}
+	loader := &simulate.Loader{Fail: func(probe.Config) error {
+		return errors.New("403 for https://store/a.tar?X-Amz-Signature=abcdef")
+	}}
 	_, err := probe.Measure(t.Context(), loader, probe.Request{}, quick)
 	if text := err.Error(); strings.Contains(text, "abcdef") || !strings.Contains(text, "a.tar") {
 		t.Errorf("the error is %q", text)
@@ -302,7 +308,8 @@ func (l overALink) Run(ctx context.Context, request probe.Request, recorder *pro
 
 func TestAWholeFirstEpochIsNoFasterThanItsLink(t *testing.T) {
 	loader := overALink{&simulate.Loader{Load: simulate.PerSample(10 * time.Millisecond), EpochBatches: 60}}
-	m, err := probe.Measure(t.Context(), loader, probe.Request{Config: probe.Config{probe.Workers: 0}}, probe.Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: 900 * time.Millisecond})
+	m, err := probe.Measure(t.Context(), loader, probe.Request{Config: probe.Config{probe.Workers: 0}},
+		probe.Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: 900 * time.Millisecond})
 	if err != nil || m.EpochSamples != 60 || m.Rate > 50.01 {
 		t.Errorf("%v samples/s, an epoch of %d: %v", m.Rate, m.EpochSamples, err)
 	}

@@ -79,7 +79,9 @@ const fillingDoubt = 0.15
 
 func (r *Recorder) measurement() Measurement {
 	took := time.Duration(r.firstHeard.Load())
-	m := Measurement{Rate: r.result, FirstBatchSeconds: took.Seconds(), StartUp: took, WaitShare: 1, Warnings: r.warnings}
+	m := Measurement{
+		Rate: r.result, FirstBatchSeconds: took.Seconds(), StartUp: took, WaitShare: 1, Warnings: r.warnings,
+	}
 	if r.result == 0 {
 		m = r.measureBatches()
 	}
@@ -103,7 +105,8 @@ func (r *Recorder) measurement() Measurement {
 	m.Resources, history = r.sampler.results(r.withFullQueues.Peak(r.usage.Resources))
 	m.Resources, m.NodeWaits = m.Resources.Fullest(r.elsewhere), r.nodeWaits
 	m.Resources.GPUMemory = cmp.Or(r.gpuMemory, m.Resources.GPUMemory)
-	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints = r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
+	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints =
+		r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
 	m.Comparison = r.comparison
 	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.burstPattern().round, history)
@@ -124,7 +127,9 @@ func (r *Recorder) measureBatches() Measurement {
 		w.duration, w.wait = w.duration+r.lastSilence, w.wait+r.lastSilence
 		w.relativeError, w.drifting, steady = 0.5, true, false
 		if r.lastSilence > time.Second {
-			r.Warn(Warning{Stalled, "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget"})
+			r.Warn(Warning{
+				Stalled, "a probe ran out of time while the loader stood still, so it may hang; give a larger --budget",
+			})
 		}
 	}
 	// A first epoch's window, too, begins after a read-ahead, which the next epoch's start need not repay.
@@ -189,7 +194,8 @@ func (r *Recorder) measureBatches() Measurement {
 	return m
 }
 
-// handover sums the short waits, unless it was measured. Three workers or more deliver in bursts, so if they are too few, some waits are long.
+// handover sums the short waits, unless it was measured. Three workers or more deliver in bursts, so if they are too
+// few, some waits are long.
 func (r *Recorder) handover(w window) (sum time.Duration) {
 	const longest = 2500 * time.Microsecond
 	if share := r.symptoms.ReceivingShare; share > 0 {

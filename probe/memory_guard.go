@@ -18,7 +18,8 @@ func NewMemoryGuard() *MemoryGuard {
 	return &MemoryGuard{reserve: min(max(total/20, 128<<20), 4<<30, spare/4), lastSpare: spare}
 }
 
-// Check is for several calls a second. It fails while a kill still has time to work, even if the loader keeps growing as fast.
+// Check is for several calls a second. It fails while a kill still has time to work, even if the loader keeps growing
+// as fast.
 func (g *MemoryGuard) Check() *Failure {
 	spare, total := host.SpareMemory()
 	drop := max(0, g.lastSpare-spare)
@@ -26,6 +27,8 @@ func (g *MemoryGuard) Check() *Failure {
 	if total == 0 || spare-3*drop >= g.reserve {
 		return nil
 	}
-	return &Failure{Code: OutOfMemory, Message: fmt.Sprintf("the probe was ended with %s of memory left, before the kernel would have killed a process",
-		host.Memory.Format(spare))}
+	return &Failure{Code: OutOfMemory,
+		Message: fmt.Sprintf(
+			"the probe was ended with %s of memory left, before the kernel would have killed a process",
+			host.Memory.Format(spare))}
 }

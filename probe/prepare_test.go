@@ -26,7 +26,8 @@ func (s *slowToPrepare) Run(_ context.Context, _ Request, recorder *Recorder) er
 
 func TestPreparingTakesNoneOfAProbesTime(t *testing.T) {
 	objective := new(slowToPrepare)
-	_, err := Measure(t.Context(), objective, Request{}, Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: 5 * time.Second})
+	_, err := Measure(t.Context(), objective, Request{},
+		Plan{MinWindow: time.Second, MaxWindow: time.Second, Limit: 5 * time.Second})
 	if probed := objective.now - time.Minute; err != nil || probed < time.Second || probed > 2*time.Second {
 		t.Errorf("%v after %s", err, probed)
 	}

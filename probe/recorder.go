@@ -62,7 +62,10 @@ type Recorder struct {
 }
 
 func newRecorder(ctx context.Context, config Config, plan Plan, now func() time.Duration) *Recorder {
-	r := &Recorder{ctx: ctx, plan: plan, config: config, now: now, start: now(), sampler: resourceSampler{maxMemory: plan.MaxMemory}}
+	r := &Recorder{
+		ctx: ctx, plan: plan, config: config, now: now, start: now(),
+		sampler: resourceSampler{maxMemory: plan.MaxMemory},
+	}
 	r.readyAt.Store(-1)
 	r.firstHeard.Store(-1)
 	r.lastHeard.Store(-1)
@@ -97,7 +100,8 @@ func (r *Recorder) Usage(usage host.Usage) { r.usage = usage }
 // Fingerprints reports on the first samples.
 func (r *Recorder) Fingerprints(fingerprints Fingerprints) { r.fingerprints = fingerprints }
 
-// Nodes reports, for a job on several, the share of the time that each waited for data, and the highest use on those that are not watched.
+// Nodes reports, for a job on several, the share of the time that each waited for data, and the highest use on those
+// that are not watched.
 func (r *Recorder) Nodes(waits map[string]float64, elsewhere host.Resources) {
 	r.nodeWaits, r.elsewhere = waits, elsewhere
 }
@@ -183,7 +187,8 @@ func (r *Recorder) Paused() {
 func (r *Recorder) JobEnded(isWhole bool, restart time.Duration) bool {
 	if len(r.batches) > 0 {
 		w, isSteady := steadyWindow(r.batches, r.burstPattern())
-		if r.isWholeJob = isWhole && !isSteady; isWhole || isSteady && !w.backlogLeft && w.duration >= r.plan.MinWindow/3 {
+		if r.isWholeJob = isWhole && !isSteady; isWhole ||
+			isSteady && !w.backlogLeft && w.duration >= r.plan.MinWindow/3 {
 			r.verdict = enough
 			return true
 		}

@@ -20,12 +20,16 @@ func ReportPlan(window time.Duration) Plan {
 
 // Repeat probes one configuration three times, or as often as fits in budget,
 // which counts from the first batch.
-func Repeat(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration) ([]Measurement, error) {
+func Repeat(
+	ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration,
+) ([]Measurement, error) {
 	return RepeatWithin(ctx, objective, request, budget, startTimeout, Plan{})
 }
 
 // RepeatWithin is Repeat under the MaxMemory of limits, and its MaxRequests for all the probes together.
-func RepeatWithin(ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration, limits Plan) ([]Measurement, error) {
+func RepeatWithin(
+	ctx context.Context, objective Objective, request Request, budget, startTimeout time.Duration, limits Plan,
+) ([]Measurement, error) {
 	const repeats = 3
 	now := ClockOf(objective)
 	var probes []Measurement
@@ -35,7 +39,8 @@ func RepeatWithin(ctx context.Context, objective Objective, request Request, bud
 		plan := ReportPlan(budget / (2 * repeats))
 		plan.MaxMemory, plan.Fill, plan.IdlePatience = limits.MaxMemory, len(probes) == 0, 10*time.Second
 		if limits.MaxRequests > 0 {
-			if plan.MaxRequests = (limits.MaxRequests - requests) / int64(repeats-len(probes)); plan.MaxRequests <= 0 && len(probes) > 0 {
+			if plan.MaxRequests = (limits.MaxRequests - requests) / int64(repeats-len(probes)); plan.MaxRequests <=
+				0 && len(probes) > 0 {
 				break
 			}
 			plan.MaxRequests = max(1, plan.MaxRequests)
@@ -43,7 +48,8 @@ func RepeatWithin(ctx context.Context, objective Objective, request Request, bud
 		began := now()
 		if plan.Limit = deadline - began; len(probes) == 0 {
 			plan.Limit, plan.LimitFromFirstBatch, plan.StartPatience = budget, true, startTimeout
-		} else if first := probes[0]; plan.Limit.Seconds() < first.FactorySeconds+first.FirstBatchSeconds+first.WindowSeconds {
+		} else if first := probes[0]; plan.Limit.Seconds() < first.FactorySeconds+first.FirstBatchSeconds+
+			first.WindowSeconds {
 			break
 		}
 		m, err := Measure(ctx, objective, request, plan)

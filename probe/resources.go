@@ -95,7 +95,8 @@ func (r *Recorder) Fill(ctx context.Context, hold func()) {
 	if r.payload != nil {
 		r.withFullQueues = r.addQueues(r.last, queued, true)
 		full := r.withFullQueues
-		near := max(r.sampler.tighten(full.Memory).Share(), full.SharedMemory.Share(), full.OpenFiles.Share()) > nearLimit
+		near := max(r.sampler.tighten(full.Memory).Share(), full.SharedMemory.Share(),
+			full.OpenFiles.Share()) > nearLimit
 		if full.SharedMemory.Share() > 1 || !near && !r.plan.Fill {
 			return
 		}
@@ -150,7 +151,8 @@ func (r *Recorder) awaitRest(ctx context.Context, quiet, longest time.Duration) 
 			return false
 		}
 		r.lastHeard.Store(int64(r.elapsed()))
-		if size := host.ReadActivity(r.sampler.watched()).ResidentBytes - host.SpareSharedMemory(); size > last+noise || size < last-noise {
+		if size := host.ReadActivity(r.sampler.watched()).ResidentBytes - host.SpareSharedMemory(); size > last+
+			noise || size < last-noise {
 			last, changed = size, time.Now()
 		}
 		sleep(ctx, max(20*time.Millisecond, quiet/8))

@@ -42,7 +42,10 @@ func (r *Recorder) gatherForSoak(batch Batch) {
 		return
 	}
 	last := &r.batches[n-1]
-	*last = Batch{End: batch.End, Wait: last.Wait + batch.Wait, Samples: last.Samples + batch.Samples, NewEpoch: last.NewEpoch || batch.NewEpoch}
+	*last = Batch{
+		End: batch.End, Wait: last.Wait + batch.Wait, Samples: last.Samples + batch.Samples,
+		NewEpoch: last.NewEpoch || batch.NewEpoch,
+	}
 }
 
 // soakOf leaves out the first quarter, in which queues, buffers and caches fill.
@@ -52,7 +55,8 @@ func soakOf(batches []Batch, round int, history []reading) *Soak {
 	quarter := func(n int) (rate float64, paces []float64) {
 		var within []int
 		for _, edge := range edges {
-			if at := 4 * (batches[edge].End - batches[0].End).Seconds() / soak.Seconds; at >= float64(n) && at <= float64(n+1) {
+			if at := 4 * (batches[edge].End - batches[0].End).Seconds() / soak.Seconds; at >= float64(n) &&
+				at <= float64(n+1) {
 				within = append(within, edge)
 			}
 		}

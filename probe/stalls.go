@@ -71,7 +71,9 @@ type Stragglers struct {
 func stragglersOf(batches []Batch, round int, w window) (s Stragglers) {
 	var lengths, waits []time.Duration
 	for last := round - 1; last < len(batches); last += round * (1 + len(batches)/round/sampledRounds) {
-		longest := slices.MaxFunc(batches[last+1-round:last+1], func(a, b Batch) int { return cmp.Compare(a.Wait, b.Wait) })
+		longest := slices.MaxFunc(batches[last+1-round:last+1], func(a, b Batch) int {
+			return cmp.Compare(a.Wait, b.Wait)
+		})
 		lengths, waits = append(lengths, span(batches, last-round, last).duration), append(waits, longest.Wait)
 	}
 	if len(lengths) == 0 || w.samples == 0 {

@@ -24,7 +24,8 @@ const (
 	fedGlance = 9 * time.Second
 	// ampleLead is by how much the first round must beat the steps that it feeds, to show that the next will too.
 	ampleLead = 1.5
-	// These are the assumed spreads of the loader's time and of the step's from one probe to the next, which no probe can see.
+	// These are the assumed spreads of the loader's time and of the step's from one probe to the next, which no probe
+	// can see.
 	betweenLoads, betweenSteps = 0.015, 0.02
 )
 
@@ -72,7 +73,8 @@ func (r *Recorder) isStepwise() bool {
 	return slices.Sorted(slices.Values(steps))[(len(steps)-1)/2] >= SlowStep
 }
 
-// steps measures from one arrival to another, so that the first batch begins a whole cycle. It returns nil if there is too little.
+// steps measures from one arrival to another, so that the first batch begins a whole cycle. It returns nil if there is
+// too little.
 func (r *Recorder) steps() (found *Steps, first, last int) {
 	batches, bursts := r.batches, r.burstPattern()
 	group, block := max(1, bursts.step), bursts.block()
@@ -96,14 +98,19 @@ func (r *Recorder) steps() (found *Steps, first, last int) {
 		return values
 	}
 	steps := series(group, func(i int) time.Duration { return stepOf(batches, i) })
-	s := Steps{Count: len(steps), Step: stats.MeanOfSeries(steps), Cycles: (len(batches) - 1 - first) / block, BatchSamples: float64(r.samples) / float64(len(batches))}
+	s := Steps{
+		Count: len(steps), Step: stats.MeanOfSeries(steps), Cycles: (len(batches) - 1 - first) / block,
+		BatchSamples: float64(r.samples) / float64(len(batches)),
+	}
 	length := block
 	if s.Cycles == 0 {
 		length = group
 	}
 	s.Loading = stats.MeanOfSeries(series(length, func(i int) time.Duration { return batches[i].Wait }))
 	if s.Overlapped = bursts.queue > 0 && s.SteadyWaitShare() > starvedShare; s.Overlapped {
-		s.Loading = stats.MeanOfSeries(series(length, func(i int) time.Duration { return stepOf(batches, i-1) + batches[i].Wait }))
+		s.Loading = stats.MeanOfSeries(series(length, func(i int) time.Duration {
+			return stepOf(batches, i-1) + batches[i].Wait
+		}))
 	}
 	s.Loading, s.Step = withSpread(s.Loading, betweenLoads), withSpread(s.Step, betweenSteps)
 	if epoch := r.epochSamples(); epoch > 0 && bursts.queue > 0 {
@@ -142,7 +149,8 @@ func (r *Recorder) judgeSteps() verdict {
 	case r.plan.EndsIfFed && elapsed >= longCycle*time.Duration(s.Cycles):
 		return enough
 	case s.Count >= leastSteps && (s.Cycles > 1 || !s.Overlapped):
-		if interval := s.Time().Interval(); interval.High < (1+stepwiseMargin)*interval.Center || r.plan.EndsIfFed && s.Loading.Interval().High < FedShare*s.Step.Mean && elapsed >= r.plan.Stepwise/2 {
+		if interval := s.Time().Interval(); interval.High < (1+stepwiseMargin)*interval.Center ||
+			r.plan.EndsIfFed && s.Loading.Interval().High < FedShare*s.Step.Mean && elapsed >= r.plan.Stepwise/2 {
 			return enough
 		}
 	}

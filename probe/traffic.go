@@ -78,7 +78,8 @@ func (l *trafficLog) verdict() error {
 	defer l.mu.Unlock()
 	if l.refused {
 		return &Failure{Code: RateLimited, RetryAfter: l.retryAfter,
-			Message: fmt.Sprintf("the server answered 429 Too Many Requests within %d requests", max(1, l.total.Requests))}
+			Message: fmt.Sprintf("the server answered 429 Too Many Requests within %d requests",
+				max(1, l.total.Requests))}
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ const (
 	activityInterval = 250 * time.Millisecond
 	// A silent loader is at work if it takes this share of a core, or has grown this much.
 	busyShare, busyGrowth = 0.15, 1 << 20
-	// samplingPause is how many times longer than a reading the next one waits, since each locks the loader's page tables.
+	// samplingPause is how many times longer than a reading the next one waits, since each locks the loader's page
+	// tables.
 	samplingPause = 200
 )
 
@@ -42,7 +43,9 @@ func watch(ctx context.Context, r *Recorder, cancel context.CancelCauseFunc) {
 			return
 		case <-ticker.C:
 		}
-		for _, check := range []func(context.Context) error{w.checkSpareMemory, w.checkOwnMemory, w.checkRefusals, w.checkTime} {
+		for _, check := range []func(context.Context) error{
+			w.checkSpareMemory, w.checkOwnMemory, w.checkRefusals, w.checkTime,
+		} {
 			if err := check(ctx); err != nil {
 				cancel(err)
 				return
@@ -103,8 +106,9 @@ func (w *watchdog) checkTime(context.Context) error {
 	case patience > 0 && silence > patience,
 		idlePatience > 0 && idle > max(idlePatience, 3*longestGap),
 		outOfTime && heard >= 0 && idle > max(UsualStall, 3*longestGap):
-		return &Failure{Code: Timeout, Message: fmt.Sprintf("no batch arrived for %s", silence.Truncate(100*time.Millisecond)),
-			Remedy: "Look for a deadlock in the loader. If it is only slow to start, raise --start-timeout."}
+		return &Failure{Code: Timeout,
+			Message: fmt.Sprintf("no batch arrived for %s", silence.Truncate(100*time.Millisecond)),
+			Remedy:  "Look for a deadlock in the loader. If it is only slow to start, raise --start-timeout."}
 	case outOfTime:
 		w.lastSilence = silence
 		return ErrOutOfTime
@@ -125,7 +129,8 @@ func (w *watchdog) idleFor(now, heard time.Duration) time.Duration {
 	if now-w.activityAt >= activityInterval {
 		activity := host.ReadActivity(pid)
 		isFirst := w.activityAt < ready
-		busy := activity.CPUSeconds-w.activity.CPUSeconds > busyShare*(now-w.activityAt).Seconds() || activity.ResidentBytes > w.activity.ResidentBytes+busyGrowth
+		busy := activity.CPUSeconds-w.activity.CPUSeconds > busyShare*(now-w.activityAt).Seconds() ||
+			activity.ResidentBytes > w.activity.ResidentBytes+busyGrowth
 		if activity.ResidentBytes == 0 || busy && !isFirst {
 			w.busyAt = now
 		}

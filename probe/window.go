@@ -34,7 +34,8 @@ type burstPattern struct {
 	distrustStart bool
 }
 
-// block returns the batches from one edge of a window to the next: whole optimizer steps, and as nearly whole rounds as a short block can be.
+// block returns the batches from one edge of a window to the next: whole optimizer steps, and as nearly whole rounds as
+// a short block can be.
 func (r burstPattern) block() int {
 	if r.step <= 1 {
 		return r.round
@@ -180,7 +181,8 @@ func endOfStartUp(batches []Batch, r burstPattern) (origin int, backlogLeft bool
 	return endOfRound(slow + r.queue), backlogLeft
 }
 
-// headStartThatMatters returns how long threads could read before the loop got going, or 0 once the run cannot live on that.
+// headStartThatMatters returns how long threads could read before the loop got going, or 0 once the run cannot live on
+// that.
 // A wait proves nothing here, since taking a finished batch from another process is a wait too.
 func headStartThatMatters(batches []Batch, r burstPattern) time.Duration {
 	if len(batches) >= backlogRounds*r.ahead {

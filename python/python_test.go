@@ -18,7 +18,8 @@ func TestTheAgentsOwnTests(t *testing.T) {
 		patterns = append(patterns, "slow_checks.py", "slow_failures.py", "slow_libraries.py")
 	}
 	for _, pattern := range patterns {
-		output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s", "tests", "-t", ".", "-p", pattern).CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), testenv.Python(t), "-B", "-m", "unittest", "discover", "-s",
+			"tests", "-t", ".", "-p", pattern).CombinedOutput()
 		if err != nil || !regexp.MustCompile(`Ran [1-9]\d* tests.*\n\nOK\n`).Match(output) {
 			t.Errorf("%v: %s", err, output)
 		}

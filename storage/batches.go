@@ -55,7 +55,9 @@ func decodeBatches(data []byte) ([]probe.Batch, error) {
 			fields[i], data = value, data[size:]
 		}
 		last += time.Duration(fields[0])
-		batches = append(batches, probe.Batch{End: last, Wait: time.Duration(fields[1]), Samples: int(fields[2] >> 1), NewEpoch: fields[2]&1 == 1})
+		batches = append(batches, probe.Batch{
+			End: last, Wait: time.Duration(fields[1]), Samples: int(fields[2] >> 1), NewEpoch: fields[2]&1 == 1,
+		})
 	}
 	return batches, nil
 }

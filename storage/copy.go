@@ -63,7 +63,8 @@ func copyAtRest(from, to string) error {
 		before := state()
 		for _, suffix := range sideFiles {
 			_ = os.Remove(to + suffix) // from the last try
-			if err := copyFile(from+suffix, to+suffix); err != nil && (suffix == "" || !errors.Is(err, fs.ErrNotExist)) {
+			if err := copyFile(from+suffix, to+suffix); err != nil &&
+				(suffix == "" || !errors.Is(err, fs.ErrNotExist)) {
 				return fmt.Errorf("cannot copy %s: %w; check that you may read it, and that TMPDIR has room", from, err)
 			}
 		}

@@ -94,7 +94,8 @@ func TestADamagedDatabaseIsNeverWrittenTo(t *testing.T) {
 		if err == nil {
 			_ = db.Close()
 		}
-		if err == nil || !strings.Contains(err.Error(), "left as it is") || !bytes.Equal(must(os.ReadFile(path)), content) {
+		if err == nil || !strings.Contains(err.Error(), "left as it is") ||
+			!bytes.Equal(must(os.ReadFile(path)), content) {
 			t.Errorf("damage %d: the error is %v", i, err)
 		}
 	}
@@ -134,7 +135,8 @@ func TestANetworkFileSystemGetsNoWriteAheadLog(t *testing.T) {
 func FuzzBatchTimes(f *testing.F) {
 	f.Add([]byte{2, 4, 6})
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if batches, err := decodeBatches(data); err == nil && !slices.Equal(must(decodeBatches(encodeBatches(batches))), batches) {
+		if batches, err := decodeBatches(data); err == nil &&
+			!slices.Equal(must(decodeBatches(encodeBatches(batches))), batches) {
 			t.Errorf("%v does not come back", batches)
 		}
 	})

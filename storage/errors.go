@@ -17,7 +17,8 @@ func notOurs(path string) error {
 }
 
 func damaged(path, how string) error {
-	return fmt.Errorf("the database %s is damaged (%s) and %w; name another with --db, and try `sqlite3 OLD .recover | sqlite3 NEW` on this one",
+	return fmt.Errorf("the database %s is damaged (%s) and %w; name another with --db, and try `sqlite3 OLD .recover "+
+		"| sqlite3 NEW` on this one",
 		path, how, errRefused)
 }
 
@@ -33,8 +34,10 @@ func (db *DB) explain(err error) error {
 	case strings.Contains(text, "malformed"):
 		return damaged(db.path, err.Error())
 	case strings.Contains(text, "disk is full"), strings.Contains(text, "no space"), strings.Contains(text, "quota"):
-		remedy = "its disk is full. What was stored is safe: make room and resume the study, or name another file with --db"
-	case strings.Contains(text, "readonly"), strings.Contains(text, "read-only"), unix.Access(filepath.Dir(db.path), unix.W_OK) != nil:
+		remedy = "its disk is full. What was stored is safe: make room and resume the study, or name another file " +
+			"with --db"
+	case strings.Contains(text, "readonly"), strings.Contains(text, "read-only"),
+		unix.Access(filepath.Dir(db.path), unix.W_OK) != nil:
 		remedy = "it or its folder is read-only; name a file that you may write to with --db"
 	case strings.Contains(text, "not implemented"), strings.Contains(text, "no locks"):
 		remedy = "its file system has no locks; name a file on a local disk with --db"

@@ -23,7 +23,8 @@ var onNetwork = func(dir string) bool {
 	return unix.Statfs(dir, &system) != nil || slices.Contains(networkFileSystems, uint32(system.Type))
 }
 
-// hasLocalLocks reports whether a folder, which may not exist yet, is shared among nodes that do not see each other's locks.
+// hasLocalLocks reports whether a folder, which may not exist yet, is shared among nodes that do not see each other's
+// locks.
 var hasLocalLocks = func(dir string) bool {
 	for _, err := os.Stat(dir); err != nil && dir != "/"; _, err = os.Stat(dir) {
 		dir = filepath.Dir(dir)

@@ -77,7 +77,8 @@ func (m *merger) merge(id int) error {
 	}
 	candidates, err := m.ids(`SELECT study_id FROM main.study_attrs WHERE key = ?1 AND substr(value, 1, 200) = ?2
 		UNION SELECT id FROM main.studies WHERE name = ?3
-		UNION SELECT id FROM main.studies WHERE name = (SELECT value FROM source.study_attrs WHERE study_id = ?4 AND key = ?5)`,
+		UNION SELECT id FROM main.studies
+		WHERE name = (SELECT value FROM source.study_attrs WHERE study_id = ?4 AND key = ?5)`,
 		MergedKey, theirs.identity, theirs.name, id, firstNameKey)
 	if err != nil {
 		return err
@@ -102,7 +103,8 @@ func (m *merger) merge(id int) error {
 
 func (o outline) isAhead(other outline) bool {
 	order := cmp.Or(cmp.Compare(len(o.starts), len(other.starts)), cmp.Compare(o.ended, other.ended))
-	return order > 0 || order == 0 && slices.ContainsFunc(o.keys, func(key string) bool { return !slices.Contains(other.keys, key) })
+	return order > 0 ||
+		order == 0 && slices.ContainsFunc(o.keys, func(key string) bool { return !slices.Contains(other.keys, key) })
 }
 
 // firstNameKey lets a study that was renamed find its way home.
@@ -114,9 +116,12 @@ func (m *merger) add(theirs outline) error {
 	names := []string{theirs.name, stem}
 	for n := 0; id == 0; n++ {
 		if n == len(names) {
-			names = append(names, fmt.Sprintf("%s-%.*s", stem, 4+n, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, theirs.identity, theirs.starts, n)))))
+			names = append(names,
+				fmt.Sprintf("%s-%.*s", stem, 4+n,
+					fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, theirs.identity, theirs.starts, n)))))
 		}
-		err := m.tx.QueryRowContext(background, "INSERT INTO main.studies (name) VALUES (?) ON CONFLICT DO NOTHING RETURNING id", names[n]).Scan(&id)
+		err := m.tx.QueryRowContext(background,
+			"INSERT INTO main.studies (name) VALUES (?) ON CONFLICT DO NOTHING RETURNING id", names[n]).Scan(&id)
 		if err == nil {
 			m.done.Added = append(m.done.Added, names[n])
 		} else if !errors.Is(err, sql.ErrNoRows) {
@@ -126,7 +131,8 @@ func (m *merger) add(theirs outline) error {
 	if err := m.copy(theirs.id, id); err != nil {
 		return err
 	}
-	_, err := m.tx.ExecContext(background, "INSERT OR IGNORE INTO main.study_attrs VALUES (?1, 'system', ?2, ?3), (?1, 'system', ?4, ?5)",
+	_, err := m.tx.ExecContext(background,
+		"INSERT OR IGNORE INTO main.study_attrs VALUES (?1, 'system', ?2, ?3), (?1, 'system', ?4, ?5)",
 		id, MergedKey, theirs.identity, firstNameKey, theirs.name)
 	return err
 }
@@ -137,11 +143,13 @@ func (m *merger) copy(from, to int) error {
 		JOIN main.trials new ON new.study_id = ?2 AND new.number = old.number WHERE old.study_id = ?1`
 	for _, statement := range []string{
 		"UPDATE main.studies SET direction = (SELECT direction FROM source.studies WHERE id = ?1) WHERE id = ?2",
-		"INSERT OR REPLACE INTO main.study_attrs SELECT ?2, kind, key, value FROM source.study_attrs WHERE study_id = ?1",
+		"INSERT OR REPLACE INTO main.study_attrs SELECT ?2, kind, key, value FROM source.study_attrs WHERE " +
+			"study_id = ?1",
 		"DELETE FROM main.trials WHERE study_id = ?2",
 		`INSERT INTO main.trials (study_id, number, state, value, started, ended)
 			SELECT ?2, number, state, value, started, ended FROM source.trials WHERE study_id = ?1 ORDER BY number`,
-		"INSERT INTO main.trial_params SELECT new.id, name, part.value, distribution FROM source.trial_params part" + ofTrials,
+		"INSERT INTO main.trial_params SELECT new.id, name, part.value, distribution FROM source.trial_params part" +
+			ofTrials,
 		"INSERT INTO main.trial_attrs SELECT new.id, kind, key, part.value FROM source.trial_attrs part" + ofTrials,
 		"INSERT INTO main.trial_steps SELECT new.id, step, part.value FROM source.trial_steps part" + ofTrials,
 		"INSERT INTO main.trial_batches SELECT new.id, data FROM source.trial_batches" + ofTrials,
@@ -173,9 +181,11 @@ func (m *merger) outline(schema string, id int) (outline, error) {
 				o.ended++
 			}
 			return nil
-		}, "SELECT started, state NOT IN ('running', 'waiting') FROM "+schema+".trials WHERE study_id = ? ORDER BY number", id))
+		}, "SELECT started, state NOT IN ('running', 'waiting') FROM "+schema+
+			".trials WHERE study_id = ? ORDER BY number", id))
 	birth, machine := m.describe(attributes)
-	o.identity, o.machine = cmp.Or(attributes[MergedKey], fmt.Sprintf("%x", sha256.Sum256([]byte(o.name+"\x00"+birth)))), machine
+	o.identity, o.machine =
+		cmp.Or(attributes[MergedKey], fmt.Sprintf("%x", sha256.Sum256([]byte(o.name+"\x00"+birth)))), machine
 	return o, err
 }
 

@@ -36,21 +36,26 @@ func (m machine) must(errs ...error) {
 
 func (m machine) begin(study, born string) {
 	id, err := m.CreateNewStudy(study)
-	m.must(err, m.SetStudySystemAttr(id, "born", born), m.SetStudyDirection(id, goptuna.StudyDirectionMaximize), m.SetStudyUserAttr(id, "note", "mine"))
+	m.must(err, m.SetStudySystemAttr(id, "born", born), m.SetStudyDirection(id, goptuna.StudyDirectionMaximize),
+		m.SetStudyUserAttr(id, "note", "mine"))
 }
 
 func (m machine) grow(study string) {
 	id, _ := m.GetStudyIDFromName(study)
 	trial, err := m.CreateNewTrial(id)
-	m.must(err, m.SetTrialParam(trial, "x", 1, goptuna.UniformDistribution{High: 2}), m.SetTrialSystemAttr(trial, "k", "v"), m.SetTrialValue(trial, 7),
-		m.SetTrialIntermediateValue(trial, 1, 3), m.SetTrialBatches(trial, []probe.Batch{{End: time.Second, Samples: trial}}), m.SetTrialState(trial, goptuna.TrialStateComplete))
+	m.must(err, m.SetTrialParam(trial, "x", 1, goptuna.UniformDistribution{High: 2}),
+		m.SetTrialSystemAttr(trial, "k", "v"), m.SetTrialValue(trial, 7),
+		m.SetTrialIntermediateValue(trial, 1, 3), m.SetTrialBatches(trial,
+			[]probe.Batch{{End: time.Second, Samples: trial}}), m.SetTrialState(trial, goptuna.TrialStateComplete))
 }
 
 func (m machine) take(source machine) (Merged, error) {
 	c, err := OpenCopy(source.Path())
 	m.must(err)
 	defer c.Close()
-	return m.Merge(c, func(attributes map[string]string) (string, string) { return attributes["born"], attributes["born"] })
+	return m.Merge(c, func(attributes map[string]string) (string, string) {
+		return attributes["born"], attributes["born"]
+	})
 }
 
 func (m machine) expect(source machine, added, updated, unchanged int) {
@@ -110,7 +115,8 @@ func TestAMergeThatFailsHalfwayLeavesNothing(t *testing.T) {
 	a.begin("first", "a")
 	a.begin("second", "a")
 	a.grow("second")
-	all.must(all.exec("CREATE TRIGGER full BEFORE INSERT ON trial_batches BEGIN SELECT RAISE(FAIL, 'disk is full'); END"))
+	all.must(
+		all.exec("CREATE TRIGGER full BEFORE INSERT ON trial_batches BEGIN SELECT RAISE(FAIL, 'disk is full'); END"))
 	_, err := all.take(a)
 	if names, _ := all.LatestStudies("", "", -1); err == nil || len(names) > 0 {
 		t.Fatalf("%v, and %v are stored", err, names)

@@ -93,7 +93,8 @@ func (db *DB) migrate(tx *sql.Tx) error {
 			return db.explain(err)
 		}
 	}
-	_, err = tx.ExecContext(background, fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, FormatVersion))
+	_, err = tx.ExecContext(background,
+		fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, FormatVersion))
 	return db.explain(err)
 }
 
@@ -101,7 +102,8 @@ func (db *DB) migrate(tx *sql.Tx) error {
 func (db *DB) version(q querier) (int, error) {
 	var application, version, tables int
 	err := each(q, []any{&application, &version, &tables}, func() error { return nil },
-		"SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version")
+		"SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, "+
+			"pragma_user_version")
 	switch {
 	case err != nil:
 		return 0, db.explain(err)

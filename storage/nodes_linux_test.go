@@ -37,8 +37,10 @@ func TestNodesThatShareNoLocksShareNoFile(t *testing.T) {
 	defer db.Close()
 	names, err := db.LatestStudies("", "", -1)
 	slices.Sort(names)
-	if after, _ := os.ReadFile(path); err != nil || !slices.Equal(names, []string{"earlier", "of-a", "of-b"}) || !slices.Equal(before, after) {
-		t.Errorf("a reader sees %q, error %v, and the shared file has changed: %v", names, err, !slices.Equal(before, after))
+	if after, _ := os.ReadFile(path); err != nil || !slices.Equal(names, []string{"earlier", "of-a", "of-b"}) ||
+		!slices.Equal(before, after) {
+		t.Errorf("a reader sees %q, error %v, and the shared file has changed: %v", names, err,
+			!slices.Equal(before, after))
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 	"github.com/feedtune/feedtune/tuner"
 )
 
-var leakyCommand = []string{"python", "train.py", "--lr", "0.1", "-u", "me:MADEUP1pass", "--db", "mysql://u:p@MADEUP2x@h/db"}
+var leakyCommand = []string{
+	"python", "train.py", "--lr", "0.1", "-u", "me:MADEUP1pass", "--db", "mysql://u:p@MADEUP2x@h/db",
+}
 
 // leakyFile returns one of format 1 whose first study has that command, as its release stored it.
 func leakyFile(t *testing.T) (path, name string) {
@@ -54,7 +56,8 @@ func TestAnEarlierFormatThatCannotBeWrittenIsReadMasked(t *testing.T) {
 	// Root may write anywhere, so the file refuses the change itself, though not in a copy.
 	db := must(connect(path, ""))
 	must(0, db.exec(`CREATE TRIGGER refuse BEFORE UPDATE ON study_attrs
-		WHEN (SELECT file FROM pragma_database_list) NOT LIKE '%feedtune-copy-%' BEGIN SELECT raise(ABORT, 'read-only'); END`))
+		WHEN (SELECT file FROM pragma_database_list) NOT LIKE '%feedtune-copy-%'
+		BEGIN SELECT raise(ABORT, 'read-only'); END`))
 	must(0, db.Close())
 	db = must(OpenExisting(path))
 	if study := must(tuner.Load(db, name)); db.temporary == "" || strings.Contains(study.Target, "MADEUP") {

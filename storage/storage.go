@@ -132,7 +132,10 @@ func exists(path string) bool {
 }
 
 func connect(path, options string) (*DB, error) {
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=30000&_foreign_keys=on&_txlock=immediate&_sync=NORMAL" + options}
+	source := url.URL{
+		Scheme: "file", Path: path,
+		RawQuery: "_busy_timeout=30000&_foreign_keys=on&_txlock=immediate&_sync=NORMAL" + options,
+	}
 	pool, err := sql.Open("sqlite3", source.String())
 	if err != nil {
 		return nil, err

@@ -37,25 +37,30 @@ func fresh(t *testing.T) *DB {
 
 func TestAStudyReadsBackAsFromGoptunasOwnStorage(t *testing.T) {
 	run := func(storage goptuna.Storage) []any {
-		study := must(goptuna.CreateStudy("a'; DROP TABLE studies; --", goptuna.StudyOptionStorage(storage), goptuna.StudyOptionLogger(nil),
+		study := must(goptuna.CreateStudy("a'; DROP TABLE studies; --", goptuna.StudyOptionStorage(storage),
+			goptuna.StudyOptionLogger(nil),
 			goptuna.StudyOptionDirection(goptuna.StudyDirectionMaximize),
 			goptuna.StudyOptionSampler(goptuna.NewRandomSampler(goptuna.RandomSamplerOptionSeed(1)))))
-		err := errors.Join(study.SetUserAttr("k", "é"), study.SetSystemAttr("k", "system"), study.Optimize(func(trial goptuna.Trial) (float64, error) {
-			x, y := must(trial.SuggestFloat("x", 0, 1)), must(trial.SuggestInt("y", 0, 9))
-			err := errors.Join(trial.SetUserAttr("note", fmt.Sprint(y)), storage.SetTrialIntermediateValue(trial.ID, 3, x))
-			if y < 3 {
-				return 0, goptuna.ErrTrialPruned
-			}
-			return x, err
-		}, 12))
+		err := errors.Join(study.SetUserAttr("k", "é"), study.SetSystemAttr("k", "system"),
+			study.Optimize(func(trial goptuna.Trial) (float64, error) {
+				x, y := must(trial.SuggestFloat("x", 0, 1)), must(trial.SuggestInt("y", 0, 9))
+				err := errors.Join(trial.SetUserAttr("note", fmt.Sprint(y)),
+					storage.SetTrialIntermediateValue(trial.ID, 3, x))
+				if y < 3 {
+					return 0, goptuna.ErrTrialPruned
+				}
+				return x, err
+			}, 12))
 		if err != nil {
 			t.Fatal(err)
 		}
 		summary := must(storage.GetAllStudySummaries())[0]
 		seen := []any{summary.Name, summary.Direction, summary.UserAttrs, summary.SystemAttrs, summary.BestTrial.Number}
 		for _, trial := range must(study.GetTrials()) {
-			seen = append(seen, trial.Number, trial.State, trial.Value, trial.Params, trial.Distributions, trial.IntermediateValues,
-				must(storage.GetTrialNumberFromID(trial.ID)), must(storage.GetTrialParam(trial.ID, "x")), must(storage.GetTrialParams(trial.ID)),
+			seen = append(seen, trial.Number, trial.State, trial.Value, trial.Params, trial.Distributions,
+				trial.IntermediateValues,
+				must(storage.GetTrialNumberFromID(trial.ID)), must(storage.GetTrialParam(trial.ID, "x")),
+				must(storage.GetTrialParams(trial.ID)),
 				must(storage.GetTrialUserAttrs(trial.ID)), must(storage.GetStudyIDFromTrialID(trial.ID)) == study.ID)
 		}
 		return seen
@@ -72,7 +77,8 @@ func TestCloneDeleteAndTheErrorsOfGoptuna(t *testing.T) {
 	if _, err := db.GetBestTrial(study); !errors.Is(err, goptuna.ErrNoCompletedTrials) {
 		t.Errorf("the best of none: %v", err)
 	}
-	if err := errors.Join(db.SetTrialParam(id, "x", 1, goptuna.IntUniformDistribution{High: 3}), db.SetTrialSystemAttr(id, "k", "v"),
+	if err := errors.Join(db.SetTrialParam(id, "x", 1, goptuna.IntUniformDistribution{High: 3}),
+		db.SetTrialSystemAttr(id, "k", "v"),
 		db.SetTrialValue(id, 7), db.SetTrialState(id, goptuna.TrialStateComplete)); err != nil {
 		t.Fatal(err)
 	}
@@ -143,7 +149,8 @@ func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestAReaderCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
-	if _, err := OpenExisting(filepath.Join(dir, "sub", "x.db")); !errors.Is(err, ErrNoDatabase) || len(must(os.ReadDir(dir))) > 0 {
+	if _, err := OpenExisting(filepath.Join(dir, "sub", "x.db")); !errors.Is(err, ErrNoDatabase) ||
+		len(must(os.ReadDir(dir))) > 0 {
 		t.Errorf("got %v", err)
 	}
 }
@@ -187,7 +194,8 @@ func TestLatestStudiesMatchesTheWholeValue(t *testing.T) {
 func TestDefaultPath(t *testing.T) {
 	t.Setenv("HOME", "/h")
 	for want, env := range map[string][2]string{
-		"mine.db": {"mine.db", "/x"}, "/x/feedtune/feedtune.db": {"", "/x"}, "/h/.local/share/feedtune/feedtune.db": {"", "relative"},
+		"mine.db": {"mine.db", "/x"}, "/x/feedtune/feedtune.db": {"", "/x"},
+		"/h/.local/share/feedtune/feedtune.db": {"", "relative"},
 	} {
 		t.Setenv("FEEDTUNE_DB", env[0])
 		t.Setenv("XDG_DATA_HOME", env[1])

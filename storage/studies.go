@@ -33,7 +33,8 @@ func (db *DB) DeleteStudy(studyID int) error {
 
 // SetStudyDirection implements goptuna.Storage.
 func (db *DB) SetStudyDirection(studyID int, direction goptuna.StudyDirection) error {
-	return db.one(goptuna.ErrInvalidStudyID, new(int), "UPDATE studies SET direction = ? WHERE id = ? RETURNING id", string(direction), studyID)
+	return db.one(goptuna.ErrInvalidStudyID, new(int), "UPDATE studies SET direction = ? WHERE id = ? RETURNING id",
+		string(direction), studyID)
 }
 
 // SetStudyUserAttr implements goptuna.Storage.

@@ -25,7 +25,8 @@ func (db *DB) trials(condition string, argument int) ([]goptuna.FrozenTrial, err
 		row.UserAttrs, row.SystemAttrs = map[string]string{}, map[string]string{}
 		trials = append(trials, row)
 		return nil
-	}, "SELECT id, study_id, number, state, value, started, ended FROM trials WHERE "+condition+" ORDER BY number", argument)
+	}, "SELECT id, study_id, number, state, value, started, ended FROM trials WHERE "+condition+
+		" ORDER BY number", argument)
 	if err == nil {
 		err = db.addDetails(trials, condition, argument)
 	}

@@ -33,7 +33,8 @@ func (db *DB) CloneTrial(studyID int, base goptuna.FrozenTrial) (id int, err err
 		err := tx.QueryRowContext(background, `INSERT INTO trials (study_id, number, state, value, started, ended)
 			SELECT id, (SELECT coalesce(max(number) + 1, 0) FROM trials WHERE study_id = ?1), ?2, ?3, ?4, ?5
 			FROM studies WHERE id = ?1 RETURNING id`,
-			studyID, stateNames[base.State], base.Value, formatTime(base.DatetimeStart), formatTime(base.DatetimeComplete)).Scan(&id)
+			studyID, stateNames[base.State], base.Value, formatTime(base.DatetimeStart),
+			formatTime(base.DatetimeComplete)).Scan(&id)
 		if errors.Is(err, sql.ErrNoRows) {
 			return goptuna.ErrInvalidStudyID
 		}
@@ -67,7 +68,8 @@ func (db *DB) CloneTrial(studyID int, base goptuna.FrozenTrial) (id int, err err
 func (db *DB) updateTrial(trialID int, query string, arguments ...any) error {
 	return db.write(func(tx *sql.Tx) error {
 		var open bool
-		err := tx.QueryRowContext(background, "SELECT state IN ('running', 'waiting') FROM trials WHERE id = ?", trialID).Scan(&open)
+		err := tx.QueryRowContext(background, "SELECT state IN ('running', 'waiting') FROM trials WHERE id = ?",
+			trialID).Scan(&open)
 		switch {
 		case errors.Is(err, sql.ErrNoRows):
 			return goptuna.ErrInvalidTrialID
@@ -105,7 +107,8 @@ func (db *DB) SetTrialState(trialID int, state goptuna.TrialState) error {
 	if state.IsFinished() {
 		ended = time.Now()
 	}
-	return db.updateTrial(trialID, "UPDATE trials SET state = ?2, ended = ?3 WHERE id = ?1", stateNames[state], formatTime(ended))
+	return db.updateTrial(trialID, "UPDATE trials SET state = ?2, ended = ?3 WHERE id = ?1", stateNames[state],
+		formatTime(ended))
 }
 
 // SetTrialUserAttr implements goptuna.Storage.

@@ -61,8 +61,13 @@ func (c *chunk) isDone() bool {
 }
 
 // newReadAhead starts the first of the shards at offset. It must be closed.
-func newReadAhead(ctx context.Context, d *Dataset, shards []*file, offset int64, options Options, timer *splitter) *readAhead {
-	a := &readAhead{dataset: d, splitter: timer, options: options, upcoming: shards, aim: max(1, options.Workers*options.Prefetch), usualSize: -1}
+func newReadAhead(
+	ctx context.Context, d *Dataset, shards []*file, offset int64, options Options, timer *splitter,
+) *readAhead {
+	a := &readAhead{
+		dataset: d, splitter: timer, options: options, upcoming: shards, aim: max(1, options.Workers*options.Prefetch),
+		usualSize: -1,
+	}
 	a.ctx, a.cancel = context.WithCancel(ctx)
 	a.spare, a.progress = make(chan []byte, a.aim+1), make(chan struct{}, 1)
 	if options.Workers > 0 {

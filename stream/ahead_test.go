@@ -45,7 +45,9 @@ func TestALateReadLeavesTheOtherConnectionsBusy(t *testing.T) {
 			line := fmt.Sprintf("{%q:%q}\n", "txt", strings.Repeat("x", read/2-11))
 			server := &slowConnections{shard: strings.Repeat(line, 2*readsInShard), random: rand.New(rand.NewPCG(1, 1))}
 			count := shards * 32 / readsInShard
-			dataset, err := Opener{Transport: server}.Open(t.Context(), fmt.Sprintf("http://origin.invalid/{1..%d}.jsonl", count))
+			dataset, err := Opener{
+				Transport: server,
+			}.Open(t.Context(), fmt.Sprintf("http://origin.invalid/{1..%d}.jsonl", count))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -54,7 +56,8 @@ func TestALateReadLeavesTheOtherConnectionsBusy(t *testing.T) {
 			possible := workers * 2 / (latency.Seconds() + read/connectionRate)
 			share := float64(len(got)) / time.Since(began).Seconds() / possible
 			if err != nil || len(slices.Compact(got)) != 1 || share < 0.9 {
-				t.Errorf("shards of %d reads came at %.0f%% of what the connections could give: %v", readsInShard, 100*share, err)
+				t.Errorf("shards of %d reads came at %.0f%% of what the connections could give: %v", readsInShard,
+					100*share, err)
 			}
 		})
 	}

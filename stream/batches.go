@@ -58,7 +58,8 @@ func (d *Dataset) complete(o Options) (Options, error) {
 	if o.BufferSize == 0 && d.isRemote() {
 		o.BufferSize = DefaultRemoteBufferSize
 	}
-	o.Prefetch, o.BatchSize, o.BufferSize = cmp.Or(o.Prefetch, DefaultPrefetch), cmp.Or(o.BatchSize, DefaultBatchSize), cmp.Or(o.BufferSize, DefaultBufferSize)
+	o.Prefetch, o.BatchSize, o.BufferSize = cmp.Or(o.Prefetch, DefaultPrefetch), cmp.Or(o.BatchSize, DefaultBatchSize),
+		cmp.Or(o.BufferSize, DefaultBufferSize)
 	if o.ShuffleBuffer, o.WorldSize = max(1, o.ShuffleBuffer), max(1, o.WorldSize); o.Rank >= o.WorldSize {
 		return o, fmt.Errorf("stream: Rank is %d, and must be below WorldSize, which is %d", o.Rank, o.WorldSize)
 	}

@@ -24,7 +24,9 @@ func expandBraces(pattern string) ([]string, error) {
 			choices = countFrom(pattern[at[2]:at[3]], pattern[at[4]:at[5]], room+1)
 		}
 		if len(choices) == 0 || len(choices) > room {
-			return nil, fmt.Errorf("the braces in %.200s must count upwards, to at most %d names; write them like {000..063}", Shown(pattern), MaxExpansions)
+			return nil,
+				fmt.Errorf("the braces in %.200s must count upwards, to at most %d names; write them like {000..063}",
+					Shown(pattern), MaxExpansions)
 		}
 		longer := make([]string, 0, len(names)*len(choices))
 		for _, name := range names {

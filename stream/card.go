@@ -35,7 +35,9 @@ type configuration struct {
 // defaultFiles returns the files of a repository that load_dataset reads, over all its splits.
 func (d *Dataset) defaultFiles(ctx context.Context, entries []entry) ([]entry, error) {
 	var configurations []configuration
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "README.md" }); i >= 0 && entries[i].size > 0 {
+	if i := slices.IndexFunc(entries, func(e entry) bool {
+		return e.key == "README.md"
+	}); i >= 0 && entries[i].size > 0 {
 		card, err := d.readWhole(ctx, entries[i].file, 0)
 		if err != nil {
 			return nil, err
@@ -44,12 +46,17 @@ func (d *Dataset) defaultFiles(ctx context.Context, entries []entry) ([]entry, e
 	}
 	var chosen configuration
 	if len(configurations) > 0 {
-		chosen = configurations[max(0, slices.IndexFunc(configurations, func(c configuration) bool { return c.Default || c.Name == "default" }))]
+		chosen = configurations[max(0,
+			slices.IndexFunc(configurations, func(c configuration) bool { return c.Default || c.Name == "default" }))]
 	}
 	if len(configurations) > 1 {
-		d.choices = append(d.choices, fmt.Sprintf("Reading the configuration %.60q, one of %d in the card; for another, add its folder or a pattern to the address", chosen.Name, len(configurations)))
+		d.choices = append(d.choices,
+			fmt.Sprintf("Reading the configuration %.60q, one of %d in the card; for another, add its folder or a "+
+				"pattern to the address", chosen.Name, len(configurations)))
 	}
-	if kept := chosen.among(entries); slices.ContainsFunc(kept, func(e entry) bool { return e.format.container != unknown }) {
+	if kept := chosen.among(entries); slices.ContainsFunc(kept, func(e entry) bool {
+		return e.format.container != unknown
+	}) {
 		return kept, nil
 	}
 	return entries, nil
@@ -76,11 +83,15 @@ func (c configuration) among(entries []entry) []entry {
 	}
 	if patterns := patternsIn(&c.Files); patterns != nil {
 		return keeping(func(key string) bool {
-			return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(strings.TrimPrefix(pattern, "./"), key) })
+			return slices.ContainsFunc(patterns, func(pattern string) bool {
+				return matches(strings.TrimPrefix(pattern, "./"), key)
+			})
 		})
 	}
 	for _, layout := range splitLayouts {
-		if kept := keeping(func(key string) bool { return layout.MatchString(key) && !isUnlisted("", key) }); len(kept) > 0 {
+		if kept := keeping(func(key string) bool {
+			return layout.MatchString(key) && !isUnlisted("", key)
+		}); len(kept) > 0 {
 			return kept
 		}
 	}

@@ -59,13 +59,15 @@ type client struct {
 }
 
 func newClient(o Opener) *client {
-	o.Timeout, o.Retries, o.Backoff = cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.Retries, 10), cmp.Or(o.Backoff, 100*time.Millisecond)
+	o.Timeout, o.Retries, o.Backoff =
+		cmp.Or(o.Timeout, 30*time.Second), cmp.Or(o.Retries, 10), cmp.Or(o.Backoff, 100*time.Millisecond)
 	if o.Transport == nil {
 		// HTTP/2 would put all the workers on one connection, which stores limit, and would announce sendOnce's body.
 		protocols := new(http.Protocols)
 		protocols.SetHTTP1(true)
 		o.Transport = sendOnce{&http.Transport{
-			Protocols: protocols, Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1024, IdleConnTimeout: time.Minute, DisableCompression: true,
+			Protocols: protocols, Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1024,
+			IdleConnTimeout: time.Minute, DisableCompression: true,
 		}}
 	}
 	return &client{Opener: o, http: &http.Client{Transport: o.Transport, CheckRedirect: checkRedirect}}
@@ -185,7 +187,8 @@ func (c *client) persist(ctx context.Context, attempt func() (progressed bool, e
 		observerOf(ctx).Failed(status, asked)
 		backoff := c.Backoff << min(failures, 6)
 		backoff = backoff/2 + rand.N(backoff)
-		if until := time.Now().Add(max(asked, backoff)).UnixNano(); (asked > 0 || status == http.StatusTooManyRequests) && until > c.quietUntil.Load() {
+		if until := time.Now().Add(max(asked, backoff)).UnixNano(); (asked > 0 ||
+			status == http.StatusTooManyRequests) && until > c.quietUntil.Load() {
 			c.quietUntil.Store(until)
 		}
 		if err := pause(ctx, backoff); err != nil {
@@ -205,7 +208,9 @@ func mayPass(err error) bool {
 }
 
 // getPage reads a page of a listing.
-func (c *client) getPage(ctx context.Context, address string, prepare func(*http.Request) error) (page []byte, header http.Header, err error) {
+func (c *client) getPage(ctx context.Context, address string, prepare func(
+	*http.Request,
+) error) (page []byte, header http.Header, err error) {
 	err = c.persist(ctx, func() (bool, error) {
 		response, err := c.get(ctx, address, prepare)
 		if err != nil {

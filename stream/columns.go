@@ -28,7 +28,9 @@ func columnsOf(schema *parquet.Schema) (all columns) {
 		level := 0
 		for _, name := range path {
 			fields := node.Fields()
-			if node = fields[slices.IndexFunc(fields, func(f parquet.Field) bool { return f.Name() == name })]; !node.Required() {
+			if node = fields[slices.IndexFunc(fields, func(f parquet.Field) bool {
+				return f.Name() == name
+			})]; !node.Required() {
 				level++
 			}
 			if node.Repeated() {
@@ -38,7 +40,8 @@ func columnsOf(schema *parquet.Schema) (all columns) {
 		logical := node.Type().LogicalType()
 		c.name = strings.NewReplacer(".list.element", "", ".list.item", "").Replace(strings.Join(path, "."))
 		c.isBinary = node.Type().Kind() == parquet.ByteArray && logical == nil
-		c.isUnsigned = logical != nil && strings.HasPrefix(logical.String(), "INT(") && strings.HasSuffix(logical.String(), "false)")
+		c.isUnsigned = logical != nil && strings.HasPrefix(logical.String(), "INT(") &&
+			strings.HasSuffix(logical.String(), "false)")
 		all = append(all, c)
 	}
 	return all

@@ -8,7 +8,9 @@ import (
 
 // Copy reads whole files by their index in Files, with the Workers, Prefetch and
 // BufferSize of options. It passes each to save, and ends when that returns an error.
-func (d *Dataset) Copy(ctx context.Context, indexes []int, options Options, save func(index int, content io.Reader) error) error {
+func (d *Dataset) Copy(ctx context.Context, indexes []int, options Options, save func(
+	index int, content io.Reader,
+) error) error {
 	options, err := d.complete(options)
 	if err != nil {
 		return err

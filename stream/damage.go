@@ -28,5 +28,7 @@ func (l *damageLog) add(fault *RecordError) {
 func (d *Dataset) Damaged() []*RecordError {
 	d.damage.mu.Lock()
 	defer d.damage.mu.Unlock()
-	return slices.SortedFunc(maps.Values(d.damage.faults), func(a, b *RecordError) int { return strings.Compare(a.Shard, b.Shard) })
+	return slices.SortedFunc(maps.Values(d.damage.faults), func(a, b *RecordError) int {
+		return strings.Compare(a.Shard, b.Shard)
+	})
 }

@@ -96,7 +96,8 @@ func (d *Dataset) list(ctx context.Context, source string) ([]*file, error) {
 	case scheme == "hf":
 		return d.listHub(ctx, source[len("hf://"):])
 	}
-	return nil, fmt.Errorf("%s:// is no known kind of source; use a local path, http(s)://, s3:// or hf://datasets/", scheme)
+	return nil,
+		fmt.Errorf("%s:// is no known kind of source; use a local path, http(s)://, s3:// or hf://datasets/", scheme)
 }
 
 // Close drops the connections that are kept for reuse. The Dataset can still be read.

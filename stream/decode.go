@@ -71,7 +71,9 @@ func (d *Dataset) decodeBatch(ctx context.Context, records []record, options Opt
 }
 
 func decodeRecord(r record, options Options) (sample Sample, err error) {
-	sample = Sample{Key: r.key, Images: map[string]image.Image{}, Fields: r.fields, StoredBytes: r.storedBytes, after: r.after}
+	sample = Sample{
+		Key: r.key, Images: map[string]image.Image{}, Fields: r.fields, StoredBytes: r.storedBytes, after: r.after,
+	}
 	if r.line != nil {
 		sample.Fields, err = fieldsOfLine(r.line)
 	}
@@ -81,7 +83,8 @@ func decodeRecord(r record, options Options) (sample Sample, err error) {
 	for field, data := range r.fields {
 		name := field
 		if r.file.format.container == parquetShard {
-			if name = strings.TrimSuffix(field, ".bytes"); !slices.Contains(r.mayBeImages, field) || !startsAsImage(data) {
+			if name = strings.TrimSuffix(field, ".bytes"); !slices.Contains(r.mayBeImages, field) ||
+				!startsAsImage(data) {
 				continue
 			}
 		} else if !isImage("." + field) {

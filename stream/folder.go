@@ -53,7 +53,9 @@ func filesAt(ctx context.Context, path string) ([]*file, error) {
 	if files := matching(w.entries, w.pattern); len(files) > 0 {
 		return files, nil
 	}
-	return nil, fmt.Errorf("no file matches the pattern %s; check it: * stays within a folder, and **/ is any number of them", path)
+	return nil,
+		fmt.Errorf("no file matches the pattern %s; check it: * stays within a folder, and **/ is any number of them",
+			path)
 }
 
 // A walker follows symbolic links, since datasets are often put together from them.

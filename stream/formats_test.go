@@ -38,10 +38,12 @@ import datasets, pyarrow, pyarrow.parquet, sys
 from PIL import Image
 table = datasets.Dataset.from_dict({
     "image": [Image.new("RGB", (n + 1, 2)) for n in range(30)], "blob": [b"\xff\x00"] * 30, "text": ["BM é"] * 30,
-    "label": [None, *range(1, 30)], "score": [0.1] * 30, "tokens": [[], *[[n, 2] for n in range(1, 30)]], "words": [["a", '"']] * 30,
+    "label": [None, *range(1, 30)], "score": [0.1] * 30, "tokens": [[], *[[n, 2] for n in range(1, 30)]],
+    "words": [["a", '"']] * 30,
 }).data.table.append_column("big", pyarrow.array([2**63] * 30, pyarrow.uint64()))
 for codec in ("snappy", "zstd", "gzip"):
-    pyarrow.parquet.write_table(table, f"{sys.argv[1]}/{codec}.parquet", row_group_size=8, compression=codec, write_page_index=True)`
+    pyarrow.parquet.write_table(table, f"{sys.argv[1]}/{codec}.parquet", row_group_size=8,
+        compression=codec, write_page_index=True)`
 	dir := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t), "-c", program, dir)
 	cmd.Env = append(cmd.Environ(), "HF_HUB_OFFLINE=1")
@@ -54,7 +56,8 @@ for codec in ("snappy", "zstd", "gzip"):
 	}
 	for i, sample := range samples {
 		n := i % 30
-		want := fmt.Sprintf(`map[big:9223372036854775808 blob:%s label:%d score:0.1 text:BM é tokens:[%[2]d,2] words:["a","\""]]`, "\xff\x00", n)
+		want := fmt.Sprintf(`map[big:9223372036854775808 blob:%s label:%d score:0.1 text:BM é tokens:[%[2]d,2] `+
+			`words:["a","\""]]`, "\xff\x00", n)
 		if n == 0 {
 			want = strings.NewReplacer("label:0 ", "", "[0,2]", "[]").Replace(want)
 		}
@@ -65,8 +68,13 @@ for codec in ("snappy", "zstd", "gzip"):
 }
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
-	samples, err := samplesIn(t, Options{}, folder(t, map[string][]byte{"A.JSONL": []byte("\ufeff{\"t\": \"a\\né\", \"n\": [1, 2]}\r\n\r\n  \n{\"t\":\"NaN\", \"n\": -Infinity}")}))
-	if err != nil || len(samples) != 2 || fmt.Sprintf("%q %q", samples[0].Fields, samples[1].Fields) != `map["n":"[1, 2]" "t":"a\né"] map["n":"-Infinity" "t":"NaN"]` {
+	samples, err := samplesIn(t, Options{},
+		folder(t, map[string][]byte{
+			"A.JSONL": []byte("\ufeff{\"t\": \"a\\né\", \"n\": [1, 2]}\r\n\r\n  \n{\"t\":\"NaN\", \"n\": -Infinity}"),
+		}))
+	if err != nil || len(samples) != 2 ||
+		fmt.Sprintf("%q %q", samples[0].Fields,
+			samples[1].Fields) != `map["n":"[1, 2]" "t":"a\né"] map["n":"-Infinity" "t":"NaN"]` {
 		t.Errorf("got %v, %v", samples, err)
 	}
 }
@@ -82,7 +90,9 @@ func TestAFoldersDataIsToldFromWhatLiesBesideIt(t *testing.T) {
 	} {
 		files := map[string][]byte{}
 		for name := range strings.FieldsSeq(names) {
-			files[name] = map[string][]byte{"png": picture(1), "jsonl": []byte("{}"), "parquet": shardOf("parquet", 0, 9)}[extension(name)]
+			files[name] = map[string][]byte{
+				"png": picture(1), "jsonl": []byte("{}"), "parquet": shardOf("parquet", 0, 9),
+			}[extension(name)]
 		}
 		dataset, _ := Open(folder(t, files))
 		var got []string
@@ -99,7 +109,8 @@ func TestAListingReportsItsProgressAndCanBeStopped(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	found := 0
-	_, err := Opener{}.Open(WithListing(ctx, func(files int) { found = files; cancel() }), folder(t, map[string][]byte{"a.png": nil, "b/c.png": nil}))
+	_, err := Opener{}.Open(WithListing(ctx, func(files int) { found = files; cancel() }),
+		folder(t, map[string][]byte{"a.png": nil, "b/c.png": nil}))
 	if !errors.Is(err, context.Canceled) || found != 2 {
 		t.Errorf("%v after %d files", err, found)
 	}
@@ -142,10 +153,13 @@ func TestACorruptRecordIsNamedWithItsShardAndOffset(t *testing.T) {
 		if corrupt, ok := errors.AsType[*RecordError](err); !ok || corrupt.Shard != path || corrupt.Offset != c.offset {
 			t.Errorf("%s: %v", name, err)
 		}
-		dataset, _ := Open(path, folder(t, map[string][]byte{"0.jsonl": shardOf("jsonl", 100, 105), "1.jsonl": shardOf("jsonl", 105, 110)}), path)
+		dataset, _ := Open(path,
+			folder(t, map[string][]byte{"0.jsonl": shardOf("jsonl", 100, 105), "1.jsonl": shardOf("jsonl", 105, 110)}),
+			path)
 		got, _, err := texts(dataset, Options{Workers: 2, BatchSize: 1, BufferSize: 100, SkipDamaged: true}, -1)
 		whole := slices.DeleteFunc(got, func(text string) bool { return !strings.HasPrefix(text, "10") })
-		if damaged := dataset.Damaged(); err != nil || len(whole) != 10 || len(damaged) != 1 || damaged[0].Shard != path {
+		if damaged := dataset.Damaged(); err != nil || len(whole) != 10 || len(damaged) != 1 ||
+			damaged[0].Shard != path {
 			t.Errorf("%s, passed over: %d samples, %v, %v", name, len(whole), damaged, err)
 		}
 	}
@@ -158,7 +172,8 @@ func cutJPEG() []byte {
 }
 
 func TestBraces(t *testing.T) {
-	if got, _ := expandBraces("{a,b}/{08..10}-{x}"); !slices.Equal(got, strings.Fields("a/08-{x} a/09-{x} a/10-{x} b/08-{x} b/09-{x} b/10-{x}")) {
+	if got, _ := expandBraces("{a,b}/{08..10}-{x}"); !slices.Equal(got,
+		strings.Fields("a/08-{x} a/09-{x} a/10-{x} b/08-{x} b/09-{x} b/10-{x}")) {
 		t.Errorf("got %v", got)
 	}
 }

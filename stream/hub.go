@@ -23,7 +23,8 @@ var (
 func hubToken() string {
 	home, _ := os.UserHomeDir()
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache"))
-	saved, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cache, "huggingface")), "token")))
+	saved, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"),
+		filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cache, "huggingface")), "token")))
 	return strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), string(saved)))
 }
 
@@ -47,7 +48,8 @@ func (d *Dataset) listHub(ctx context.Context, source string) ([]*file, error) {
 	parts := hubSource.FindStringSubmatch(source)
 	endpoint, err := url.Parse(strings.TrimSuffix(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"))
 	if parts == nil || err != nil {
-		return nil, errors.New("write a dataset on the hub as hf://datasets/OWNER/NAME[@REVISION][/PATH], and HF_ENDPOINT, if set, as an address")
+		return nil, errors.New("write a dataset on the hub as hf://datasets/OWNER/NAME[@REVISION][/PATH], and " +
+			"HF_ENDPOINT, if set, as an address")
 	}
 	repository, pattern, token := parts[1], parts[3], hubToken()
 	hub := &store{explain: explainHub, authorize: func(request *http.Request) error {
@@ -84,7 +86,8 @@ func (d *Dataset) listHub(ctx context.Context, source string) ([]*file, error) {
 		folder = start[:max(0, strings.LastIndexByte(start, '/'))]
 	}
 	var entries []entry
-	for next := strings.TrimSuffix(api+"/tree/"+commit.SHA+"/"+escapeKey(folder), "/") + "?recursive=true"; next != ""; {
+	for next := strings.TrimSuffix(api+"/tree/"+commit.SHA+"/"+escapeKey(folder), "/") +
+		"?recursive=true"; next != ""; {
 		var page []struct {
 			Type, Path string
 			Size       int64
@@ -93,8 +96,14 @@ func (d *Dataset) listHub(ctx context.Context, source string) ([]*file, error) {
 			return nil, err
 		}
 		for _, item := range page {
-			if address := fmt.Sprintf("%s/datasets/%s/resolve/%s/%s", endpoint, repository, commit.SHA, escapeKey(item.Path)); item.Type == "file" {
-				entries = append(entries, entry{item.Path, &file{root + item.Path, formatOf(item.Path), item.Size, &location{address: address, store: hub}}})
+			if address := fmt.Sprintf("%s/datasets/%s/resolve/%s/%s", endpoint, repository, commit.SHA,
+				escapeKey(item.Path)); item.Type == "file" {
+				entries = append(entries,
+					entry{
+						item.Path, &file{
+							root + item.Path, formatOf(item.Path), item.Size, &location{address: address, store: hub},
+						},
+					})
 			}
 		}
 		listed(ctx, len(entries))

@@ -33,7 +33,11 @@ type hub struct {
 }
 
 func startHub(t *testing.T) *hub {
-	h := &hub{commits: map[string]map[string][]byte{"c1": {"README.md": nil}, "c2": {"data/new.jsonl": shardOf("jsonl", 0, 1)}}}
+	h := &hub{
+		commits: map[string]map[string][]byte{
+			"c1": {"README.md": nil}, "c2": {"data/new.jsonl": shardOf("jsonl", 0, 1)},
+		},
+	}
 	for i := range 5 {
 		h.commits["c1"][fmt.Sprintf("data/train %d.parquet", i)] = shardOf("parquet", 40*i, 40*i+40)
 	}
@@ -43,7 +47,8 @@ func startHub(t *testing.T) *hub {
 		if r.Header.Get("Authorization") != "" {
 			t.Error("the token reached another host")
 		}
-		if span := r.URL.Query().Get("Range"); r.URL.Query().Get("Signature") != fmt.Sprint(h.generation.Load()) || span != "" && span != r.Header.Get("Range") {
+		if span := r.URL.Query().Get("Range"); r.URL.Query().Get("Signature") != fmt.Sprint(h.generation.Load()) ||
+			span != "" && span != r.Header.Get("Range") {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
@@ -65,7 +70,8 @@ func startHub(t *testing.T) *hub {
 		_ = json.NewEncoder(w).Encode(map[string]any{"sha": commit})
 	})
 	tree := func(w http.ResponseWriter, r *http.Request) {
-		files, entries := h.commits[r.PathValue("commit")], []any{map[string]any{"type": "directory", "path": "data/empty.parquet"}}
+		files, entries :=
+			h.commits[r.PathValue("commit")], []any{map[string]any{"type": "directory", "path": "data/empty.parquet"}}
 		for _, path := range slices.Sorted(maps.Keys(files)) {
 			if folder := r.PathValue("path"); folder == "" || strings.HasPrefix(path, folder+"/") {
 				entries = append(entries, map[string]any{"type": "file", "path": path, "size": len(files[path])})
@@ -75,7 +81,8 @@ func startHub(t *testing.T) *hub {
 		if len(entries) == 1 {
 			refuse(w, http.StatusNotFound, "EntryNotFound")
 		} else if from+2 < len(entries) {
-			w.Header().Set("Link", fmt.Sprintf(`<https://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, from+2))
+			w.Header().Set("Link",
+				fmt.Sprintf(`<https://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, from+2))
 		}
 		_ = json.NewEncoder(w).Encode(entries[from:min(from+2, len(entries))])
 	}
@@ -83,7 +90,8 @@ func startHub(t *testing.T) *hub {
 	api.HandleFunc("/api/datasets/org/set/tree/{commit}/{path...}", tree)
 	api.HandleFunc("/datasets/org/set/resolve/{rest...}", func(w http.ResponseWriter, r *http.Request) {
 		h.resolves.Add(1)
-		http.Redirect(w, r, fmt.Sprintf("%s/%s?Signature=%d&Range=%s", storage.URL, escapeKey(r.PathValue("rest")), h.generation.Load(), r.Header.Get("Range")), http.StatusFound)
+		http.Redirect(w, r, fmt.Sprintf("%s/%s?Signature=%d&Range=%s", storage.URL, escapeKey(r.PathValue("rest")),
+			h.generation.Load(), r.Header.Get("Range")), http.StatusFound)
 	})
 	front := startStrictly(t, func(w http.ResponseWriter, r *http.Request) {
 		if left := time.Until(time.Unix(0, h.closedUntil.Load())); left > 0 {
@@ -116,14 +124,18 @@ func startStrictly(t *testing.T, handle http.HandlerFunc) *httptest.Server {
 	t.Cleanup(server.Close)
 	// Go reads this once, and every such server has the same certificate.
 	authority := filepath.Join(t.TempDir(), "authority.pem")
-	_ = os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600)
+	_ = os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		0o600)
 	t.Setenv("SSL_CERT_FILE", authority)
 	return server
 }
 
 func TestAFileOnTheHubIsResolvedOnceHoweverItIsNamed(t *testing.T) {
 	h := startHub(t)
-	for _, source := range []string{"hf://datasets/org/set/data/train 0.parquet", os.Getenv("HF_ENDPOINT") + "/datasets/org/set/resolve/c1/data/train%200.parquet"} {
+	for _, source := range []string{
+		"hf://datasets/org/set/data/train 0.parquet",
+		os.Getenv("HF_ENDPOINT") + "/datasets/org/set/resolve/c1/data/train%200.parquet",
+	} {
 		dataset, err := Open(source)
 		if err != nil {
 			t.Fatal(err)
@@ -131,9 +143,12 @@ func TestAFileOnTheHubIsResolvedOnceHoweverItIsNamed(t *testing.T) {
 		defer dataset.Close()
 		h.resolves.Store(0)
 		h.reads.Store(0)
-		most := map[bool]int64{true: 1, false: 2}[strings.HasPrefix(source, "hf")] // elsewhere it first has to meet a refusal
-		if got, _, err := texts(dataset, Options{Workers: 4, BufferSize: 500}, -1); len(got) != 40 || h.resolves.Load() > most || h.reads.Load() < 10 {
-			t.Errorf("%s: %d samples in %d reads after %d redirects: %v", source, len(got), h.reads.Load(), h.resolves.Load(), err)
+		// Elsewhere it first has to meet a refusal.
+		most := map[bool]int64{true: 1, false: 2}[strings.HasPrefix(source, "hf")]
+		if got, _, err := texts(dataset, Options{Workers: 4, BufferSize: 500}, -1); len(got) != 40 ||
+			h.resolves.Load() > most || h.reads.Load() < 10 {
+			t.Errorf("%s: %d samples in %d reads after %d redirects: %v", source, len(got), h.reads.Load(),
+				h.resolves.Load(), err)
 		}
 	}
 }
@@ -167,7 +182,8 @@ func TestTheHubIsReadAtAPinnedRevision(t *testing.T) {
 		}
 	}
 	options.From = &position
-	if _, err := samplesIn(t, options, "hf://datasets/org/set"); err == nil || !strings.Contains(err.Error(), "the revision c1, and it is now c2") {
+	if _, err := samplesIn(t, options, "hf://datasets/org/set"); err == nil ||
+		!strings.Contains(err.Error(), "the revision c1, and it is now c2") {
 		t.Errorf("a resume at another revision: %v", err)
 	}
 }

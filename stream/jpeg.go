@@ -14,7 +14,8 @@ func decodeJPEG(data []byte, header image.Config, side int) (image.Image, error)
 	for side > 0 && reduction < mostReduction && min(header.Width, header.Height) >= 2*reduction*side {
 		reduction *= 2
 	}
-	isWhole := bytes.HasSuffix(data, []byte(endOfImage)) || bytes.Contains(data[max(0, bytes.LastIndex(data, []byte("\xff\xda"))):], []byte(endOfImage))
+	isWhole := bytes.HasSuffix(data, []byte(endOfImage)) ||
+		bytes.Contains(data[max(0, bytes.LastIndex(data, []byte("\xff\xda"))):], []byte(endOfImage))
 	if isWhole && header.ColorModel != color.CMYKModel {
 		if decoded := decodeQuickly(data, header, reduction, side > 0); decoded != nil {
 			return decoded, nil

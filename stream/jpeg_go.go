@@ -13,7 +13,8 @@ import (
 const JPEGDecoder = "Go"
 
 func decodeQuickly(data []byte, _ image.Config, reduction int, isToBeScaled bool) image.Image {
-	decoded, _ := jpegn.Decode(bytes.NewReader(data), &jpegn.Options{ToRGBA: isToBeScaled, ScaleDenom: reduction}) // the caller has another try
+	// The caller has another try.
+	decoded, _ := jpegn.Decode(bytes.NewReader(data), &jpegn.Options{ToRGBA: isToBeScaled, ScaleDenom: reduction})
 	return decoded
 }
 

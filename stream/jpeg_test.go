@@ -13,7 +13,8 @@ import (
 
 // blurredNoise is like a photograph in its size as a JPEG. With a grain of 1 it is plain noise.
 func blurredNoise(width, height, grain int) []byte {
-	noise, picture := image.NewRGBA(image.Rect(0, 0, width/grain, height/grain)), image.NewRGBA(image.Rect(0, 0, width, height))
+	noise, picture :=
+		image.NewRGBA(image.Rect(0, 0, width/grain, height/grain)), image.NewRGBA(image.Rect(0, 0, width, height))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
 	draw.BiLinear.Scale(picture, picture.Rect, noise, noise.Rect, draw.Src, nil)
 	var file bytes.Buffer
@@ -23,7 +24,9 @@ func blurredNoise(width, height, grain int) []byte {
 
 func BenchmarkJPEGAgainstGosOwnDecoder(b *testing.B) {
 	const side = 224
-	for name, data := range map[string][]byte{"noise": blurredNoise(256, 256, 1), "small": blurredNoise(500, 375, 4), "large": blurredNoise(2000, 1500, 8)} {
+	for name, data := range map[string][]byte{
+		"noise": blurredNoise(256, 256, 1), "small": blurredNoise(500, 375, 4), "large": blurredNoise(2000, 1500, 8),
+	} {
 		b.Run(name, func(b *testing.B) {
 			var ours, gos time.Duration
 			for b.Loop() {

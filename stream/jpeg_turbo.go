@@ -30,7 +30,9 @@ func decodeQuickly(data []byte, header image.Config, reduction int, isToBeScaled
 		flags = C.TJFLAG_FASTUPSAMPLE
 	}
 	pixels := spareDecoded.get(width, height)
-	if len(pixels.Pix) == 0 || C.decode((*C.uchar)(&data[0]), C.ulong(len(data)), (*C.uchar)(&pixels.Pix[0]), C.int(width), C.int(height), flags) != 0 {
+	if len(pixels.Pix) == 0 ||
+		C.decode((*C.uchar)(&data[0]), C.ulong(len(data)), (*C.uchar)(&pixels.Pix[0]), C.int(width), C.int(height),
+			flags) != 0 {
 		return nil
 	}
 	return pixels

@@ -29,7 +29,8 @@ func (d *Dataset) dataAmong(files []*file) []*file {
 	switch {
 	case len(images)+len(tars) == 0:
 		return files
-	case len(tables) > len(tars) && (len(tables) >= len(images) || len(images) <= fewPictures && bytesOf(tables) > bytesOf(images)):
+	case len(tables) > len(tars) &&
+		(len(tables) >= len(images) || len(images) <= fewPictures && bytesOf(tables) > bytesOf(images)):
 		kinds = []container{parquetShard, jsonLines}
 	case len(tars) >= len(images):
 		kinds = []container{tarShard}
@@ -39,8 +40,10 @@ func (d *Dataset) dataAmong(files []*file) []*file {
 	if first >= 0 {
 		other := files[first].name
 		files = slices.DeleteFunc(files, isOther)
-		d.choices = append(d.choices, fmt.Sprintf("Reading %d of %d files, such as %s, and passing over those like %s; a pattern such as '*%s' chooses those",
-			len(files), all, files[0].name, other, path.Ext(other)))
+		d.choices = append(d.choices,
+			fmt.Sprintf("Reading %d of %d files, such as %s, and passing over those like %s; a pattern such as '*%s' "+
+				"chooses those",
+				len(files), all, files[0].name, other, path.Ext(other)))
 	}
 	return files
 }

@@ -36,7 +36,10 @@ func parseLines(s *shardReader, from Cursor, emit func(record) error) (int64, er
 		if len(line) == 0 {
 			continue
 		}
-		r := record{key: s.file.name + "#" + strconv.Itoa(number), line: bytes.Clone(line), storedBytes: int(end - start), offset: start, at: Cursor{Record: number}}
+		r := record{
+			key: s.file.name + "#" + strconv.Itoa(number), line: bytes.Clone(line), storedBytes: int(end - start),
+			offset: start, at: Cursor{Record: number},
+		}
 		if number++; seekable {
 			r.at.Offset = start
 		}
@@ -90,7 +93,8 @@ func fieldsOfLine(line []byte) (map[string][]byte, error) {
 		if fields[name] = value; value[0] != '"' {
 			continue
 		}
-		if fields[name] = value[1 : len(value)-1]; bytes.ContainsRune(value, '\\') && json.Unmarshal(value, &text) == nil {
+		if fields[name] = value[1 : len(value)-1]; bytes.ContainsRune(value, '\\') &&
+			json.Unmarshal(value, &text) == nil {
 			fields[name] = []byte(text)
 		}
 	}

@@ -46,7 +46,9 @@ func (d *Dataset) choose(entries []entry, root, pattern string) ([]*file, error)
 		}
 		start := fixedStart(name)
 		from, _ := slices.BinarySearchFunc(entries, start, byKey)
-		to := from + sort.Search(len(entries)-from, func(i int) bool { return !strings.HasPrefix(entries[from+i].key, start) })
+		to := from + sort.Search(len(entries)-from, func(i int) bool {
+			return !strings.HasPrefix(entries[from+i].key, start)
+		})
 		found := matching(entries[from:to], name)
 		if len(found) == 0 {
 			return nil, fmt.Errorf("%s%s is missing; check the name, or end a part of one with *", root, name)
@@ -83,7 +85,8 @@ var unlistedPart = regexp.MustCompile(`(^|/)(\.[^/]*[^/.]|__[^/]*/)`)
 
 // isUnlisted is for hidden files and folders, and those like __MACOSX, unless the pattern spells them out.
 func isUnlisted(pattern, key string) bool {
-	mayHave := strings.HasPrefix(key, ".") || strings.Contains(key, "/.") || strings.Contains(key, "__") // the expression is slow
+	// The expression is slow.
+	mayHave := strings.HasPrefix(key, ".") || strings.Contains(key, "/.") || strings.Contains(key, "__")
 	return mayHave && len(unlistedPart.FindAllString(key, -1)) > len(unlistedPart.FindAllString(pattern, -1))
 }
 

@@ -32,7 +32,8 @@ func (h *localHandle) read(_ context.Context, p []byte, offset int64) (int, erro
 	if err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
-	if now, err := h.file.Stat(); err != nil || now.Size() != h.opened.Size() || !now.ModTime().Equal(h.opened.ModTime()) {
+	if now, err := h.file.Stat(); err != nil || now.Size() != h.opened.Size() ||
+		!now.ModTime().Equal(h.opened.ModTime()) {
 		return 0, errors.Join(err, ErrChanged)
 	}
 	return n, nil

@@ -23,7 +23,8 @@ const MaxRowGroupBytes = 4 << 30
 func readFooter(ctx context.Context, h handle, size int64) ([]byte, error) {
 	const usual, trailer = 64 << 10, 8
 	footer := make([]byte, min(size, usual))
-	if _, err := h.read(ctx, footer, size-int64(len(footer))); err != nil || !bytes.HasSuffix(footer, []byte("PAR1")) || size < trailer {
+	if _, err := h.read(ctx, footer, size-int64(len(footer))); err != nil ||
+		!bytes.HasSuffix(footer, []byte("PAR1")) || size < trailer {
 		return footer, err
 	}
 	length := int64(binary.LittleEndian.Uint32(footer[len(footer)-trailer:])) + trailer
@@ -65,7 +66,8 @@ func parseParquet(s *shardReader, from Cursor, emit func(record) error) (offset 
 	}
 	var file *parquet.File
 	if err := guarded(func() (err error) {
-		file, err = parquet.OpenFile(held, held.footerStart+int64(len(held.footer)), parquet.SkipMagicBytes(true), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+		file, err = parquet.OpenFile(held, held.footerStart+int64(len(held.footer)), parquet.SkipMagicBytes(true),
+			parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 		return err
 	}); err != nil {
 		return held.footerStart, fmt.Errorf("it is no whole Parquet file: %w", err)
@@ -79,7 +81,8 @@ func parseParquet(s *shardReader, from Cursor, emit func(record) error) (offset 
 		start, end := extentOf(file, i)
 		if s.footer != nil {
 			if start < s.position || end < start || end > held.footerStart || end-start > MaxRowGroupBytes {
-				return start, fmt.Errorf("a row group is out of order, or over the limit of %d bytes", int64(MaxRowGroupBytes))
+				return start,
+					fmt.Errorf("a row group is out of order, or over the limit of %d bytes", int64(MaxRowGroupBytes))
 			}
 			held.groupStart, held.group = start, slices.Grow(held.group[:0], int(end-start))[:end-start]
 			_, _ = io.CopyN(io.Discard, s, start-s.position) // an error shows in the next read
@@ -90,7 +93,8 @@ func parseParquet(s *shardReader, from Cursor, emit func(record) error) (offset 
 		if err := eachRow(group, func(row parquet.Row) error {
 			r := record{
 				key:         s.file.name + "#" + strconv.Itoa(first),
-				storedBytes: int((end - start) / group.NumRows()), offset: start, at: Cursor{Record: first, Offset: start},
+				storedBytes: int((end - start) / group.NumRows()), offset: start,
+				at: Cursor{Record: first, Offset: start},
 			}
 			r.fields, r.mayBeImages = columns.fieldsOf(row)
 			first++

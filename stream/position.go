@@ -51,20 +51,27 @@ func (b Batch) Position() Position {
 
 // start returns where a pass begins.
 func (d *Dataset) start(options Options) (*Position, error) {
-	p := &Position{Revision: d.Revision(), Seed: options.Seed, Shards: d.digest, Rank: options.Rank, WorldSize: options.WorldSize, ShuffleBuffer: options.ShuffleBuffer}
+	p := &Position{
+		Revision: d.Revision(), Seed: options.Seed, Shards: d.digest, Rank: options.Rank, WorldSize: options.WorldSize,
+		ShuffleBuffer: options.ShuffleBuffer,
+	}
 	saved := options.From
 	if saved == nil {
 		return p, nil
 	}
 	for _, fact := range [][3]any{
-		{"revision", saved.Revision, p.Revision}, {"seed", saved.Seed, p.Seed}, {"list of shards", saved.Shards, p.Shards},
-		{"rank", saved.Rank, p.Rank}, {"world size", saved.WorldSize, p.WorldSize}, {"shuffle buffer", saved.ShuffleBuffer, p.ShuffleBuffer},
+		{"revision", saved.Revision, p.Revision}, {"seed", saved.Seed, p.Seed},
+		{"list of shards", saved.Shards, p.Shards},
+		{"rank", saved.Rank, p.Rank}, {"world size", saved.WorldSize, p.WorldSize},
+		{"shuffle buffer", saved.ShuffleBuffer, p.ShuffleBuffer},
 	} {
 		if fact[1] != fact[2] {
-			return nil, fmt.Errorf("cannot resume: the position was saved with the %s %v, and it is now %v; use the same, or start the pass anew", fact[:]...)
+			return nil, fmt.Errorf("cannot resume: the position was saved with the %s %v, and it is now %v; use the "+
+				"same, or start the pass anew", fact[:]...)
 		}
 	}
-	if min(saved.Block.Offset, int64(saved.Block.Shard), int64(saved.Block.Record), int64(saved.Skip), saved.Count-int64(saved.Skip)) < 0 {
+	if min(saved.Block.Offset, int64(saved.Block.Shard), int64(saved.Block.Record), int64(saved.Skip),
+		saved.Count-int64(saved.Skip)) < 0 {
 		return nil, fmt.Errorf("cannot resume: the position %+v is damaged; start the pass anew", *saved)
 	}
 	*p = *saved

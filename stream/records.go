@@ -68,14 +68,17 @@ func (d *Dataset) filesOf(options Options) (files []*file, stride int) {
 func (d *Dataset) records(ctx context.Context, from Cursor, options Options, timer *splitter) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
 		files, stride := d.filesOf(options)
-		shards := slices.DeleteFunc(slices.Clone(files[min(from.Shard, len(files)):]), func(f *file) bool { return f.format.container == loneImage })
+		shards := slices.DeleteFunc(slices.Clone(files[min(from.Shard, len(files)):]), func(f *file) bool {
+			return f.format.container == loneImage
+		})
 		ahead := newReadAhead(ctx, d, shards, from.Offset, options, timer)
 		defer ahead.close()
 		for at := from; at.Shard < len(files); at = (Cursor{Shard: at.Shard + 1}) {
 			f := files[at.Shard]
 			err := readFile(ahead, f, at, func(r record) error {
 				r.file, r.at.Shard = f, at.Shard
-				if r.at.Record < at.Record || stride > 1 && (r.at.Record+at.Shard)%stride != options.Rank || !options.Only.keeps(r) || yield(r, nil) {
+				if r.at.Record < at.Record || stride > 1 && (r.at.Record+at.Shard)%stride != options.Rank ||
+					!options.Only.keeps(r) || yield(r, nil) {
 					return nil
 				}
 				return errEnough
@@ -136,9 +139,10 @@ func shuffled(records iter.Seq2[record, error], from *Position, options Options)
 		seal := func() {
 			start := filling[0].at
 			if len(filling) > 1 {
-				rand.New(rand.NewPCG(options.Seed, uint64(count)<<16|uint64(options.Rank))).Shuffle(len(filling), func(i, j int) {
-					filling[i], filling[j] = filling[j], filling[i]
-				})
+				rand.New(rand.NewPCG(options.Seed, uint64(count)<<16|uint64(options.Rank))).Shuffle(len(filling),
+					func(i, j int) {
+						filling[i], filling[j] = filling[j], filling[i]
+					})
 			}
 			for i := range filling {
 				filling[i].after = place{from, start, i + 1, count + int64(i) + 1}

@@ -56,8 +56,10 @@ func (h *remoteHandle) signedAddress(ctx context.Context, span, refused string) 
 	if r.address != "" || r.isAbsent || span == "" || !h.location.store.signsRanges.Load() {
 		return r.address, nil
 	}
-	response, err := h.ask(context.WithValue(ctx, resolvingKey{}, true), h.location.address, "", h.location.store.authorize)
-	if moved, ok := errors.AsType[*refusal](err); ok && moved.status < http.StatusBadRequest && moved.header.Get("Location") != "" {
+	response, err := h.ask(context.WithValue(ctx, resolvingKey{}, true), h.location.address, "",
+		h.location.store.authorize)
+	if moved, ok := errors.AsType[*refusal](err); ok && moved.status < http.StatusBadRequest &&
+		moved.header.Get("Location") != "" {
 		r.address = moved.header.Get("Location")
 		return r.address, nil
 	}
@@ -67,7 +69,9 @@ func (h *remoteHandle) signedAddress(ctx context.Context, span, refused string) 
 	return "", err
 }
 
-func (h *remoteHandle) ask(ctx context.Context, address, span string, authorize func(*http.Request) error) (*http.Response, error) {
+func (h *remoteHandle) ask(ctx context.Context, address, span string, authorize func(
+	*http.Request,
+) error) (*http.Response, error) {
 	return h.client.get(ctx, address, func(request *http.Request) error {
 		if span != "" {
 			request.Header.Set("Range", span)

@@ -100,7 +100,8 @@ func (h *remoteHandle) readRange(ctx context.Context, p []byte, offset int64) (i
 		first, last, size = 0, response.ContentLength-1, response.ContentLength
 	}
 	if !h.known && (!isRange || !canTellVersions(response.Header)) {
-		isWhole := isRange && first == 0 && last == size-1 || !isRange && offset == 0 && size >= 0 && size != int64(len(p))
+		isWhole := isRange && first == 0 && last == size-1 ||
+			!isRange && offset == 0 && size >= 0 && size != int64(len(p))
 		if h.inOrder = true; !isWhole {
 			_ = response.Body.Close()
 		} else if err := h.adopt(response); err != nil {
@@ -196,7 +197,8 @@ func (h *remoteHandle) checkVersion(header http.Header, size int64) error {
 		h.known, h.size, h.etag, h.modified = true, size, etag, modified
 	}
 	listed := strings.Trim(h.location.etag, `"`)
-	if size != h.size && min(size, h.size) >= 0 || etag != h.etag || modified != h.modified || listed != "" && etag != "" && listed != strings.Trim(etag, `"`) {
+	if size != h.size && min(size, h.size) >= 0 || etag != h.etag || modified != h.modified ||
+		listed != "" && etag != "" && listed != strings.Trim(etag, `"`) {
 		return final{ErrChanged}
 	}
 	return nil

@@ -45,7 +45,8 @@ func shardOf(kind string, first, end int) []byte {
 	var members []string
 	var rows []row
 	for id := first; id < end; id++ {
-		members, rows = append(members, fmt.Sprint(id, ".txt"), textOf(id), fmt.Sprint(id, ".cls"), "1"), append(rows, row{textOf(id)})
+		members, rows = append(members, fmt.Sprint(id, ".txt"), textOf(id), fmt.Sprint(id, ".cls"), "1"),
+			append(rows, row{textOf(id)})
 		fmt.Fprintf(&data, "{\"txt\": %q}\n", textOf(id))
 	}
 	container, compression, _ := strings.Cut(kind, ".")
@@ -191,8 +192,10 @@ func texts(dataset *Dataset, options Options, most int) (all []string, position 
 }
 
 func drawSpeed(t *rapid.T, options Options) Options {
-	options.Workers, options.Prefetch = rapid.IntRange(0, 6).Draw(t, "workers"), rapid.IntRange(1, 3).Draw(t, "prefetch")
-	options.BatchSize, options.BufferSize = rapid.IntRange(1, 12).Draw(t, "batch"), rapid.IntRange(200, 20000).Draw(t, "buffer")
+	options.Workers, options.Prefetch =
+		rapid.IntRange(0, 6).Draw(t, "workers"), rapid.IntRange(1, 3).Draw(t, "prefetch")
+	options.BatchSize, options.BufferSize =
+		rapid.IntRange(1, 12).Draw(t, "batch"), rapid.IntRange(200, 20000).Draw(t, "buffer")
 	return options
 }
 
@@ -206,12 +209,16 @@ func TestUnderFaultsEverySampleArrivesOnceInTheSeedsOrderAndAResumeGoesOnExactly
 			}
 			calm, _ := (&origin{files: files, habit: "ranges"}).open()
 			stormy, err := (&origin{
-				files: files, habit: rapid.SampledFrom(habits).Draw(t, "habit"), faultRate: 0.3, random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "faults"), 0)),
+				files: files, habit: rapid.SampledFrom(habits).Draw(t, "habit"), faultRate: 0.3,
+				random: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "faults"), 0)),
 			}).open()
 			if err != nil {
 				t.Fatal(err)
 			}
-			pass := Options{Seed: rapid.Uint64().Draw(t, "seed"), ShuffleBuffer: rapid.IntRange(0, 30).Draw(t, "shuffle"), WorldSize: rapid.IntRange(1, 4).Draw(t, "ranks")}
+			pass := Options{
+				Seed: rapid.Uint64().Draw(t, "seed"), ShuffleBuffer: rapid.IntRange(0, 30).Draw(t, "shuffle"),
+				WorldSize: rapid.IntRange(1, 4).Draw(t, "ranks"),
+			}
 			var everyones, wanted []string
 			for pass.Rank = range pass.WorldSize {
 				expected, _, _ := texts(calm, pass, -1)
@@ -256,7 +263,8 @@ func TestAFileThatChangesNeverYieldsAMixture(t *testing.T) {
 			}
 			dataset, _ := server.open()
 			server.changeAt = rapid.IntRange(2, 5).Draw(t, "changeAt")
-			got, _, err := texts(dataset, Options{Workers: rapid.IntRange(0, 4).Draw(t, "workers"), BufferSize: 500, BatchSize: 1}, -1)
+			got, _, err := texts(dataset,
+				Options{Workers: rapid.IntRange(0, 4).Draw(t, "workers"), BufferSize: 500, BatchSize: 1}, -1)
 			if errors.Is(err, ErrChanged) {
 				noticed++
 			} else if err != nil || len(got) != 200 {
@@ -287,7 +295,10 @@ func TestALocalFileThatChangesIsNoticed(t *testing.T) {
 func TestRetriesGoOnFromTheirByteAndWaitAsAsked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		content := shardOf("tar", 0, 300)
-		server := &origin{files: map[string][]byte{"a.tar": content}, habit: "ranges", faultRate: 0.5, random: rand.New(rand.NewPCG(1, 1))}
+		server := &origin{
+			files: map[string][]byte{"a.tar": content}, habit: "ranges", faultRate: 0.5,
+			random: rand.New(rand.NewPCG(1, 1)),
+		}
 		dataset, _ := server.open()
 		watcher := &counter{}
 		for _, err := range dataset.Batches(WithObserver(t.Context(), watcher), Options{Workers: 4, BufferSize: 4000}) {
@@ -295,8 +306,10 @@ func TestRetriesGoOnFromTheirByteAndWaitAsAsked(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if server.bytes != len(content) || watcher.bytes != server.bytes || watcher.requests != server.requests || len(watcher.refusals) == 0 {
-			t.Errorf("%d bytes in %d requests for a file of %d; the observer saw %+v", server.bytes, server.requests, len(content), watcher)
+		if server.bytes != len(content) || watcher.bytes != server.bytes || watcher.requests != server.requests ||
+			len(watcher.refusals) == 0 {
+			t.Errorf("%d bytes in %d requests for a file of %d; the observer saw %+v", server.bytes, server.requests,
+				len(content), watcher)
 		}
 		for _, refused := range watcher.refusals {
 			for _, began := range server.began {
@@ -353,7 +366,8 @@ func TestAResumeReadsLittleAgainAndReadAheadIsBounded(t *testing.T) {
 				t.Errorf("%s: the last %d samples took %d of %d bytes: %v", kind, len(rest), server.bytes, size, err)
 			}
 			options.Seed++
-			if _, _, err := texts(dataset, options, -1); err == nil || !strings.Contains(err.Error(), "the seed 0, and it is now 1") {
+			if _, _, err := texts(dataset, options, -1); err == nil ||
+				!strings.Contains(err.Error(), "the seed 0, and it is now 1") {
 				t.Errorf("with another seed: %v", err)
 			}
 		})
@@ -377,7 +391,9 @@ func TestARealServerIsReadOverReusedConnections(t *testing.T) {
 		}
 		server.Start()
 		defer server.Close()
-		dataset, err := Opener{Backoff: time.Millisecond}.Open(t.Context(), server.URL+"/s-{00..09}.tar?token=planted", server.URL+"/cats/a%20b+c.png")
+		dataset, err := Opener{
+			Backoff: time.Millisecond,
+		}.Open(t.Context(), server.URL+"/s-{00..09}.tar?token=planted", server.URL+"/cats/a%20b+c.png")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -385,7 +401,8 @@ func TestARealServerIsReadOverReusedConnections(t *testing.T) {
 		if dataset.Close(); err != nil || len(slices.Compact(slices.Sorted(slices.Values(got)))) != 1001 {
 			t.Errorf("%d samples, and %v", len(got), err)
 		}
-		if counts := handler.Counts(); errorRate == 0 && connections.Load() > counts.Requests/8 || errorRate > 0 && counts.Errors < 10 {
+		if counts := handler.Counts(); errorRate == 0 && connections.Load() > counts.Requests/8 ||
+			errorRate > 0 && counts.Errors < 10 {
 			t.Errorf("%d connections for %+v", connections.Load(), counts)
 		}
 	}
@@ -393,7 +410,9 @@ func TestARealServerIsReadOverReusedConnections(t *testing.T) {
 
 func TestAWrongAddressIsExplainedWithoutItsSecrets(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.WriteHeader(map[bool]int{true: http.StatusForbidden, false: http.StatusNotFound}[strings.Contains(r.URL.Path, "private")])
+		w.WriteHeader(map[bool]int{
+			true: http.StatusForbidden, false: http.StatusNotFound,
+		}[strings.Contains(r.URL.Path, "private")])
 	}))
 	withPassword := strings.Replace(server.URL, "://", "://me:planted@", 1)
 	for _, c := range []struct{ source, want string }{
@@ -407,7 +426,8 @@ func TestAWrongAddressIsExplainedWithoutItsSecrets(t *testing.T) {
 		if strings.Contains(c.source, "closed") {
 			server.Close()
 		}
-		if _, err := Open(c.source); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "planted") {
+		if _, err := Open(c.source); err == nil || !strings.Contains(err.Error(), c.want) ||
+			strings.Contains(err.Error(), "planted") {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

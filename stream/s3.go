@@ -46,7 +46,8 @@ func findBucket(ctx context.Context, name string) (*bucket, error) {
 			isNamed = shared.RoleARN != "" || shared.CredentialProcess != "" || shared.SSOAccountID != ""
 		}
 	}
-	b.endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), b.endpoint, aws.ToString(settings.BaseEndpoint))
+	b.endpoint = cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), b.endpoint,
+		aws.ToString(settings.BaseEndpoint))
 	if _, err := settings.Credentials.Retrieve(ctx); err != nil && isNamed {
 		return nil, fmt.Errorf("cannot get the AWS profile's credentials: %w; log in again", err)
 	} else if err != nil {
@@ -94,7 +95,8 @@ func (b *bucket) explain(r *refusal) string {
 	case denied && b.credentials == nil:
 		cause = "no AWS credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 	case denied || strings.Contains(reply.Code, "Token"):
-		cause = "the credentials are wrong or expired, or may not read this bucket; check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+		cause = "the credentials are wrong or expired, or may not read this bucket; check AWS_PROFILE, or " +
+			"AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 		if reply.Code == "AccessDenied" && !b.pays {
 			cause += ". If the bucket charges its readers, --requester-pays agrees to that"
 		}
@@ -110,7 +112,8 @@ var bucketName = regexp.MustCompile(`^[\w][\w.-]*$`)
 func (d *Dataset) listS3(ctx context.Context, source string) ([]*file, error) {
 	name, pattern, _ := strings.Cut(source, "/")
 	if !bucketName.MatchString(name) {
-		return nil, errors.New("s3:// must be followed by a bucket's name, as in s3://bucket/prefix; credentials go in the AWS variables or a profile")
+		return nil, errors.New("s3:// must be followed by a bucket's name, as in s3://bucket/prefix; credentials go " +
+			"in the AWS variables or a profile")
 	}
 	b, err := findBucket(ctx, name)
 	if err != nil {
@@ -125,11 +128,20 @@ func (d *Dataset) listS3(ctx context.Context, source string) ([]*file, error) {
 			return nil, fmt.Errorf("cannot list %s%s: %w", root, pattern, store.explained(err))
 		}
 		for _, object := range page.Contents {
-			entries = append(entries, entry{object.Key, &file{root + object.Key, formatOf(object.Key), object.Size, &location{b.address(object.Key), store, object.ETag}}})
+			entries = append(entries,
+				entry{
+					object.Key,
+					&file{
+						root + object.Key, formatOf(object.Key), object.Size,
+						&location{b.address(object.Key), store, object.ETag},
+					},
+				})
 		}
 		listed(ctx, len(entries))
 		if more = page.IsTruncated; more && (page.NextContinuationToken == "" || page.NextContinuationToken == token) {
-			return nil, fmt.Errorf("cannot list %s%s: the server does not say where its listing goes on; name fewer keys at once", root, pattern)
+			return nil,
+				fmt.Errorf("cannot list %s%s: the server does not say where its listing goes on; name fewer "+
+					"keys at once", root, pattern)
 		}
 		token = page.NextContinuationToken
 	}

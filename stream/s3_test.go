@@ -27,7 +27,8 @@ func TestARealS3Server(t *testing.T) {
 	expect := func(source, want string) {
 		t.Helper()
 		samples, err := samplesIn(t, Options{Workers: 4, BufferSize: 50_000}, source)
-		if got := fmt.Sprint(len(samples), " samples ", err); !strings.Contains(got, want) || strings.Contains(got, "planted") {
+		if got := fmt.Sprint(len(samples), " samples ", err); !strings.Contains(got, want) ||
+			strings.Contains(got, "planted") {
 			t.Errorf("%s: got %s, want %q", source, got, want)
 		}
 	}
@@ -56,8 +57,11 @@ func TestARealS3Server(t *testing.T) {
 	}
 	expect("s3://data/shards", "no AWS credentials were found")
 	if err := errors.Join(
-		os.WriteFile(os.Getenv("AWS_CONFIG_FILE"), fmt.Appendf(nil, "[profile lab]\nregion = eu-west-1\nendpoint_url = %s\n", server.Endpoint), 0o600),
-		os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), fmt.Appendf(nil, "[lab]\naws_access_key_id = %s\naws_secret_access_key = %s\n", testenv.S3Key, testenv.S3Secret), 0o600),
+		os.WriteFile(os.Getenv("AWS_CONFIG_FILE"),
+			fmt.Appendf(nil, "[profile lab]\nregion = eu-west-1\nendpoint_url = %s\n", server.Endpoint), 0o600),
+		os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"),
+			fmt.Appendf(nil, "[lab]\naws_access_key_id = %s\naws_secret_access_key = %s\n", testenv.S3Key,
+				testenv.S3Secret), 0o600),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -74,7 +78,8 @@ func TestARealS3Server(t *testing.T) {
 func expectToPay(t *testing.T, endpoint string) {
 	address, _ := url.Parse(endpoint)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("X-Amz-Request-Payer") != "requester" || !strings.Contains(r.Header.Get("Authorization"), "x-amz-request-payer") {
+		if r.Header.Get("X-Amz-Request-Payer") != "requester" ||
+			!strings.Contains(r.Header.Get("Authorization"), "x-amz-request-payer") {
 			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
 			return
 		}
@@ -98,7 +103,8 @@ func expectToPay(t *testing.T, endpoint string) {
 
 func TestAddressesOnAWS(t *testing.T) {
 	for name, want := range map[string]string{
-		"plain": "https://plain.s3.eu-west-1.amazonaws.com/a%20b/c%2B", "with.dots": "https://s3.eu-west-1.amazonaws.com/with.dots/a%20b/c%2B",
+		"plain":     "https://plain.s3.eu-west-1.amazonaws.com/a%20b/c%2B",
+		"with.dots": "https://s3.eu-west-1.amazonaws.com/with.dots/a%20b/c%2B",
 	} {
 		if got := (&bucket{name: name, region: "eu-west-1"}).address("a b/c+"); got != want {
 			t.Errorf("got %s", got)

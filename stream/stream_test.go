@@ -59,7 +59,8 @@ func folder(t *testing.T, files map[string][]byte) string {
 func mixed(t *testing.T) *Dataset {
 	members := func(from, to int) (all []string) {
 		for width := from; width <= to; width++ {
-			all = append(all, fmt.Sprintf("d.x/%d.left.PNG", width), string(picture(width)), fmt.Sprintf("d.x/%d.cls", width), fmt.Sprint(width))
+			all = append(all, fmt.Sprintf("d.x/%d.left.PNG", width), string(picture(width)),
+				fmt.Sprintf("d.x/%d.cls", width), fmt.Sprint(width))
 		}
 		return append(all, "d.x/._1.png", "not an image")
 	}
@@ -67,7 +68,9 @@ func mixed(t *testing.T) *Dataset {
 	zipper := gzip.NewWriter(&zipped)
 	_, _ = zipper.Write(shard(members(11, 20)...))
 	_ = zipper.Close()
-	files := map[string][]byte{"a.tar": shard(members(1, 10)...), "sub/b.TGZ": zipped.Bytes(), "notes.txt": nil, "._x.png": nil}
+	files := map[string][]byte{
+		"a.tar": shard(members(1, 10)...), "sub/b.TGZ": zipped.Bytes(), "notes.txt": nil, "._x.png": nil,
+	}
 	for width := 21; width <= 30; width++ {
 		files[fmt.Sprintf("cats/%d.Png", width)] = picture(width)
 	}
@@ -117,7 +120,8 @@ func TestEverySampleArrivesOnceInAnOrderThatOnlyTheSeedSets(t *testing.T) {
 			t.Fatalf("got %v", got)
 		}
 	})
-	if slices.Equal(widths(t, dataset, Options{BatchSize: 1, Seed: 1}), widths(t, dataset, Options{BatchSize: 1, Seed: 2})) {
+	if slices.Equal(widths(t, dataset, Options{BatchSize: 1, Seed: 1}),
+		widths(t, dataset, Options{BatchSize: 1, Seed: 2})) {
 		t.Error("two seeds gave one order")
 	}
 }
@@ -197,7 +201,7 @@ func TestBadDataIsNamed(t *testing.T) {
 	} {
 		dataset, err := Open(folder(t, files))
 		if err == nil {
-			for _, err = range dataset.Batches(t.Context(), Options{Workers: 2}) { //nolint:revive // only the last error matters
+			for _, err = range dataset.Batches(t.Context(), Options{Workers: 2}) { //nolint:revive // for its error
 			}
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -207,13 +211,16 @@ func TestBadDataIsNamed(t *testing.T) {
 }
 
 func TestAFilterSparesTheOthersTheirDecoding(t *testing.T) {
-	dataset, err := Open(folder(t, map[string][]byte{"a.tar": shard("1.cls", "7", "1.txt", "kept", "2.cls", "8", "2.jpg", "no image")}),
-		filepath.Join(folder(t, map[string][]byte{"b.jsonl": []byte(`{"cls": 8}` + "\n" + `{"cls": 7, "txt": "kept"}`)}), "b.jsonl"))
+	dataset, err := Open(
+		folder(t, map[string][]byte{"a.tar": shard("1.cls", "7", "1.txt", "kept", "2.cls", "8", "2.jpg", "no image")}),
+		filepath.Join(folder(t,
+			map[string][]byte{"b.jsonl": []byte(`{"cls": 8}` + "\n" + `{"cls": 7, "txt": "kept"}`)}), "b.jsonl"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	for batch, err := range dataset.Batches(t.Context(), Options{Only: &Filter{"cls", []string{"7"}}}) {
-		if err != nil || len(batch) != 2 || string(batch[0].Fields["txt"]) != "kept" || string(batch[1].Fields["txt"]) != "kept" {
+		if err != nil || len(batch) != 2 || string(batch[0].Fields["txt"]) != "kept" ||
+			string(batch[1].Fields["txt"]) != "kept" {
 			t.Errorf("%+v, %v", batch, err)
 		}
 		return

@@ -64,7 +64,8 @@ func parseTar(s *shardReader, from Cursor, emit func(record) error) (int64, erro
 			return current.offset, fmt.Errorf("%s: %w", header.Name, err)
 		}
 	}
-	if _, err := io.Copy(io.Discard, source); err != nil || current.fields == nil { // the checksum of a compressed shard comes last
+	// The checksum of a compressed shard comes last.
+	if _, err := io.Copy(io.Discard, source); err != nil || current.fields == nil {
 		return source.position, err
 	}
 	return 0, emit(current)

@@ -12,7 +12,8 @@ func explainWeb(r *refusal) string {
 	case http.StatusNotFound, http.StatusGone:
 		return "the shard is missing; check its name, and the ends and leading zeros of the range"
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return "the credentials are missing, wrong or expired; give a fresh signed address, or user:password@ before the host"
+		return "the credentials are missing, wrong or expired; give a fresh signed address, or user:password@ before " +
+			"the host"
 	}
 	return "check the address"
 }
@@ -26,8 +27,11 @@ func (d *Dataset) listHTTP(ctx context.Context, source string) ([]*file, error) 
 	files, web := make([]*file, len(addresses)), &store{authorize: noAuthorization, explain: explainWeb}
 	for i, address := range addresses {
 		name := Shown(address)
-		if files[i] = (&file{name, formatOf(name), -1, &location{address: address, store: web}}); files[i].format.container == unknown {
-			return nil, fmt.Errorf("%w. HTTP has no listings, so name the shards, as in shard-{000..063}.tar", unknownFormat(name))
+		if files[i] = (&file{
+			name, formatOf(name), -1, &location{address: address, store: web},
+		}); files[i].format.container == unknown {
+			return nil, fmt.Errorf("%w. HTTP has no listings, so name the shards, as in shard-{000..063}.tar",
+				unknownFormat(name))
 		}
 	}
 	for _, f := range slices.Compact([]*file{files[0], files[len(files)-1]}) {

@@ -22,7 +22,8 @@ func decodeWebP(data []byte, header image.Config) (image.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	if size, err := webp.DecodeConfig(bytes.NewReader(still)); err != nil || size.Width > header.Width || size.Height > header.Height {
+	if size, err := webp.DecodeConfig(bytes.NewReader(still)); err != nil || size.Width > header.Width ||
+		size.Height > header.Height {
 		return nil, errors.New("its first frame is damaged")
 	}
 	frame, err := decodeStill(still)
@@ -49,7 +50,8 @@ func firstFrame(data []byte) (still []byte, at image.Point, err error) {
 		if bytes.HasPrefix(body, []byte("ALPH")) {
 			body = slices.Concat([]byte("VP8X\x0a\x00\x00\x00"), []byte{hasAlpha, 0, 0, 0}, frame[6:12], body)
 		}
-		return slices.Concat(binary.LittleEndian.AppendUint32([]byte("RIFF"), uint32(4+len(body))), []byte("WEBP"), body), image.Pt(2*number(0), 2*number(3)), err
+		return slices.Concat(binary.LittleEndian.AppendUint32([]byte("RIFF"), uint32(4+len(body))), []byte("WEBP"),
+			body), image.Pt(2*number(0), 2*number(3)), err
 	}
 	return nil, at, err
 }

@@ -26,7 +26,8 @@ func TestWithoutAProfileTheVerdictRestsOnTheStepAndTheCores(t *testing.T) {
 		loader.Usage = func(probe.Config) host.Usage { return host.Usage{Cores: c.cores} }
 		o.Space[0].Values, o.Space[2].Values, o.Step = probe.Values{4}, probe.Values{16}, time.Duration(c.stepMS)*ms
 		d := tune(t, loader, o).Diagnosis
-		if d.Bottleneck != c.want || (d.Weak != "") != c.isWeak || math.Abs(d.Ceiling*float64(c.stepMS)/16000-1) > 0.02 {
+		if d.Bottleneck != c.want || (d.Weak != "") != c.isWeak ||
+			math.Abs(d.Ceiling*float64(c.stepMS)/16000-1) > 0.02 {
 			t.Errorf("%+v: got %+v", c, d)
 		}
 	}

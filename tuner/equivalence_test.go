@@ -95,7 +95,8 @@ func TestSettingsThatChangeTheSamplesAreNeverTheAnswer(t *testing.T) {
 		if study.Best.Config[probe.PersistentWorkers] == true {
 			sign = "+"
 		}
-		if wanted := strings.Fields(c.want); !slices.Contains(wanted, workers) && !slices.Contains(wanted, workers+sign) || !study.Finished {
+		if wanted := strings.Fields(c.want); !slices.Contains(wanted, workers) &&
+			!slices.Contains(wanted, workers+sign) || !study.Finished {
 			t.Errorf("%+v: the answer is %s", c, study.Best.Config)
 		}
 		if c.code != "" && (study.Warnings[0].Code != c.code || !strings.Contains(study.Warnings[0].Message, c.text)) {
@@ -104,7 +105,8 @@ func TestSettingsThatChangeTheSamplesAreNeverTheAnswer(t *testing.T) {
 		if loader.asked > 0 || study.Seconds > tuner.DefaultBudget.Seconds()+1 {
 			t.Errorf("%+v: %d checks beside the probes, in %.0f s", c, loader.asked, study.Seconds)
 		}
-		if line := view.SameTraining(study); c.faults == "" && (!strings.HasPrefix(line, "Same training: checked on ") || len(study.Warnings) > 0) {
+		if line := view.SameTraining(study); c.faults == "" &&
+			(!strings.HasPrefix(line, "Same training: checked on ") || len(study.Warnings) > 0) {
 			t.Errorf("it says %q, with the warnings %v", line, study.Warnings)
 		}
 	}
@@ -121,7 +123,8 @@ func TestAFaultInEveryAllowedConfigurationLeavesNoAnswer(t *testing.T) {
 
 func TestAWinnerThatItsProbesLeaveOpenIsChecked(t *testing.T) {
 	loader := &flawedData{Loader: onCores(8), isOpen: true}
-	if study := tune(t, loader, optionsFrom(0, false)); loader.asked != 1 || !study.SameTraining.Checked || study.Best.Config.InProcess() {
+	if study := tune(t, loader, optionsFrom(0, false)); loader.asked != 1 || !study.SameTraining.Checked ||
+		study.Best.Config.InProcess() {
 		t.Errorf("after %d checks: %s, %+v", loader.asked, study.Best.Config, study.SameTraining)
 	}
 }
@@ -129,7 +132,8 @@ func TestAWinnerThatItsProbesLeaveOpenIsChecked(t *testing.T) {
 func TestSettingsThatCannotBeCheckedAreNeverTheAnswer(t *testing.T) {
 	study := tune(t, &flawedData{Loader: onCores(8), isOpen: true, unchecked: "it hangs"}, optionsFrom(0, false))
 	first := study.Warnings[0]
-	if !study.Best.Config.InProcess() || first.Code != equivalence.Unchecked || !strings.Contains(first.Message, "it hangs") {
+	if !study.Best.Config.InProcess() || first.Code != equivalence.Unchecked ||
+		!strings.Contains(first.Message, "it hangs") {
 		t.Errorf("the answer is %s, with the warnings %v", study.Best.Config, study.Warnings)
 	}
 }
@@ -164,7 +168,8 @@ func TestAStudyThatEndsBeforeItsCheckExportsTheOwnSettings(t *testing.T) {
 			t.Errorf("%s: %v, %q and %s", format, err, got.Notes, got.Data)
 		}
 	}
-	if text := view.Study(study); !strings.Contains(text, "not shown for workers") || strings.Contains(text, "Change workers") {
+	if text := view.Study(study); !strings.Contains(text, "not shown for workers") ||
+		strings.Contains(text, "Change workers") {
 		t.Errorf("it says %s", text)
 	}
 }

@@ -32,7 +32,9 @@ type knobbed struct {
 }
 
 func (k *knobbed) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
-	k.About.Offers = []string{probe.PackTensors, probe.WorkerThreads, probe.ReuseMemory, probe.FetchThreads, probe.InOrder}
+	k.About.Offers = []string{
+		probe.PackTensors, probe.WorkerThreads, probe.ReuseMemory, probe.FetchThreads, probe.InOrder,
+	}
 	if value := request.Config["VARIABLE"]; value != k.variable {
 		k.variable, k.restarts = value, k.restarts+1
 		k.Sleep(k.restart)
@@ -89,7 +91,10 @@ func crowded(batch time.Duration, slower float64) *knobbed {
 
 func furtherOptions(seed uint64, more ...studies.Knob) tuner.Options {
 	options := tuner.Options{Definition: studies.Definition{
-		Space:    append(studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 16, 32}}, {Name: probe.Prefetch, Values: probe.Values{2, 4}}}, more...),
+		Space: append(studies.Space{
+			{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 16, 32}},
+			{Name: probe.Prefetch, Values: probe.Values{2, 4}},
+		}, more...),
 		Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 4},
 	}}
 	for _, knob := range more {
@@ -118,7 +123,8 @@ func TestAKnobThatTheSignsCallForIsKeptCheckedAndCredited(t *testing.T) {
 		}
 		for _, study := range []*studies.Study{tuned, stored} {
 			best := study.Best.Config
-			if best[probe.WorkerThreads] != 1 || best.Int(probe.Workers) < 4 || !study.GainConfirmed || study.SameTraining.Except != nil || !slices.Contains(loader.checked, probe.WorkerThreads) {
+			if best[probe.WorkerThreads] != 1 || best.Int(probe.Workers) < 4 || !study.GainConfirmed ||
+				study.SameTraining.Except != nil || !slices.Contains(loader.checked, probe.WorkerThreads) {
 				t.Fatalf("seed %d: %s, %+v, after the checks %q", seed, best, study.SameTraining, loader.checked)
 			}
 			if first := study.Contributions[0]; first.Knob != probe.WorkerThreads || first.Gain < 5 || first.Gain > 7 {
@@ -178,7 +184,9 @@ func TestCostlySendingIsTriedWithoutWorkersBeforeAnyFurtherKnob(t *testing.T) {
 				return time.Duration(c.Int(probe.Workers)) * (80*ms - 6*ms*time.Duration(len(c)))
 			},
 			Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 4} },
-		}, tensors: 150, symptoms: func(probe.Config) probe.Symptoms { return probe.Symptoms{PoolShare: 0.6, KernelShare: 0.3} }}
+		}, tensors: 150, symptoms: func(probe.Config) probe.Symptoms {
+			return probe.Symptoms{PoolShare: 0.6, KernelShare: 0.3}
+		}}
 		options := furtherOptions(seed)
 		options.Budget = 15 * time.Second
 		if best := tune(t, loader, options).Best.Config; !best.InProcess() {
@@ -190,7 +198,8 @@ func TestCostlySendingIsTriedWithoutWorkersBeforeAnyFurtherKnob(t *testing.T) {
 func TestAKnobThatChangesTheSamplesIsNeverTheAnswer(t *testing.T) {
 	loader := crowded(50*ms, 6)
 	loader.spoilt = []string{probe.WorkerThreads}
-	if study := tune(t, loader, furtherOptions(1)); study.Best.Config[probe.WorkerThreads] != nil || !warned(study, equivalence.KnobChangesSamples) {
+	if study := tune(t, loader, furtherOptions(1)); study.Best.Config[probe.WorkerThreads] != nil ||
+		!warned(study, equivalence.KnobChangesSamples) {
 		t.Errorf("%s, with %v", study.Best.Config, study.Warnings)
 	}
 }
@@ -225,19 +234,22 @@ var (
 func TestThreadsAreOnlySuggestedUntilTheyAreAskedFor(t *testing.T) {
 	loader := remote()
 	study := tune(t, loader, furtherOptions(1, batchOf32))
-	if found := study.Suggestions; len(found) != 1 || found[0].Knob != probe.FetchThreads || found[0].Gain < 3 || probesWith(loader, probe.FetchThreads) != 1 || len(study.Best.Config) != 3 {
+	if found := study.Suggestions; len(found) != 1 || found[0].Knob != probe.FetchThreads || found[0].Gain < 3 ||
+		probesWith(loader, probe.FetchThreads) != 1 || len(study.Best.Config) != 3 {
 		t.Errorf("%s, and %+v", study.Best.Config, found)
 	}
 	for _, step := range []time.Duration{0, 100 * ms} {
 		options := furtherOptions(1, batchOf32, manyThreads)
 		options.Step = step
 		asked := tune(t, remote(), options)
-		if asked.Best.Config.Int(probe.FetchThreads) < 16 || step > 0 && asked.Best.Config.Int(probe.Workers) > 2 || !warned(asked, advice.ChangesTraining) || asked.Suggestions != nil {
+		if asked.Best.Config.Int(probe.FetchThreads) < 16 || step > 0 && asked.Best.Config.Int(probe.Workers) > 2 ||
+			!warned(asked, advice.ChangesTraining) || asked.Suggestions != nil {
 			t.Errorf("with a step of %s: %s, with %v", step, asked.Best.Config, asked.Warnings)
 		}
 		unsafe := remote()
 		unsafe.spoilt = []string{probe.FetchThreads}
-		if study := tune(t, unsafe, options); study.Best.Config[probe.FetchThreads] != 1 || !warned(study, equivalence.SharedState) {
+		if study := tune(t, unsafe, options); study.Best.Config[probe.FetchThreads] != 1 ||
+			!warned(study, equivalence.SharedState) {
 			t.Errorf("with a step of %s, unsafe in threads: %s, with %v", step, study.Best.Config, study.Warnings)
 		}
 	}
@@ -245,15 +257,16 @@ func TestThreadsAreOnlySuggestedUntilTheyAreAskedFor(t *testing.T) {
 
 func TestOvertakingIsSuggestedBehindStragglers(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	loader := &knobbed{Loader: &simulate.Loader{Start: 30 * ms, Can: probe.Abilities{Profile: true}, Load: func(c probe.Config, _ int) time.Duration {
-		if c[probe.InOrder] == false { // the simulated queues cannot overtake, so the stalls are spread
-			return 30 * ms
-		}
-		if rng.IntN(40) == 0 {
-			return 600 * ms
-		}
-		return 15 * ms
-	}}}
+	loader := &knobbed{Loader: &simulate.Loader{Start: 30 * ms, Can: probe.Abilities{Profile: true},
+		Load: func(c probe.Config, _ int) time.Duration {
+			if c[probe.InOrder] == false { // the simulated queues cannot overtake, so the stalls are spread
+				return 30 * ms
+			}
+			if rng.IntN(40) == 0 {
+				return 600 * ms
+			}
+			return 15 * ms
+		}}}
 	study := tune(t, loader, furtherOptions(1))
 	if found := study.Suggestions; len(found) != 1 || found[0].Knob != probe.InOrder || len(study.Best.Config) != 2 {
 		t.Errorf("%s, and %+v", study.Best.Config, found)
@@ -262,14 +275,19 @@ func TestOvertakingIsSuggestedBehindStragglers(t *testing.T) {
 
 func TestEachValueOfAVariableIsTriedWithFewRestarts(t *testing.T) {
 	for seed := range uint64(20) {
-		loader := &knobbed{restart: 6 * time.Second, Loader: &simulate.Loader{Noise: 0.03, Start: 30 * ms, Load: func(c probe.Config, _ int) time.Duration {
-			return map[any]time.Duration{nil: 60 * ms, 1: 70 * ms, 2: 20 * ms, 4: 50 * ms}[c["VARIABLE"]] * time.Duration(max(4, c.Int(probe.Workers))) / 4
-		}}}
+		loader := &knobbed{restart: 6 * time.Second,
+			Loader: &simulate.Loader{Noise: 0.03, Start: 30 * ms, Load: func(c probe.Config, _ int) time.Duration {
+				return map[any]time.Duration{
+					nil: 60 * ms, 1: 70 * ms, 2: 20 * ms, 4: 50 * ms,
+				}[c["VARIABLE"]] * time.Duration(max(4, c.Int(probe.Workers))) / 4
+			}}}
 		options := furtherOptions(seed, studies.Knob{Name: "VARIABLE", Values: probe.Values{nil, 1, 2, 4}})
 		options.Variables, options.Elapsed = []string{"VARIABLE"}, loader.restart
 		study := tune(t, loader, options)
-		if study.Best.Config["VARIABLE"] != 2 || !study.GainConfirmed || loader.restarts > 11 || loader.Now() > tuner.DefaultBudget+time.Second {
-			t.Errorf("seed %d: %s after %d restarts in %d trials and %s", seed, study.Best.Config, loader.restarts, len(study.Trials), loader.Now())
+		if study.Best.Config["VARIABLE"] != 2 || !study.GainConfirmed || loader.restarts > 11 ||
+			loader.Now() > tuner.DefaultBudget+time.Second {
+			t.Errorf("seed %d: %s after %d restarts in %d trials and %s", seed, study.Best.Config, loader.restarts,
+				len(study.Trials), loader.Now())
 		}
 	}
 }
@@ -282,8 +300,12 @@ func TestSlowBatchesLeaveTimeToSuggestThreads(t *testing.T) {
 		Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.02} },
 	}}
 	study := tune(t, loader, tuner.Options{Definition: studies.Definition{
-		Space:    studies.Space{{Name: probe.Workers, Values: probe.Values{2, 4}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}, batchOf32},
-		Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 2, probe.BatchSize: 32}, Seed: 1, Host: host.Info{Cores: 4},
+		Space: studies.Space{
+			{Name: probe.Workers, Values: probe.Values{2, 4}},
+			{Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}, batchOf32,
+		},
+		Defaults: probe.Config{probe.Workers: 2, probe.Prefetch: 2, probe.BatchSize: 32}, Seed: 1,
+		Host: host.Info{Cores: 4},
 	}})
 	if len(study.Suggestions) != 1 || !study.GainConfirmed || loader.Now() > tuner.DefaultBudget+3*time.Second {
 		t.Errorf("after %s: gain %+v, and %+v", loader.Now(), study.Gain, study.Suggestions)

@@ -97,7 +97,8 @@ func (f *faulty) SetTrialState(id int, state goptuna.TrialState) error {
 func TestAFailureOfAnyStorageCallIsReportedAndLosesNoStoredTrial(t *testing.T) {
 	db := database(t)
 	o := options(4, 1)
-	o.Space, o.Defaults = studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 4}}}, probe.Config{probe.Workers: 0}
+	o.Space, o.Defaults =
+		studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 4}}}, probe.Config{probe.Workers: 0}
 	o.Budget = 20 * time.Second
 	path := func(study *studies.Study) (configs []string) {
 		for _, trial := range study.Trials {
@@ -123,14 +124,17 @@ func TestAFailureOfAnyStorageCallIsReportedAndLosesNoStoredTrial(t *testing.T) {
 		}
 		stored, loadErr := tuner.Load(db, o.Name)
 		// goptuna answers a failed lookup by creating the study, and the reverse.
-		if err == nil && (loadErr != nil || !stored.Finished) || err != nil && !strings.Contains(err.Error(), errInjected.Error()) {
+		if err == nil && (loadErr != nil || !stored.Finished) ||
+			err != nil && !strings.Contains(err.Error(), errInjected.Error()) {
 			t.Fatalf("call %d: the error is %v", n, err)
 		}
 		if reported > 0 && (loadErr != nil || len(stored.Trials) != reported) {
 			t.Fatalf("call %d: %d trials were reported, and reading them gave %+v, %v", n, reported, stored, loadErr)
 		}
 		o.Storage, o.Progress = db, nil
-		if resumed := tune(t, onCores(4), o); !resumed.Finished || !slices.Equal(path(resumed)[:reported], unbroken[:reported]) || resumed.Best.Config.Int(probe.Workers) != 4 {
+		if resumed := tune(t, onCores(4), o); !resumed.Finished ||
+			!slices.Equal(path(resumed)[:reported], unbroken[:reported]) ||
+			resumed.Best.Config.Int(probe.Workers) != 4 {
 			t.Fatalf("call %d: the resume took %v", n, path(resumed))
 		}
 	}
@@ -162,7 +166,8 @@ func TestAResumeThatDiffersIsRefusedWithTheDifference(t *testing.T) {
 		o.Storage, o.Target = db, "a.py"
 		tune(t, onCores(4), o)
 		change(&o)
-		if _, err := tuner.Tune(t.Context(), onCores(4), o); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if _, err := tuner.Tune(t.Context(), onCores(4), o); (err == nil) != (want == "") ||
+			err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -64,7 +64,8 @@ func TestCoresAndTheFirstBatchCanBeLimited(t *testing.T) {
 		t.Errorf("the answer is %+v", best)
 	}
 	o.Limits.FirstBatch = ms
-	if _, err := tuner.Tune(t.Context(), loader, o); !errors.Is(err, tuner.ErrNoAnswer) || !strings.Contains(err.Error(), "--max-first-batch is 1ms") {
+	if _, err := tuner.Tune(t.Context(), loader, o); !errors.Is(err, tuner.ErrNoAnswer) ||
+		!strings.Contains(err.Error(), "--max-first-batch is 1ms") {
 		t.Errorf("when nothing fits: %v", err)
 	}
 }
@@ -72,7 +73,8 @@ func TestCoresAndTheFirstBatchCanBeLimited(t *testing.T) {
 func TestABaselineOverALimitIsComparedWithAndNotKept(t *testing.T) {
 	o := options(32, 1)
 	o.Defaults[probe.Workers] = 8
-	if study := tune(t, needing(host.Memory, 520), o); study.Best.Config.Int(probe.Workers) != 6 || study.Gain.Ratio > 1 {
+	if study := tune(t, needing(host.Memory, 520), o); study.Best.Config.Int(probe.Workers) != 6 ||
+		study.Gain.Ratio > 1 {
 		t.Errorf("the answer is %s, with a gain of %v", study.Best.Config, study.Gain)
 	}
 }
@@ -81,16 +83,20 @@ func TestAModelThatFillsTheGPUStillGetsAnAnswerAtItsOwnBatchSize(t *testing.T) {
 	loader := onCores(4)
 	loader.Step = func(int) time.Duration { return 40 * ms } // so that larger batches are faster
 	loader.Usage = func(c probe.Config) host.Usage {
-		return host.Usage{Resources: host.Resources{GPUMemory: host.Use{Used: 74 + int64(c.Int(probe.BatchSize))/2, Limit: 100}}}
+		return host.Usage{
+			Resources: host.Resources{GPUMemory: host.Use{Used: 74 + int64(c.Int(probe.BatchSize))/2, Limit: 100}},
+		}
 	}
-	if study := tune(t, loader, options(4, 1)); study.Best.Config.Int(probe.BatchSize) != 16 || !warned(study, "gpu_nearly_full") {
+	if study := tune(t, loader, options(4, 1)); study.Best.Config.Int(probe.BatchSize) != 16 ||
+		!warned(study, "gpu_nearly_full") {
 		t.Errorf("the answer is %s, with warnings %v", study.Best.Config, study.Warnings)
 	}
 }
 
 func TestTheBestNextToAFailingRegionIsFound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		code := rapid.SampledFrom([]string{probe.OutOfMemory, probe.SharedMemory, probe.Crashed, probe.Timeout}).Draw(t, "code")
+		code := rapid.SampledFrom([]string{probe.OutOfMemory, probe.SharedMemory, probe.Crashed, probe.Timeout}).
+			Draw(t, "code")
 		most := rapid.SampledFrom([]int{2, 3, 4, 6, 8, 12}).Draw(t, "most")
 		byQueue := rapid.Bool().Draw(t, "byQueue")
 		loader := onCores(16)
@@ -106,7 +112,8 @@ func TestTheBestNextToAFailingRegionIsFound(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if failed := count(study.Trials, isBad); study.Best.Config.Int(probe.Workers) != most || failed > 14 || study.Seconds > 121 {
+		if failed := count(study.Trials, isBad); study.Best.Config.Int(probe.Workers) != most || failed > 14 ||
+			study.Seconds > 121 {
 			t.Fatalf("the answer is %s, after %d failures and %.0f s", study.Best.Config, failed, study.Seconds)
 		}
 	})
@@ -122,7 +129,8 @@ func TestOneBadValueOfASwitchClosesNothingElse(t *testing.T) {
 	}
 	for seed := range uint64(10) {
 		o := options(16, seed)
-		o.Space, o.Defaults["pin_memory"] = append(o.Space, studies.Knob{Name: "pin_memory", Values: probe.Values{false, true}}), false
+		o.Space, o.Defaults["pin_memory"] =
+			append(o.Space, studies.Knob{Name: "pin_memory", Values: probe.Values{false, true}}), false
 		if study := tune(t, loader, o); study.Best.Config.Int(probe.Workers) != 16 || count(study.Trials, isBad) > 4 {
 			t.Errorf("seed %d: %s after %d failures", seed, study.Best.Config, count(study.Trials, isBad))
 		}
@@ -140,7 +148,8 @@ func TestABaselineThatRunsOutIsReplacedBySmallerSettings(t *testing.T) {
 	o := options(16, 1)
 	o.Defaults[probe.Workers] = 16
 	study := tune(t, loader, o)
-	if study.Best.Config.Int(probe.Workers) != 4 || study.Baseline != nil || !study.Finished || !warned(study, "baseline_failed") || !warned(study, probe.SharedMemory) {
+	if study.Best.Config.Int(probe.Workers) != 4 || study.Baseline != nil || !study.Finished ||
+		!warned(study, "baseline_failed") || !warned(study, probe.SharedMemory) {
 		t.Errorf("the answer is %+v, with warnings %v", study.Best, study.Warnings)
 	}
 }
@@ -171,7 +180,8 @@ func TestARefusedProbeIsRepeatedAfterThePauseThatTheServerAskedFor(t *testing.T)
 		return nil
 	}
 	study := tune(t, loader, options(16, 1))
-	if again := study.Trials[2]; count(study.Trials, isBad) != 1 || !again.Config.Equal(study.Trials[1].Config) || study.Best.Config.Int(probe.Workers) != 16 {
+	if again := study.Trials[2]; count(study.Trials, isBad) != 1 || !again.Config.Equal(study.Trials[1].Config) ||
+		study.Best.Config.Int(probe.Workers) != 16 {
 		t.Errorf("%d failures, then %s; the answer is %s", count(study.Trials, isBad), again.Config, study.Best.Config)
 	}
 
@@ -199,7 +209,8 @@ func TestASoakShowsARateThatFalls(t *testing.T) {
 		unsoaked := tune(t, loader, o)
 		o.Soak = 5 * time.Minute
 		study := tune(t, loader, o)
-		if len(study.Trials) != len(unsoaked.Trials)+1 || study.Soak.Seconds < 300 || warned(study, "rate_falling") != (slowing > 0) || study.Best.Rate != unsoaked.Best.Rate {
+		if len(study.Trials) != len(unsoaked.Trials)+1 || study.Soak.Seconds < 300 ||
+			warned(study, "rate_falling") != (slowing > 0) || study.Best.Rate != unsoaked.Best.Rate {
 			t.Errorf("slowing by %g: %+v, with warnings %v", slowing, study.Soak, study.Warnings)
 		}
 		if again := tune(t, loader, o); len(again.Trials) != len(study.Trials) {
@@ -234,10 +245,14 @@ func TestAnAnswerThatFailsItsSoakIsGivenUp(t *testing.T) {
 func TestGPUMemoryThatRisesDuringAStudyRulesOutNoWorkers(t *testing.T) {
 	loader := onCores(4)
 	loader.Usage = func(probe.Config) host.Usage {
-		return host.Usage{Resources: host.Resources{GPUMemory: host.Use{Used: min(95, 80+5*int64(len(loader.Runs))), Limit: 100}}}
+		return host.Usage{
+			Resources: host.Resources{GPUMemory: host.Use{Used: min(95, 80+5*int64(len(loader.Runs))), Limit: 100}},
+		}
 	}
 	o := options(8, 1)
-	o.Space[slices.IndexFunc(o.Space, func(k studies.Knob) bool { return k.Name == probe.BatchSize })].Values = probe.Values{o.Defaults[probe.BatchSize]}
+	o.Space[slices.IndexFunc(o.Space, func(k studies.Knob) bool {
+		return k.Name == probe.BatchSize
+	})].Values = probe.Values{o.Defaults[probe.BatchSize]}
 	if study := tune(t, loader, o); !study.GainConfirmed || warned(study, advice.OverLimit) {
 		t.Errorf("the answer is %s, with warnings %v", study.Best.Config, study.Warnings)
 	}

@@ -43,7 +43,8 @@ func anyOptions(t *rapid.T) tuner.Options {
 	for i, knob := range knobPool {
 		if rapid.IntRange(0, i+3).Draw(t, "has "+knob.Name) < 3 || o.Space == nil && i == len(knobPool)-1 {
 			values := rapid.Permutation(knob.Values).Draw(t, knob.Name)
-			o.Space = append(o.Space, studies.Knob{Name: knob.Name, Values: values[:rapid.IntRange(1, len(values)).Draw(t, "count")]})
+			o.Space = append(o.Space,
+				studies.Knob{Name: knob.Name, Values: values[:rapid.IntRange(1, len(values)).Draw(t, "count")]})
 			o.Defaults[knob.Name] = rapid.SampledFrom(knob.Values).Draw(t, "baseline")
 		}
 	}
@@ -57,12 +58,15 @@ func TestAnyStudyEndsWithAnAnswerOrAReasonHoweverOftenItIsResumed(t *testing.T) 
 	_ = checks.Set(usual + "0") // each study takes milliseconds, and the faults are in rare mixes
 	rapid.Check(t, func(t *rapid.T) {
 		o := anyOptions(t)
-		failure := rapid.SampledFrom([]string{"", "", probe.Crashed, probe.OutOfMemory, probe.RateLimited}).Draw(t, "failure")
+		failure := rapid.SampledFrom([]string{"", "", probe.Crashed, probe.OutOfMemory, probe.RateLimited}).Draw(t,
+			"failure")
 		failsFrom := rapid.SampledFrom([]int{0, 2, 8}).Draw(t, "fails from")
 		for range rapid.IntRange(1, 3).Draw(t, "starts") {
 			loader := onCores(4)
 			loader.Requests = true
-			loader.Usage = func(c probe.Config) host.Usage { return host.Usage{Cores: float64(max(1, c.Int(probe.Workers)))} }
+			loader.Usage = func(c probe.Config) host.Usage {
+				return host.Usage{Cores: float64(max(1, c.Int(probe.Workers)))}
+			}
 			loader.Fail = func(c probe.Config) error {
 				if failure != "" && c.Int(probe.Workers) >= failsFrom {
 					return &probe.Failure{Code: failure, Message: "planted"}
@@ -76,7 +80,8 @@ func TestAnyStudyEndsWithAnAnswerOrAReasonHoweverOftenItIsResumed(t *testing.T) 
 					interrupt()
 				}
 			}
-			o.Budget = rapid.SampledFrom([]time.Duration{10 * time.Second, ms, 300 * ms, 2 * time.Second}).Draw(t, "budget")
+			o.Budget = rapid.SampledFrom([]time.Duration{10 * time.Second, ms, 300 * ms, 2 * time.Second}).Draw(t,
+				"budget")
 			study, err := tuner.Tune(ctx, loader, o)
 			interrupt()
 			checkEnding(t, study, err)
@@ -96,7 +101,8 @@ func checkEnding(t *rapid.T, study *studies.Study, err error) {
 		return
 	}
 	if !study.Space.Contains(study.Best.Config) || study.Gain != nil && study.Best.Config.Same(study.Defaults) {
-		t.Fatalf("the answer is %s with the gain %v, from the baseline %s in %s", study.Best.Config, study.Gain, study.Defaults, study.Space)
+		t.Fatalf("the answer is %s with the gain %v, from the baseline %s in %s", study.Best.Config, study.Gain,
+			study.Defaults, study.Space)
 	}
 	if view.Study(study) == "" {
 		t.Fatal("it shows nothing")
@@ -112,7 +118,8 @@ func TestABaselineWithoutWorkersIsItselfUnderAnyPrefetch(t *testing.T) {
 	o := options(1, 1)
 	o.Space[0].Values, o.Space[1].Values, o.Space[2].Values = probe.Values{0, 8}, probe.Values{4}, probe.Values{16}
 	study := tune(t, onCores(1), o)
-	if !study.Best.Config.InProcess() || study.Gain != nil || !study.BaselineAllowed() || view.Verdict(study) != "No gain found: keep your present settings." {
+	if !study.Best.Config.InProcess() || study.Gain != nil || !study.BaselineAllowed() ||
+		view.Verdict(study) != "No gain found: keep your present settings." {
 		t.Errorf("%s, with the gain %v: %s", study.Best.Config, study.Gain, view.Verdict(study))
 	}
 }

@@ -16,7 +16,8 @@ var workerCounts = probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}
 
 func longRunOf(t *testing.T, job simulate.Job, config probe.Config) float64 {
 	long := simulate.Seconds(600 * max(job.Step, job.Load(0, config)/float64(max(1, config.Int(probe.Workers)))))
-	m, err := probe.Measure(t.Context(), job.Loader(99, 0), probe.Request{Config: config}, probe.Plan{MinWindow: long, MaxWindow: long})
+	m, err := probe.Measure(t.Context(), job.Loader(99, 0), probe.Request{Config: config},
+		probe.Plan{MinWindow: long, MaxWindow: long})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,9 +34,13 @@ func TestRandomJobsGetAGoodAnswerWithinTheBudget(t *testing.T) {
 			for _, workers := range workerCounts {
 				best = max(best, longRunOf(t, job, probe.Config{probe.Workers: workers, probe.Prefetch: 8}))
 			}
-			own, loader := probe.Config{probe.Workers: []int{0, 0, 2, 4, 32}[seed%5], probe.Prefetch: 2}, job.Loader(seed, 0.03)
+			own, loader :=
+				probe.Config{probe.Workers: []int{0, 0, 2, 4, 32}[seed%5], probe.Prefetch: 2}, job.Loader(seed, 0.03)
 			study := tune(t, loader, tuner.Options{Budget: budget, Definition: tuner.Definition{
-				Space:    tuner.Space{{Name: probe.Workers, Values: workerCounts}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}},
+				Space: tuner.Space{
+					{Name: probe.Workers, Values: workerCounts},
+					{Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}},
+				},
 				Defaults: own, Seed: seed, Host: host.Info{Cores: job.Cores},
 			}})
 			share += longRunOf(t, job, study.Best.Config) / best / seeds
@@ -49,7 +54,8 @@ func TestRandomJobsGetAGoodAnswerWithinTheBudget(t *testing.T) {
 			}
 		}
 		t.Logf("%s: %.3f of the best; %d of %d large gains confirmed", kind, share, confirmed, gains)
-		if least := map[string]float64{"throttled": 0.88}[kind]; share < cmp.Or(least, 0.95) || least == 0 && confirmed < gains-1 {
+		if least := map[string]float64{"throttled": 0.88}[kind]; share < cmp.Or(least, 0.95) ||
+			least == 0 && confirmed < gains-1 {
 			t.Errorf("%s jobs miss their target", kind)
 		}
 	}
@@ -61,7 +67,9 @@ func TestALargeGainIsConfirmedInAScriptThatEndsByItself(t *testing.T) {
 	for seed := range uint64(seeds) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		load, seconds := 0.05+0.4*random.Float64(), 5+25*random.Float64()
-		loader := simulate.Job{Step: load / (2 + 18*random.Float64()), Load: simulate.Constant(load), Cores: 2, Jitter: 0.03, Start: 0.1}.Loader(seed, 0.03)
+		loader := simulate.Job{
+			Step: load / (2 + 18*random.Float64()), Load: simulate.Constant(load), Cores: 2, Jitter: 0.03, Start: 0.1,
+		}.Loader(seed, 0.03)
 		loader.Life, loader.Restart = int(seconds/load), simulate.Seconds(2+6*random.Float64())
 		loader.Left = loader.Life
 		study := tune(t, loader, tuner.Options{Budget: budget, Definition: tuner.Definition{

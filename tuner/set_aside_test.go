@@ -14,9 +14,12 @@ func TestASlowConfirmationTakesTheTimeThatWasSetAside(t *testing.T) {
 	for start, usesIt := range map[time.Duration]bool{0: false, 7 * time.Second: true} {
 		loader := &simulate.Loader{Load: simulate.PerSample(100 * ms), Jitter: 0.02}
 		study := tune(t, loader, tuner.Options{
-			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 4}}}, Defaults: probe.Config{probe.Workers: 1}, Seed: 1},
-			Budget:     time.Minute,
-			SetAside:   func(_, _ float64) time.Duration { return 36 * time.Second },
+			Definition: studies.Definition{
+				Space:    studies.Space{{Name: probe.Workers, Values: probe.Values{1, 4}}},
+				Defaults: probe.Config{probe.Workers: 1}, Seed: 1,
+			},
+			Budget:   time.Minute,
+			SetAside: func(_, _ float64) time.Duration { return 36 * time.Second },
 			Progress: func(p tuner.Progress) {
 				if p.Trial.Phase == studies.PhaseConfirm {
 					loader.Start = start
@@ -32,9 +35,12 @@ func TestASlowConfirmationTakesTheTimeThatWasSetAside(t *testing.T) {
 func TestANoisyConfirmationLeavesTheCallerPartOfItsTime(t *testing.T) {
 	for seed := range uint64(10) {
 		study := tune(t, &simulate.Loader{Load: straggling(seed, 20, 8*ms, 250*ms)}, tuner.Options{
-			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Defaults: probe.Config{probe.Workers: 1}, Seed: seed + 1},
-			Budget:     15 * time.Second,
-			SetAside:   func(_, _ float64) time.Duration { return 8 * time.Second },
+			Definition: studies.Definition{
+				Space:    studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}},
+				Defaults: probe.Config{probe.Workers: 1}, Seed: seed + 1,
+			},
+			Budget:   15 * time.Second,
+			SetAside: func(_, _ float64) time.Duration { return 8 * time.Second },
 		})
 		if !study.Finished || study.Seconds > 12 {
 			t.Errorf("seed %d took %.1f s; finished: %v", seed, study.Seconds, study.Finished)

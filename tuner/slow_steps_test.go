@@ -48,21 +48,27 @@ func (j slowJob) tune(t *testing.T, seed uint64) *studies.Study {
 	factor := stepKinds[j.kind](rand.New(rand.NewPCG(seed, 7)))
 	loader := &simulate.Loader{
 		Load: simulate.PerSample(time.Duration(j.load * float64(j.step))), Jitter: 0.02, Noise: 0.01, Start: 30 * ms,
-		Step: func(int) time.Duration { return time.Duration(factor() * float64(j.step)) }, Can: probe.Abilities{Supply: true, Cached: true},
+		Step: func(int) time.Duration {
+			return time.Duration(factor() * float64(j.step))
+		}, Can: probe.Abilities{Supply: true, Cached: true},
 	}
 	var counts probe.Values
 	for n := range 33 {
 		counts = append(counts, n)
 	}
 	return tune(t, loader, tuner.Options{Definition: studies.Definition{
-		Space:    studies.Space{{Name: probe.Workers, Values: counts}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}},
+		Space: studies.Space{
+			{Name: probe.Workers, Values: counts}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}},
+		},
 		Defaults: probe.Config{probe.Workers: j.workers, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
 	}})
 }
 
 func drawJob(kind string, seed uint64, starved func(*rand.Rand) float64) slowJob {
 	rng := rand.New(rand.NewPCG(seed, 3))
-	j := slowJob{kind: kind, step: []time.Duration{300 * ms, time.Second, 2 * time.Second}[seed%3], workers: rng.IntN(3)}
+	j := slowJob{
+		kind: kind, step: []time.Duration{300 * ms, time.Second, 2 * time.Second}[seed%3], workers: rng.IntN(3),
+	}
 	if j.load = starved(rng) * float64(j.workers); j.workers == 0 {
 		j.load = max(0.001, starved(rng)-1)
 	}
@@ -96,7 +102,9 @@ func TestAStarvedSlowStepGetsAConfirmedAnswerThatHolds(t *testing.T) {
 			count("narrow", study.Best.High/study.Best.Low <= 1.15)
 		}
 		t.Log(kind, counts)
-		for what, least := range map[string]float64{"confirmed": 0.95, "rate covered": 0.93, "gain covered": 0.93, "fed": 0.95, "few workers": 0.95} {
+		for what, least := range map[string]float64{
+			"confirmed": 0.95, "rate covered": 0.93, "gain covered": 0.93, "fed": 0.95, "few workers": 0.95,
+		} {
 			if float64(counts[what]) < least*simulatedStudies {
 				t.Errorf("%s steps: %q held in %d of %d studies", kind, what, counts[what], simulatedStudies)
 			}
@@ -111,7 +119,8 @@ func TestAFedJobIsToldSoSoonAndKeepsItsSettings(t *testing.T) {
 			j := slowJob{kind: kind, step: step, load: 0.7, workers: []int{1, 2, 4, 8, 16, 32}[seed%6]}
 			study := j.tune(t, seed)
 			name := fmt.Sprintf("%+v", j)
-			if study.Fed == nil || !study.Best.Config.Equal(study.Defaults) || !study.Finished || len(study.Warnings) > 0 {
+			if study.Fed == nil || !study.Best.Config.Equal(study.Defaults) || !study.Finished ||
+				len(study.Warnings) > 0 {
 				t.Fatalf("%s: the answer is %s, with %v", name, study.Best.Config, study.Warnings)
 			}
 			if took := study.Seconds - study.Trials[0].FirstBatchSeconds; took > 20 {
@@ -129,13 +138,19 @@ func TestNoGainIsConfirmedWhereThereIsNone(t *testing.T) {
 	for kind := range stepKinds {
 		wrong := 0
 		for seed := range uint64(simulatedStudies) {
-			step, factor := []time.Duration{300 * ms, time.Second}[seed%2], stepKinds[kind](rand.New(rand.NewPCG(seed, 7)))
+			step, factor :=
+				[]time.Duration{300 * ms, time.Second}[seed%2], stepKinds[kind](rand.New(rand.NewPCG(seed, 7)))
 			loader := &simulate.Loader{
-				Load: func(c probe.Config, _ int) time.Duration { return step * 3 / 2 * time.Duration(c.Int(probe.Workers)) }, Jitter: 0.03, Noise: 0.01,
-				Step: func(int) time.Duration { return time.Duration(factor() * float64(step)) }, Can: probe.Abilities{Supply: true},
+				Load: func(c probe.Config, _ int) time.Duration {
+					return step * 3 / 2 * time.Duration(c.Int(probe.Workers))
+				}, Jitter: 0.03, Noise: 0.01,
+				Step: func(int) time.Duration {
+					return time.Duration(factor() * float64(step))
+				}, Can: probe.Abilities{Supply: true},
 			}
 			study := tune(t, loader, tuner.Options{Definition: studies.Definition{
-				Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}}, Seed: seed, Host: host.Info{Cores: 8},
+				Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}}, Seed: seed,
+				Host: host.Info{Cores: 8},
 			}})
 			if study.GainConfirmed {
 				wrong++

@@ -39,7 +39,8 @@ func (j stragglingJob) loader(seed uint64) *simulate.Loader {
 
 func (j stragglingJob) longRun(t *testing.T, config probe.Config) float64 {
 	long := 4 * time.Duration(j.oneIn) * 20 * j.step
-	m, err := probe.Measure(t.Context(), j.loader(99), probe.Request{Config: config}, probe.Plan{MinWindow: long, MaxWindow: long})
+	m, err := probe.Measure(t.Context(), j.loader(99), probe.Request{Config: config},
+		probe.Plan{MinWindow: long, MaxWindow: long})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +49,9 @@ func (j stragglingJob) longRun(t *testing.T, config probe.Config) float64 {
 
 func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 	const seeds = 12
-	space := studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	space := studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32}}, {
+		Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8},
+	}}
 	for _, job := range []stragglingJob{
 		{step: 12 * ms, load: 50 * ms, stall: 600 * ms, oneIn: 25},
 		{step: 5 * ms, load: 10 * ms, stall: 400 * ms, oneIn: 100, workers: 2},
@@ -56,10 +59,12 @@ func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 		{step: 20 * ms, load: 30 * ms, stall: 250 * ms, oneIn: 15},
 		{step: 60 * ms, load: 200 * ms, stall: 2000 * ms, oneIn: 30, workers: 1},
 	} {
-		best, share, confirmed, seconds := job.longRun(t, probe.Config{probe.Workers: 32, probe.Prefetch: 8}), 0.0, 0, 0.0
+		best, share, confirmed, seconds :=
+			job.longRun(t, probe.Config{probe.Workers: 32, probe.Prefetch: 8}), 0.0, 0, 0.0
 		for seed := range uint64(seeds) {
 			study := tune(t, job.loader(seed), tuner.Options{Definition: studies.Definition{
-				Space: space, Defaults: probe.Config{probe.Workers: job.workers, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
+				Space: space, Defaults: probe.Config{probe.Workers: job.workers, probe.Prefetch: 2}, Seed: seed,
+				Host: host.Info{Cores: 8},
 			}})
 			share += job.longRun(t, study.Best.Config) / best / seeds
 			seconds += study.Seconds / seeds
@@ -68,7 +73,8 @@ func TestTheAnswerHasQueuesThatOutlastTheStragglers(t *testing.T) {
 			}
 		}
 		if t.Log(job, share, confirmed, seconds); share < 0.95 || confirmed < seeds*3/4 {
-			t.Errorf("%+v: the answers reach %.2f of the best, and %d of %d are confirmed", job, share, confirmed, seeds)
+			t.Errorf("%+v: the answers reach %.2f of the best, and %d of %d are confirmed", job, share, confirmed,
+				seeds)
 		}
 	}
 }
@@ -77,11 +83,13 @@ func TestRareStallsAreNamedOrMeasured(t *testing.T) {
 	for seed := range uint64(40) {
 		loader := &simulate.Loader{Start: 30 * ms, Load: straggling(seed, 150, 15*ms, 1500*ms)}
 		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: studies.Definition{
-			Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed, Host: host.Info{Cores: 8},
+			Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2}}}, Seed: seed,
+			Host: host.Info{Cores: 8},
 		}})
 		isTooFast := study.Baseline.Low > 1/(0.015+1.485/150)
 		if isTooFast && study.BudgetNeeded == 0 && !warned(study, advice.RareStalls) {
-			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low, study.Baseline.High)
+			t.Errorf("seed %d reports %.0f to %.0f samples/s without a word", seed, study.Baseline.Low,
+				study.Baseline.High)
 		}
 	}
 }
@@ -90,7 +98,10 @@ func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 	const stall = 800 * ms
 	loader := &simulate.Loader{Start: 30 * ms, Load: straggling(1, 60, 15*ms, stall)}
 	study := tune(t, loader, tuner.Options{Budget: 2 * time.Minute, Definition: studies.Definition{
-		Space: studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}}, {Name: probe.BatchSize, Values: probe.Values{8, 16, 32}}}, Seed: 1, Host: host.Info{Cores: 8},
+		Space: studies.Space{
+			{Name: probe.Workers, Values: probe.Values{1, 2, 3, 4, 6, 8}},
+			{Name: probe.BatchSize, Values: probe.Values{8, 16, 32}},
+		}, Seed: 1, Host: host.Info{Cores: 8},
 	}})
 	var stalls int
 	var windows []float64
@@ -109,10 +120,15 @@ func TestTheSearchProbesForLongerOnceItHasMetStragglers(t *testing.T) {
 
 // Many workers on few cores stall soon after they start, which looks like stragglers that deep queues would cover.
 func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
-	space := studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}}}
+	space := studies.Space{
+		{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32}},
+		{Name: probe.Prefetch, Values: probe.Values{1, 2, 4, 8}},
+	}
 	for seed := range uint64(30) {
 		rng := rand.New(rand.NewPCG(seed, 1))
-		loader := &simulate.Loader{Start: 200 * ms, Jitter: 0.05, Noise: 0.05, Step: func(int) time.Duration { return 6 * ms }}
+		loader := &simulate.Loader{Start: 200 * ms, Jitter: 0.05, Noise: 0.05, Step: func(int) time.Duration {
+			return 6 * ms
+		}}
 		loader.Load = func(config probe.Config, batch int) time.Duration {
 			if workers := config.Int(probe.Workers); batch == 2*workers && rng.IntN(32) < workers {
 				return time.Duration(workers) * 100 * ms
@@ -120,9 +136,12 @@ func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
 			return 70 * ms
 		}
 		study := tune(t, loader, tuner.Options{Budget: 30 * time.Second, Definition: studies.Definition{
-			Space: space, Defaults: probe.Config{probe.Workers: 1, probe.Prefetch: 2}, Seed: seed, Host: host.Info{Cores: 8},
+			Space: space, Defaults: probe.Config{probe.Workers: 1, probe.Prefetch: 2}, Seed: seed,
+			Host: host.Info{Cores: 8},
 		}})
-		end := slices.IndexFunc(study.Trials, func(trial studies.Trial) bool { return trial.Phase == studies.PhaseConfirm })
+		end := slices.IndexFunc(study.Trials, func(trial studies.Trial) bool {
+			return trial.Phase == studies.PhaseConfirm
+		})
 		var ofWinner, ofAll float64
 		for _, trial := range study.Trials[:end] {
 			if ofAll = max(ofAll, trial.Rate); trial.Config.Same(study.Trials[end].Config) {
@@ -130,7 +149,8 @@ func TestNoWinnerRestsOnTheModelAlone(t *testing.T) {
 			}
 		}
 		if ofWinner < ofAll/2 {
-			t.Errorf("seed %d confirms %s, which reached %.0f samples/s where others reached %.0f", seed, study.Trials[end].Config, ofWinner, ofAll)
+			t.Errorf("seed %d confirms %s, which reached %.0f samples/s where others reached %.0f", seed,
+				study.Trials[end].Config, ofWinner, ofAll)
 		}
 	}
 }

@@ -28,10 +28,12 @@ const ms = time.Millisecond
 
 // onCores is a loader whose samples take 2 ms of CPU each, and whose workers get in each other's way.
 func onCores(cores int) *simulate.Loader {
-	return &simulate.Loader{Start: 100 * ms, Noise: 0.03, Jitter: 0.03, Load: func(c probe.Config, _ int) time.Duration {
-		crowding := max(1, float64(c.Int(probe.Workers))/float64(cores))
-		return time.Duration(float64(2*ms) * float64(max(1, c.Int(probe.BatchSize))) * crowding * (0.8 + 0.2*crowding))
-	}}
+	return &simulate.Loader{Start: 100 * ms, Noise: 0.03, Jitter: 0.03,
+		Load: func(c probe.Config, _ int) time.Duration {
+			crowding := max(1, float64(c.Int(probe.Workers))/float64(cores))
+			return time.Duration(
+				float64(2*ms) * float64(max(1, c.Int(probe.BatchSize))) * crowding * (0.8 + 0.2*crowding))
+		}}
 }
 
 func options(cores float64, seed uint64) tuner.Options {
@@ -83,7 +85,8 @@ func TestTheReportedFiguresComeFromFreshInterleavedProbes(t *testing.T) {
 	if !strings.HasPrefix(order, "ABBAAB") || study.Best.Rate != probe.Summarize(nil, fresh).Rate {
 		t.Errorf("the order is %s, and the rate %v", order, study.Best.Rate)
 	}
-	if study.Best.Config.Int(probe.Workers) != 4 || !study.GainConfirmed || !study.Finished || study.Gain.Low > 4 || study.Gain.High < 4 {
+	if study.Best.Config.Int(probe.Workers) != 4 || !study.GainConfirmed || !study.Finished || study.Gain.Low > 4 ||
+		study.Gain.High < 4 {
 		t.Errorf("best %+v, gain %+v", study.Best, study.Gain)
 	}
 	if want := study.Seconds / (study.Gain.Ratio - 1); study.PaybackSeconds != want || study.Seconds > 60 {
@@ -92,7 +95,9 @@ func TestTheReportedFiguresComeFromFreshInterleavedProbes(t *testing.T) {
 }
 
 func TestWorkersGoFarBeyondTheCoresForALoaderThatWaits(t *testing.T) {
-	loader := &simulate.Loader{Load: simulate.PerSample(8 * ms), Start: 200 * ms, Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.05} }}
+	loader := &simulate.Loader{Load: simulate.PerSample(8 * ms), Start: 200 * ms, Usage: func(probe.Config) host.Usage {
+		return host.Usage{Cores: 0.05}
+	}}
 	if study := tune(t, loader, options(2, 1)); study.Gain.Low < 10 {
 		t.Errorf("the gain is %+v with %s", study.Gain, study.Best.Config)
 	}
@@ -102,7 +107,8 @@ func TestNoGainIsAResult(t *testing.T) {
 	o := options(4, 1)
 	o.Space, o.Defaults = studies.Space{{Name: "mode", Values: probe.Values{"a", "b", "c"}}}, probe.Config{"mode": "b"}
 	study := tune(t, &simulate.Loader{Load: simulate.PerSample(ms)}, o)
-	if study.GainConfirmed || !study.Finished || !study.Best.Config.Equal(o.Defaults) || study.Best.Low > study.Best.Rate {
+	if study.GainConfirmed || !study.Finished || !study.Best.Config.Equal(o.Defaults) ||
+		study.Best.Low > study.Best.Rate {
 		t.Errorf("best %+v, gain %+v", study.Best, study.Gain)
 	}
 }
@@ -120,10 +126,12 @@ func TestAStudyEndsInsideItsBudgetAndItsSpace(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if used := loader.Now().Seconds() - study.Trials[0].FirstBatchSeconds; used > o.Budget.Seconds() || !study.Finished {
+		if used := loader.Now().Seconds() - study.Trials[0].FirstBatchSeconds; used > o.Budget.Seconds() ||
+			!study.Finished {
 			t.Fatalf("it took %.2f s of %s; finished: %v", used, o.Budget, study.Finished)
 		}
-		if !o.Space.Contains(study.Best.Config) || study.Trials[0].Leader != nil || !study.Baseline.Config.Equal(o.Defaults) {
+		if !o.Space.Contains(study.Best.Config) || study.Trials[0].Leader != nil ||
+			!study.Baseline.Config.Equal(o.Defaults) {
 			t.Fatalf("the answer is %s, and the first leader %s", study.Best.Config, study.Trials[0].Leader)
 		}
 	})
@@ -140,7 +148,8 @@ func TestAResumeTakesThePathOfAnUnbrokenStudy(t *testing.T) {
 	for _, sampler := range studies.Samplers() {
 		o := options(4, 7)
 		o.Sampler, o.Budget = sampler, time.Hour
-		o.Space[0].Values, o.Space[1].Values, o.Space[2].Values = probe.Values{0, 2, 4, 8}, probe.Values{1, 2}, probe.Values{16, 32}
+		o.Space[0].Values, o.Space[1].Values, o.Space[2].Values =
+			probe.Values{0, 2, 4, 8}, probe.Values{1, 2}, probe.Values{16, 32}
 		whole := tune(t, onCores(4), o)
 		for _, cut := range []int{1, 3, len(whole.Trials) - 3} {
 			o.Storage = database(t)
@@ -151,14 +160,16 @@ func TestAResumeTakesThePathOfAnUnbrokenStudy(t *testing.T) {
 				}
 			}
 			broken, err := tuner.Tune(ctx, onCores(4), o)
-			if interrupt(); err != nil || broken.Finished || len(broken.Trials) != cut || cut <= 3 && !warned(broken, "unconfirmed") {
+			if interrupt(); err != nil || broken.Finished || len(broken.Trials) != cut ||
+				cut <= 3 && !warned(broken, "unconfirmed") {
 				t.Fatalf("%s, cut at %d: %d trials, error %v", sampler, cut, len(broken.Trials), err)
 			}
 			o.Progress = nil
 			loader := onCores(4)
 			resumed := tune(t, loader, o)
 			if !slices.Equal(path(resumed), path(whole)) || len(loader.Runs) != len(whole.Trials)-cut {
-				t.Errorf("%s, cut at %d: %d more runs, and the path\n%v\nwant\n%v", sampler, cut, len(loader.Runs), path(resumed), path(whole))
+				t.Errorf("%s, cut at %d: %d more runs, and the path\n%v\nwant\n%v", sampler, cut, len(loader.Runs),
+					path(resumed), path(whole))
 			}
 		}
 	}
@@ -184,7 +195,8 @@ func TestAStoredStudyIsWholeAndIsNotRunAgain(t *testing.T) {
 		t.Errorf("a finished study ran %d more probes", len(idle.Runs))
 	}
 	o.Target, o.Host.Cores = "other.py:make", 64
-	if _, err := tuner.Tune(t.Context(), idle, o); err == nil || !strings.Contains(err.Error(), "target was loader.py:make") || !strings.Contains(err.Error(), "64 cores") {
+	if _, err := tuner.Tune(t.Context(), idle, o); err == nil ||
+		!strings.Contains(err.Error(), "target was loader.py:make") || !strings.Contains(err.Error(), "64 cores") {
 		t.Errorf("resuming another target gave %v", err)
 	}
 }
@@ -204,11 +216,13 @@ func TestFailuresAreResults(t *testing.T) {
 
 	o := options(16, 1)
 	o.Space[0].Values = probe.Values{8, 16}
-	if study, err := tuner.Tune(t.Context(), loader, o); !errors.Is(err, tuner.ErrNoAnswer) || !strings.Contains(err.Error(), "too many") || study.Best != nil {
+	if study, err := tuner.Tune(t.Context(), loader, o); !errors.Is(err, tuner.ErrNoAnswer) ||
+		!strings.Contains(err.Error(), "too many") || study.Best != nil {
 		t.Errorf("when every trial fails: %v", err)
 	}
 	o.Defaults[probe.Workers] = 8
-	if study, err := tuner.Tune(t.Context(), loader, o); err == nil || !strings.Contains(err.Error(), "the baseline") || len(study.Trials) != 1 {
+	if study, err := tuner.Tune(t.Context(), loader, o); err == nil ||
+		!strings.Contains(err.Error(), "the baseline") || len(study.Trials) != 1 {
 		t.Errorf("when the baseline fails: %v", err)
 	}
 }
@@ -242,7 +256,8 @@ func TestAProbeThatAnotherJobDisturbedIsRepeated(t *testing.T) {
 		return host.Usage{AllowedCores: 4}
 	}
 	study := tune(t, loader, options(4, 1))
-	if !study.Trials[2].Disturbed || !study.Trials[3].Config.Equal(study.Trials[2].Config) || !warned(study, "machine_busy") {
+	if !study.Trials[2].Disturbed || !study.Trials[3].Config.Equal(study.Trials[2].Config) ||
+		!warned(study, "machine_busy") {
 		t.Errorf("trials %v, warnings %v", study.Trials[2:4], study.Warnings)
 	}
 }
@@ -273,7 +288,8 @@ func TestAChangedBatchSizeComesWithTheBestAtTheOldOne(t *testing.T) {
 	loader.Load = func(c probe.Config, batch int) time.Duration { return load(c, batch) + 30*ms }
 	study := tune(t, loader, options(4, 1))
 	i := slices.IndexFunc(study.Warnings, func(w probe.Warning) bool { return w.Code == "changes_training" })
-	if i < 0 || !strings.Contains(study.Warnings[i].Message, "batch_size=16") || strings.Contains(study.Warnings[i].Message, "workers=0") {
+	if i < 0 || !strings.Contains(study.Warnings[i].Message, "batch_size=16") ||
+		strings.Contains(study.Warnings[i].Message, "workers=0") {
 		t.Errorf("the warnings are %v", study.Warnings)
 	}
 }
@@ -302,7 +318,9 @@ func TestAnEarlierAnswerIsTriedFirstAndAWrongHostCostsNoAnswer(t *testing.T) {
 	o := options(64, 1) // the loader really has 3 cores
 	o.Start = probe.Config{probe.Workers: 100, probe.Prefetch: 8}
 	study := tune(t, onCores(3), o)
-	if want := (probe.Config{probe.Workers: 96, probe.Prefetch: 8, probe.BatchSize: 16}); !study.Trials[1].Config.Equal(want) {
+	if want := (probe.Config{
+		probe.Workers: 96, probe.Prefetch: 8, probe.BatchSize: 16,
+	}); !study.Trials[1].Config.Equal(want) {
 		t.Errorf("the second trial is %s", study.Trials[1].Config)
 	}
 	if study.Best.Config.Int(probe.Workers) != 3 {
@@ -314,7 +332,10 @@ func TestEverySamplerDrawsBothEndsOfEveryKnob(t *testing.T) {
 	for _, sampler := range []string{studies.SamplerRandom, studies.SamplerTPE, studies.SamplerGrid} {
 		o := options(4, 1)
 		o.Sampler = sampler
-		o.Space = studies.Space{{Name: "a", Values: probe.Values{1, 2, 3}}, {Name: "b", Values: probe.Values{false, true}}, {Name: "c", Values: probe.Values{7}}}
+		o.Space = studies.Space{
+			{Name: "a", Values: probe.Values{1, 2, 3}}, {Name: "b", Values: probe.Values{false, true}},
+			{Name: "c", Values: probe.Values{7}},
+		}
 		o.Defaults = probe.Config{"a": 2, "b": nil, "c": 7}
 		seen := map[any]bool{}
 		for _, trial := range tune(t, &simulate.Loader{Load: simulate.PerSample(10 * ms)}, o).Trials {
@@ -329,8 +350,11 @@ func TestEverySamplerDrawsBothEndsOfEveryKnob(t *testing.T) {
 func TestTimeThatIsYieldedIsNotTheStudys(t *testing.T) {
 	run := func(pause time.Duration) (study *studies.Study, yields int) {
 		loader := &simulate.Loader{Noise: 0.03, Load: simulate.PerSample(10 * time.Millisecond)}
-		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: 20 * time.Second, Yield: func() { yields++; loader.Sleep(pause) },
-			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4}}}, Host: host.Info{Cores: 4}}})
+		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: 20 * time.Second,
+			Yield: func() { yields++; loader.Sleep(pause) },
+			Definition: studies.Definition{
+				Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4}}}, Host: host.Info{Cores: 4},
+			}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -345,9 +369,16 @@ func TestTimeThatIsYieldedIsNotTheStudys(t *testing.T) {
 
 func TestSlowBatchesStillGetASearchOrAWarning(t *testing.T) {
 	for budget := 8 * time.Second; budget <= 40*time.Second; budget += 2 * time.Second {
-		loader := &simulate.Loader{Load: simulate.PerSample(2200 * time.Millisecond), Usage: func(probe.Config) host.Usage { return host.Usage{Cores: 0.05} }}
+		loader := &simulate.Loader{
+			Load: simulate.PerSample(2200 * time.Millisecond), Usage: func(probe.Config) host.Usage {
+				return host.Usage{Cores: 0.05}
+			},
+		}
 		study, err := tuner.Tune(t.Context(), loader, tuner.Options{Budget: budget,
-			Definition: studies.Definition{Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4, 8, 16}}}, Host: host.Info{Cores: 2}}})
+			Definition: studies.Definition{
+				Space: studies.Space{{Name: probe.Workers, Values: probe.Values{0, 2, 4, 8, 16}}},
+				Host:  host.Info{Cores: 2},
+			}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -32,23 +32,28 @@ func TestWorkersThatRepeatEachOtherAreNeverTheAnswer(t *testing.T) {
 		distinct func(workers, samples int) int
 		want     int
 	}{
-		"unsharded":                     {func(workers, samples int) int { return samples / workers }, 1},
-		"four shards, handed out twice": {func(workers, samples int) int { return samples / workers * min(workers, 4) }, 4},
-		"constant data":                 {func(int, int) int { return 1 }, 16},
-		"a short cycle":                 {func(_, samples int) int { return min(samples, 100) }, 16},
+		"unsharded": {func(workers, samples int) int { return samples / workers }, 1},
+		"four shards, handed out twice": {func(workers, samples int) int {
+			return samples / workers * min(workers, 4)
+		}, 4},
+		"constant data": {func(int, int) int { return 1 }, 16},
+		"a short cycle": {func(_, samples int) int { return min(samples, 100) }, 16},
 	} {
 		for _, baseline := range []int{0, 8} {
 			o := options(16, 1)
 			o.Defaults[probe.Workers] = baseline
 			study := tune(t, withDistinct(c.distinct), o)
-			if got := max(1, study.Best.Config.Int(probe.Workers)); got != c.want || warned(study, equivalence.DuplicateSamples) != (c.want < 16) {
-				t.Errorf("%s, from %d workers: the answer is %s, with warnings %v", name, baseline, study.Best.Config, study.Warnings)
+			if got := max(1, study.Best.Config.Int(probe.Workers)); got != c.want ||
+				warned(study, equivalence.DuplicateSamples) != (c.want < 16) {
+				t.Errorf("%s, from %d workers: the answer is %s, with warnings %v", name, baseline, study.Best.Config,
+					study.Warnings)
 			}
 		}
 	}
 	o := options(16, 1)
 	o.Space[0].Values = probe.Values{4, 8}
-	if _, err := tuner.Tune(t.Context(), withDistinct(func(workers, samples int) int { return samples / workers }), o); !errors.Is(err, tuner.ErrNoAnswer) || !strings.Contains(err.Error(), "duplicate_samples") {
+	if _, err := tuner.Tune(t.Context(), withDistinct(func(workers, samples int) int { return samples / workers }),
+		o); !errors.Is(err, tuner.ErrNoAnswer) || !strings.Contains(err.Error(), "duplicate_samples") {
 		t.Errorf("when every allowed count repeats: %v", err)
 	}
 }
@@ -57,9 +62,12 @@ func TestWorkersAreCappedAtTheShards(t *testing.T) {
 	loader, o := onCores(16), options(16, 1)
 	loader.About.Shards, o.Defaults[probe.Workers] = 3, 8
 	study := tune(t, loader, o)
-	over := count(study.Trials, func(t studies.Trial) bool { return t.Phase == studies.PhaseSearch && t.Config.Int(probe.Workers) > 3 })
+	over := count(study.Trials, func(t studies.Trial) bool {
+		return t.Phase == studies.PhaseSearch && t.Config.Int(probe.Workers) > 3
+	})
 	if study.Best.Config.Int(probe.Workers) != 3 || over > 0 || !warned(study, equivalence.TooFewShards) {
-		t.Errorf("the answer is %s after %d trials with more, with warnings %v", study.Best.Config, over, study.Warnings)
+		t.Errorf("the answer is %s after %d trials with more, with warnings %v", study.Best.Config, over,
+			study.Warnings)
 	}
 }
 
@@ -67,7 +75,8 @@ func TestASmallerBufferIsFlaggedUnlessItOnlyReads(t *testing.T) {
 	for _, reads := range []bool{false, true} {
 		o := options(4, 1)
 		o.Space[2].Values, o.ReadBuffer = probe.Values{16}, reads
-		o.Space, o.Defaults[probe.BufferSize] = append(o.Space, studies.Knob{Name: probe.BufferSize, Values: probe.Values{10}}), 1000
+		o.Space, o.Defaults[probe.BufferSize] =
+			append(o.Space, studies.Knob{Name: probe.BufferSize, Values: probe.Values{10}}), 1000
 		if study := tune(t, onCores(4), o); warned(study, advice.ChangesTraining) == reads {
 			t.Errorf("a read buffer: %v, with warnings %v", reads, study.Warnings)
 		}
@@ -79,7 +88,8 @@ func TestMaxRequestsBoundsAStudyAndItsResume(t *testing.T) {
 		loader, o := onCores(4), options(4, 1)
 		loader.Requests, o.MaxRequests, o.Storage = true, most, database(t)
 		tune(t, loader, o)
-		if study := tune(t, loader, o); study.Traffic.Requests > most || study.Traffic.Requests == 0 || most > 40 && !study.GainConfirmed {
+		if study := tune(t, loader, o); study.Traffic.Requests > most || study.Traffic.Requests == 0 ||
+			most > 40 && !study.GainConfirmed {
 			t.Errorf("%d of %d requests, for %+v", study.Traffic.Requests, most, study.Best)
 		}
 	}

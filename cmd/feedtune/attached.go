@@ -10,7 +10,8 @@ import (
 	"github.com/feedtune/feedtune/internal/task/target"
 )
 
-// With attachedFlag the Python package is calling. Its value names the loader, and stdin is the socket on which it is asked for copies of its process.
+// With attachedFlag the Python package is calling. Its value names the loader, and stdin is the socket on which it is
+// asked for copies of its process.
 const attachedFlag = "attached"
 
 // forPython is all that is printed then.

@@ -25,7 +25,8 @@ const benchLoaders = "testdata/benchmark.py"
 // feedtune runs the command with --json, and returns its peak resident bytes.
 func feedtune(b *testing.B, result any, arguments ...string) (peak uint64) {
 	var output bytes.Buffer
-	cmd := exec.CommandContext(b.Context(), "feedtune", append(arguments, "--json", "--python", testenv.Python(b), "--db", filepath.Join(b.TempDir(), "db"))...)
+	cmd := exec.CommandContext(b.Context(), "feedtune",
+		append(arguments, "--json", "--python", testenv.Python(b), "--db", filepath.Join(b.TempDir(), "db"))...)
 	cmd.Stdout = &output
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
@@ -43,7 +44,8 @@ func feedtune(b *testing.B, result any, arguments ...string) (peak uint64) {
 
 // bareRate runs a factory in a plain Python loop.
 func bareRate(b *testing.B, factory string, workers int, seconds float64) float64 {
-	cmd := exec.CommandContext(b.Context(), testenv.Python(b), benchLoaders, factory, strconv.Itoa(workers), fmt.Sprint(seconds))
+	cmd := exec.CommandContext(b.Context(), testenv.Python(b), benchLoaders, factory, strconv.Itoa(workers),
+		fmt.Sprint(seconds))
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
 	var rate float64
@@ -74,7 +76,8 @@ func BenchmarkBetweenTrials(b *testing.B) {
 		for _, trial := range study.Trials[1:] {
 			probing += trial.Seconds
 		}
-		b.ReportMetric(100*((study.Seconds-study.Trials[0].EndSeconds-study.SameTraining.Seconds)/probing-1), "%of-probe")
+		b.ReportMetric(100*((study.Seconds-study.Trials[0].EndSeconds-study.SameTraining.Seconds)/probing-1),
+			"%of-probe")
 		b.ReportMetric(100*study.SameTraining.Seconds/tuner.DefaultBudget.Seconds(), "%checking")
 		b.ReportMetric(float64(peak)/1e6, "peak-MB")
 		b.ReportMetric(study.Best.Rate/study.Baseline.Rate, "x-gain")

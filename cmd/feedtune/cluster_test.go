@@ -27,10 +27,15 @@ func simulatedNode(b *testing.B, dir string, number int, speed float64) string {
 	name := fmt.Sprint("n", number)
 	machine := host.Info{Hostname: name, CPU: "simulated", Cores: 16, MemoryBytes: 64 << 30}
 	speed *= math.Exp(0.015 * rand.New(rand.NewPCG(uint64(number), 1)).NormFloat64())
-	loader := &simulate.Loader{Start: 200 * time.Millisecond, Noise: 0.06, Jitter: 0.1, Load: func(c probe.Config, _ int) time.Duration {
-		return time.Duration(float64(150*time.Millisecond) * math.Pow(max(1, float64(c.Int(probe.Workers))/16), 1.1) / speed)
-	}}
-	space := studies.Space{{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32, 64}}, {Name: probe.Prefetch, Values: probe.Values{1, 2, 4}}}
+	loader := &simulate.Loader{Start: 200 * time.Millisecond, Noise: 0.06, Jitter: 0.1,
+		Load: func(c probe.Config, _ int) time.Duration {
+			return time.Duration(float64(150*time.Millisecond) * math.Pow(max(1, float64(c.Int(probe.Workers))/16),
+				1.1) / speed)
+		}}
+	space := studies.Space{
+		{Name: probe.Workers, Values: probe.Values{1, 2, 4, 8, 12, 16, 24, 32, 64}},
+		{Name: probe.Prefetch, Values: probe.Values{1, 2, 4}},
+	}
 	db, err := storage.Open(filepath.Join(dir, name+".db"))
 	if err != nil {
 		b.Fatal(err)

@@ -38,23 +38,57 @@ type trainer struct {
 
 var trainers = []trainer{
 	{name: "trainer", library: "transformers", entry: "`Trainer.train`, with gradient accumulation",
-		command: "python trainer.py --output_dir out --use_cpu true --report_to none --gradient_accumulation_steps 4", says: `add --dataloader_num_workers=\d+`},
+		command: "python trainer.py --output_dir out --use_cpu true --report_to none --gradient_accumulation_steps 4",
+		says:    `add --dataloader_num_workers=\d+`},
 	{name: "streaming", library: "datasets", entry: "a streaming dataset under `Trainer.train`",
 		command: "python streaming.py", says: `give TrainingArguments dataloader_num_workers=\d+`},
-	{name: "embed", library: "transformers", entry: "`BertModel`, for inference", command: "python embed.py", says: `embed.py:\d+ num_workers=\d+`},
-	{name: "lightning", library: "lightning", entry: "`LightningCLI` fit, with validation", command: "python with_lightning.py fit", says: `add --data.num_workers=\d+`},
+	{
+		name: "embed", library: "transformers", entry: "`BertModel`, for inference", command: "python embed.py",
+		says: `embed.py:\d+ num_workers=\d+`,
+	},
+	{
+		name: "lightning", library: "lightning", entry: "`LightningCLI` fit, with validation",
+		command: "python with_lightning.py fit", says: `add --data.num_workers=\d+`,
+	},
 	{name: "dispatcher", library: "accelerate", entry: "`Accelerator.prepare` on a stream, dispatched to two ranks",
-		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 dispatcher.py", says: `num_workers=\d+`},
-	{name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py", says: `add data.train.num_workers=\d+`},
+		command: "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 " +
+			"dispatcher.py", says: `num_workers=\d+`},
+	{
+		name: "hydra", library: "hydra-core", entry: "`hydra.main`", command: "python with_hydra.py",
+		says: `add data.train.num_workers=\d+`,
+	},
 	{name: "yolo", library: "ultralytics", entry: "`yolo train`",
-		pythonPath: "boxes", command: "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS", says: `add workers=\d+`, budget: "2m"},
-	{name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`", command: "python with_timm.py", says: `give create_loader num_workers=\d+`},
-	{name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py", says: `num_workers=\d+`},
-	{name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints", command: "python stateful.py", says: `state_fixes_workers`},
-	{name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints", command: "python with_litdata.py", says: `state_fixes_workers`},
-	{name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader", command: "python with_keras.py", says: `num_workers=\d+`},
-	{name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`", command: "python grain_dataset.py", says: `num_threads=\d+`},
-	{name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints", command: "python grain_loader.py", says: `num_threads=\d+`, budget: "40s"},
+		pythonPath: "boxes",
+		command:    "yolo train model=yolo11n.yaml data=boxes.yaml imgsz=32 batch=8 plots=false epochs=EPOCHS",
+		says:       `add workers=\d+`, budget: "2m"},
+	{
+		name: "timm", library: "timm", entry: "`create_loader` with `MultiEpochsDataLoader`",
+		command: "python with_timm.py", says: `give create_loader num_workers=\d+`,
+	},
+	{
+		name: "monai", library: "monai", entry: "`ThreadDataLoader`", command: "python with_monai.py",
+		says: `num_workers=\d+`,
+	},
+	{
+		name: "stateful", library: "torchdata", entry: "`StatefulDataLoader`, with checkpoints",
+		command: "python stateful.py", says: `state_fixes_workers`,
+	},
+	{
+		name: "litdata", library: "litdata", entry: "`StreamingDataLoader`, with checkpoints",
+		command: "python with_litdata.py", says: `state_fixes_workers`,
+	},
+	{
+		name: "keras", library: "keras", entry: "`Model.fit` on JAX, from a DataLoader",
+		command: "python with_keras.py", says: `num_workers=\d+`,
+	},
+	{
+		name: "grain-keras", library: "grain", entry: "an `IterDataset` under Keras' `Model.fit`",
+		command: "python grain_dataset.py", says: `num_threads=\d+`,
+	},
+	{
+		name: "grain", library: "grain", entry: "`DataLoader` in a JAX loop, with checkpoints",
+		command: "python grain_loader.py", says: `num_threads=\d+`, budget: "40s",
+	},
 }
 
 func (r trainer) row(t testing.TB) string {
@@ -87,8 +121,10 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	words := slices.Concat(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs))))
 	log := filepath.Join(j.TempDir(), "seen")
 	cmd := exec.CommandContext(j.Context(), "env", words...)
-	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"), "HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",
-		"PYTHONPATH="+j.pythonPath, "SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1", "GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
+	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"),
+		"HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",
+		"PYTHONPATH="+j.pythonPath, "SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1",
+		"GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
 		"HF_HUB_OFFLINE=1", "HF_ENDPOINT=http://127.0.0.1:9", "YOLO_OFFLINE=true", "YOLO_CONFIG_DIR="+j.home)
 	began := time.Now()
 	printed, err := cmd.CombinedOutput()
@@ -120,7 +156,8 @@ func (j trainingJob) files() map[string][sha256.Size]byte {
 
 func (r trainer) job(t testing.TB) trainingJob {
 	j := trainingJob{t, r, t.TempDir(), filepath.Join(t.TempDir(), "job")}
-	if err := os.CopyFS(j.home, os.DirFS("testdata/compatibility/home")); err != nil { // Ultralytics would download a font
+	// Ultralytics would download a font.
+	if err := os.CopyFS(j.home, os.DirFS("testdata/compatibility/home")); err != nil {
 		t.Fatal(err)
 	}
 	j.reset()
@@ -156,7 +193,8 @@ func (j trainingJob) against(plain plainRun, says string, flags ...string) float
 	output, samples, took := j.start(plain.epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
 	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
 	if !regexp.MustCompile(says).MatchString(output) || len(samples) == 0 || !slices.Equal(samples, plain.samples) {
-		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples), len(plain.samples), says, output)
+		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples),
+			len(plain.samples), says, output)
 	}
 	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plain.files) {
 		j.Errorf("run left %v, and the plain job %v", files, plain.files)

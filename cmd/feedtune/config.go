@@ -52,7 +52,8 @@ func setFlag(flags *pflag.FlagSet, name string, node *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Changed { // a --param overrides only its own knob, by coming later
+	// A --param overrides only its own knob, by coming later.
+	if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Changed {
 		return list.Replace(append(values, list.GetSlice()...))
 	}
 	for _, value := range values {
@@ -65,7 +66,8 @@ func setFlag(flags *pflag.FlagSet, name string, node *yaml.Node) error {
 
 // valuesFor returns what a node stands for on the command line, a value for each use of the flag.
 func valuesFor(flag *pflag.Flag, node *yaml.Node) ([]string, error) {
-	if on := false; flag.NoOptDefVal != "" && node.Kind == yaml.ScalarNode && node.Decode(&on) == nil { // the flag may stand alone
+	// The flag may stand alone.
+	if on := false; flag.NoOptDefVal != "" && node.Kind == yaml.ScalarNode && node.Decode(&on) == nil {
 		if !on {
 			return nil, nil
 		}

@@ -44,7 +44,8 @@ func TestAHundredKillsLoseNoTrial(t *testing.T) {
 		if kill%5 == 0 {
 			stored = 0
 		}
-		cmd := exec.CommandContext(t.Context(), binary, "tune", "--db", db, "--study", name, "--sampler", "random", "--budget", "100h",
+		cmd := exec.CommandContext(t.Context(), binary, "tune", "--db", db, "--study", name, "--sampler", "random",
+			"--budget", "100h",
 			"--replay", testenv.Path("landscapes/photos.json"))
 		progress, _ := cmd.StderrPipe()
 		if err := cmd.Start(); err != nil {
@@ -88,7 +89,8 @@ func TestEightProcessesWriteToOneDatabase(t *testing.T) {
 	var writers errgroup.Group
 	for i := range printed {
 		writers.Go(func() (err error) {
-			printed[i], err = exec.CommandContext(t.Context(), binary, "tune", "--db", db, "--json", "--replay", testenv.Path("landscapes/photos.json")).Output()
+			printed[i], err = exec.CommandContext(t.Context(), binary, "tune", "--db", db, "--json", "--replay",
+				testenv.Path("landscapes/photos.json")).Output()
 			return err
 		})
 	}
@@ -100,7 +102,8 @@ func TestEightProcessesWriteToOneDatabase(t *testing.T) {
 		var study studies.Study
 		_ = json.Unmarshal(output, &study)
 		names[study.Name] = true
-		if shown, err := exec.CommandContext(t.Context(), binary, "show", "--db", db, "--json", study.Name).Output(); !bytes.Equal(shown, output) {
+		if shown, err := exec.CommandContext(t.Context(), binary, "show", "--db", db, "--json",
+			study.Name).Output(); !bytes.Equal(shown, output) {
 			t.Errorf("%s does not read back as it was printed: %v", study.Name, err)
 		}
 	}
@@ -113,7 +116,8 @@ func TestInputPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
 	binary, dir := testenv.Binary(t), t.TempDir()
 	write := func(name, text string, size int64) {
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.Truncate(path, max(size, int64(len(text))))); err != nil {
+		if err := errors.Join(os.WriteFile(path, []byte(text), 0o600),
+			os.Truncate(path, max(size, int64(len(text))))); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -137,9 +141,13 @@ func TestInputPastALimitIsRefusedUnderACapOnMemory(t *testing.T) {
 		"knobs is over the limit of 16":  append(wide, "--", "true"+" {k0}"),
 		"configurations; list fewer":     append(wide[:9:9], "--", "true"+" {k0}"),
 		"--workers: ":                    {"--workers", "1..999999999999"},
-		"more than 1024 values":          {"--param", "k=" + strings.Trim(strings.ReplaceAll(fmt.Sprint(rand.Perm(2000)), " ", ","), "[]"), "--", "true {k}"},
+		"more than 1024 values": {
+			"--param", "k=" + strings.Trim(strings.ReplaceAll(fmt.Sprint(rand.Perm(2000)), " ", ","), "[]"), "--",
+			"true {k}",
+		},
 	} {
-		cmd := exec.CommandContext(t.Context(), "prlimit", append([]string{"--data=300000000", binary, "tune", "--db", "db"}, arguments...)...)
+		cmd := exec.CommandContext(t.Context(), "prlimit",
+			append([]string{"--data=300000000", binary, "tune", "--db", "db"}, arguments...)...)
 		cmd.Dir = dir
 		if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
 			t.Errorf("got %.500s, want %q", output, want)

@@ -25,7 +25,8 @@ func newExport(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export [STUDY]",
 		Short: "Write a study's best configuration",
-		Long:  "Write a study's best configuration. The default is the latest study started from this folder, else the latest. Among those of many machines it is the one that matches this hardware.",
+		Long: "Write a study's best configuration. The default is the latest study started from this folder, else " +
+			"the latest. Among those of many machines it is the one that matches this hardware.",
 		Example: `  feedtune export --format yaml --out loader.yaml
   feedtune export photos --format torch     # for DataLoader(dataset, **json.load(file))
   feedtune export --into config.yaml --at data.loader`,
@@ -45,7 +46,8 @@ func newExport(g *globals) *cobra.Command {
 				cmd.PrintErrln("warning:", note)
 			}
 			if into != "" && (out != "" || format != "") {
-				return errors.New("--into takes its format from the file, and writes there; leave out --out and --format")
+				return errors.New(
+					"--into takes its format from the file, and writes there; leave out --out and --format")
 			}
 			if into != "" {
 				return g.exportInto(cmd, study, into, at)
@@ -73,7 +75,8 @@ func newExport(g *globals) *cobra.Command {
 	}
 	addChoice(cmd, &format, "format", "the format (default: by the name of --out, else yaml)", export.Formats()...)
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
-	cmd.Flags().StringVar(&into, "into", "", "change the values in your own YAML, JSON or TOML `FILE`, and print the difference")
+	cmd.Flags().StringVar(&into, "into", "",
+		"change the values in your own YAML, JSON or TOML `FILE`, and print the difference")
 	cmd.Flags().StringVar(&at, "at", "", "the dotted `PATH` of the keys, for --into, lightning, hydra and mmengine")
 	return cmd
 }
@@ -94,7 +97,9 @@ func (g *globals) exportInto(cmd *cobra.Command, study *studies.Study, path, at 
 		return err
 	}
 	printNotes(cmd, study, result)
-	return g.print(cmd, map[string]any{"study": study.Name, "changed": !bytes.Equal(before, result.Data), "difference": difference}, difference)
+	return g.print(cmd, map[string]any{
+		"study": study.Name, "changed": !bytes.Equal(before, result.Data), "difference": difference,
+	}, difference)
 }
 
 func printNotes(cmd *cobra.Command, study *studies.Study, result export.Result) {

@@ -37,33 +37,48 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.String("prefetch", "", "`COUNTS` of batches in flight for each worker")
 	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
 	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
-	flags.StringArrayVar(&f.params, paramFlag, nil, "an extra knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
-	flags.StringArrayVar(&f.variables, envFlag, nil, "an environment variable to search, as `NAME=VALUES`: OMP_NUM_THREADS=1,2,4 (may be repeated)")
-	flags.StringArrayVar(&f.sets, setFlagName, nil, "give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
+	flags.StringArrayVar(&f.params, paramFlag, nil,
+		"an extra knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+	flags.StringArrayVar(&f.variables, envFlag, nil,
+		"an environment variable to search, as `NAME=VALUES`: OMP_NUM_THREADS=1,2,4 (may be repeated)")
+	flags.StringArrayVar(&f.sets, setFlagName, nil,
+		"give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
 	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
-	flags.Var((*span)(&f.options.StartTimeout), "start-timeout", "the most that imports and the first batch may take (default 10m)")
-	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory", "end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
-	flags.Var((*cores)(&f.options.Limits.Cores), "max-cpus", "the most cores that the answer may keep busy, over all ranks")
-	flags.Var((*span)(&f.options.Limits.FirstBatch), "max-first-batch", "the most that the answer may take to its first batch")
+	flags.Var((*span)(&f.options.StartTimeout), "start-timeout",
+		"the most that imports and the first batch may take (default 10m)")
+	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory",
+		"end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
+	flags.Var((*cores)(&f.options.Limits.Cores), "max-cpus",
+		"the most cores that the answer may keep busy, over all ranks")
+	flags.Var((*span)(&f.options.Limits.FirstBatch), "max-first-batch",
+		"the most that the answer may take to its first batch")
 	flags.Int64Var(&f.options.MaxRequests, "max-requests", 0, "make at most `N` requests in all the probes together")
 	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the search and the data order (default: a new one)")
 	flags.StringVar(&request.Python, "python", "", "the `PATH` of the interpreter (default: the active environment's)")
-	flags.StringVar(&request.CountBy, "count-by", "", "count samples by the length of this `PART` of a batch: labels, 1, 0.input_ids, or . for the batch")
+	flags.StringVar(&request.CountBy, "count-by", "",
+		"count samples by the length of this `PART` of a batch: labels, 1, 0.input_ids, or . for the batch")
 	flags.IntVar(&request.SamplesPerBatch, "samples-per-batch", 0, "count `N` samples for each batch")
-	flags.StringArrayVar(&request.Cold, "cold", nil, "drop the files under `PATH` from the page cache before each probe (may be repeated)")
+	flags.StringArrayVar(&request.Cold, "cold", nil,
+		"drop the files under `PATH` from the page cache before each probe (may be repeated)")
 	flags.Lookup("cold").NoOptDefVal = target.ColdData
-	flags.BoolVar(&request.RequesterPays, "requester-pays", false, "agree to pay for reading an S3 bucket that charges its readers")
+	flags.BoolVar(&request.RequesterPays, "requester-pays", false,
+		"agree to pay for reading an S3 bucket that charges its readers")
 	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
 	addChoice(cmd, &request.Workload, "workload", "take a standard workload as the target", builtin.WorkloadNames()...)
 	flags.StringVar(&request.DataDir, "data-dir", "", "generate the workload's data under `DIR` (default $TMPDIR)")
 	flags.Var((*size)(&request.DataSize), "data-size", "generate this much of it (default 1GiB)")
 	flags.IntVar(&request.Ranks, "ranks", 0, "run a factory in `N` processes that share the machine")
-	flags.StringVar(&request.Loader, "loader", "", "tune this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)")
-	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil, "let a protected program's writes under `DIR`, or under a URL, be real (may be repeated)")
-	addChoice(cmd, &request.Protection, "protection", "what keeps your files from being changed (default: the first that works)", sandbox.Kinds()...)
-	flags.StringVar(&request.RateRegex, "rate-regex", "", "read a command's own samples a second from the first group of this `PATTERN`")
+	flags.StringVar(&request.Loader, "loader", "",
+		"tune this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)")
+	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil,
+		"let a protected program's writes under `DIR`, or under a URL, be real (may be repeated)")
+	addChoice(cmd, &request.Protection, "protection",
+		"what keeps your files from being changed (default: the first that works)", sandbox.Kinds()...)
+	flags.StringVar(&request.RateRegex, "rate-regex", "",
+		"read a command's own samples a second from the first group of this `PATTERN`")
 	flags.IntVar(&request.Samples, "samples", 0, "divide `N` by a command's running time")
-	flags.BoolVar(&request.Lines, "lines", false, "a command without placeholders reads FEEDTUNE_ variables and prints progress lines")
+	flags.BoolVar(&request.Lines, "lines", false,
+		"a command without placeholders reads FEEDTUNE_ variables and prints progress lines")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show what the loader's code prints")
 	addAttachedFlag(cmd)
 	return f
@@ -123,7 +138,8 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 	for _, param := range slices.Concat(f.params, f.sets) {
 		name, values, paired := strings.Cut(param, "=")
 		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
-			return nil, fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)
+			return nil,
+				fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)
 		}
 		knobs[knobNamed(name)] = values
 	}

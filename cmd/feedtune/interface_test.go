@@ -38,7 +38,8 @@ func TestGoldenFlags(t *testing.T) {
 		lines = append(lines, command.Name())
 		command.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			line := command.Name() + " --" + f.Name
-			lines = append(lines, fmt.Sprintf("%s %s default=%q alone=%q", line, f.Value.Type(), f.DefValue, strings.ReplaceAll(f.NoOptDefVal, os.TempDir(), "$TMPDIR")))
+			lines = append(lines, fmt.Sprintf("%s %s default=%q alone=%q", line, f.Value.Type(), f.DefValue,
+				strings.ReplaceAll(f.NoOptDefVal, os.TempDir(), "$TMPDIR")))
 			if f.Shorthand != "" {
 				lines = append(lines, line+" -"+f.Shorthand)
 			}
@@ -90,7 +91,9 @@ func keysOfType(path string, of reflect.Type) (keys []string) {
 	}
 	if keys == nil {
 		kind := strings.TrimRight(of.Kind().String(), "0123456789")
-		return []string{path + " " + strings.NewReplacer("struct", "string", "interface", "any", "uint", "int").Replace(kind)}
+		return []string{
+			path + " " + strings.NewReplacer("struct", "string", "interface", "any", "uint", "int").Replace(kind),
+		}
 	}
 	return keys
 }
@@ -110,9 +113,12 @@ func topKeys(t *testing.T, output []byte) []string {
 func TestGoldenJSONKeys(t *testing.T) {
 	var lines []string
 	for command, printed := range map[string]any{
-		"tune, show": studies.Study{}, "list": []studies.Overview{}, "probe": session.ProbeResult{}, "check": check.Report{},
-		"compare": []compare.Row{}, "compare --list": []compare.Library{}, "sweep": session.SweepResult{}, "sweep --dry-run": sweep.Plan{},
-		"merge": []session.MergedFile{}, "host": host.Info{}, "bench": []bench.Result{}, "serve": serve.Counts{},
+		"tune, show": studies.Study{}, "list": []studies.Overview{}, "probe": session.ProbeResult{},
+		"check":   check.Report{},
+		"compare": []compare.Row{}, "compare --list": []compare.Library{}, "sweep": session.SweepResult{},
+		"sweep --dry-run": sweep.Plan{},
+		"merge":           []session.MergedFile{}, "host": host.Info{}, "bench": []bench.Result{},
+		"serve": serve.Counts{},
 	} {
 		lines = append(lines, keysOfType(command+": ", reflect.TypeOf(printed))...)
 	}
@@ -131,7 +137,8 @@ func TestGoldenJSONOfCommands(t *testing.T) {
 	for _, command := range []string{
 		"tune --replay photos.json --seed 1 --budget 40s", "show", "list", "probe --replay photos.json --seed 1",
 		"export", "export --format torch", "export --format transformers", "export --into job.yaml", "report",
-		"record --replay photos.json --workers 0 --prefetch 1 --batch-size 64 --out mine.json", "merge --db all.db studies.db",
+		"record --replay photos.json --workers 0 --prefetch 1 --batch-size 64 --out mine.json",
+		"merge --db all.db studies.db",
 		"bench photos --seeds 1 --sampler grid", "sweep --dry-run", "sweep --kubernetes --nodelist n1",
 	} {
 		for _, key := range topKeys(t, stdoutOf(t, dir, append(strings.Fields(command), "--json")...)) {

@@ -13,7 +13,10 @@ import (
 )
 
 // probingFlags would change what a study does, and mean nothing to a job that is only watched.
-var probingFlags = []string{"tune", "step", "soak", "goal", "sampler", "max-requests", "max-first-batch", "cold", "protection", "allow-write", "thorough"}
+var probingFlags = []string{
+	"tune", "step", "soak", "goal", "sampler", "max-requests", "max-first-batch", "cold", "protection", "allow-write",
+	"thorough",
+}
 
 func (r *runFlags) liveJob(cmd *cobra.Command, arguments []string) (session.Job, error) {
 	// A config file serves `tune` too, so only the command line is held to this.

@@ -70,7 +70,9 @@ func BenchmarkLive(b *testing.B) {
 						best = min(best, timeJob(b, job).seconds)
 						continue
 					}
-					timer := time.AfterFunc(time.Duration(i+1)*8*time.Second, func() { times <- timeJob(b, job).seconds })
+					timer := time.AfterFunc(time.Duration(i+1)*8*time.Second, func() {
+						times <- timeJob(b, job).seconds
+					})
 					defer timer.Stop()
 				}
 				result, study := timeLive(b, fmt.Sprint(c.job, " --workers ", c.own), filepath.Join(b.TempDir(), "db"))
@@ -81,7 +83,9 @@ func BenchmarkLive(b *testing.B) {
 				}
 				b.Logf("%.1f s against %.1f s: %v", result.seconds, best, study.Live.Changes)
 				b.ReportMetric(result.seconds/best, "live/best")
-				settings := slices.CompactFunc(study.Live.Timeline, func(a, b studies.Moment) bool { return a.Config.Same(b.Config) })
+				settings := slices.CompactFunc(study.Live.Timeline, func(a, b studies.Moment) bool {
+					return a.Config.Same(b.Config)
+				})
 				b.ReportMetric(float64(len(settings)-1), "changes-tried")
 			}
 		})
@@ -143,7 +147,8 @@ func BenchmarkLiveGrowth(b *testing.B) {
 		result, _ := timeLive(b, fmt.Sprint("--step 0.005 --load 0.02 --batches ", batches), database)
 		db, err := sql.Open("sqlite3", database)
 		if err == nil {
-			err = errors.Join(db.QueryRowContext(b.Context(), "SELECT (SELECT count(*) FROM trials) + (SELECT count(*) FROM study_attrs)").Scan(&rows), db.Close())
+			err = errors.Join(db.QueryRowContext(b.Context(),
+				"SELECT (SELECT count(*) FROM trials) + (SELECT count(*) FROM study_attrs)").Scan(&rows), db.Close())
 		}
 		if err != nil {
 			b.Fatal(err)
@@ -181,7 +186,8 @@ func BenchmarkShortPassesLive(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
 				byHand := timePasses(b, c.job+" "+c.byHand)
-				live := timePasses(b, c.job, "feedtune", "run", "--live", "--db", filepath.Join(b.TempDir(), "db"), "--")
+				live := timePasses(b, c.job, "feedtune", "run", "--live", "--db", filepath.Join(b.TempDir(), "db"),
+					"--")
 				b.Logf("%.1f s against %.1f s", live, byHand)
 				b.ReportMetric(live/byHand, "live/by-hand")
 			}
@@ -191,7 +197,10 @@ func BenchmarkShortPassesLive(b *testing.B) {
 
 // The tuner starts with the first batch, so a change's time counts from there.
 func BenchmarkFirstChangeLive(b *testing.B) {
-	for _, job := range []string{"--load 0.05 --step 0.01", "--load 0.3 --step 0.05", "--load 0.9 --step 0.1", "--load 0.5 --step 0.05 --workers 2"} {
+	for _, job := range []string{
+		"--load 0.05 --step 0.01", "--load 0.3 --step 0.05", "--load 0.9 --step 0.1",
+		"--load 0.5 --step 0.05 --workers 2",
+	} {
 		b.Run(job, func(b *testing.B) {
 			for b.Loop() {
 				_, study := timeLive(b, job+" --batches 150", filepath.Join(b.TempDir(), "db"))
@@ -213,8 +222,10 @@ func BenchmarkScriptsThatEnd(b *testing.B) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			load, seconds := 0.04*math.Pow(12, random.Float64()), 5+25*random.Float64()
 			step, passes := load/(2+18*random.Float64()), 1+random.IntN(4)
-			flags := fmt.Sprint("--load ", load, " --step ", step, " --passes ", passes, " --batches ", int(seconds/(load+step))/passes+1)
-			words := slices.Concat([]string{"tune", "--json", "--budget", fmt.Sprint(budget, "s"), "--db", filepath.Join(b.TempDir(), "db"), "--",
+			flags := fmt.Sprint("--load ", load, " --step ", step, " --passes ", passes, " --batches ",
+				int(seconds/(load+step))/passes+1)
+			words := slices.Concat([]string{"tune", "--json", "--budget", fmt.Sprint(budget, "s"), "--db",
+				filepath.Join(b.TempDir(), "db"), "--",
 				testenv.Python(b), "testdata/scripts/passes.py"}, strings.Fields(flags))
 			var study studies.Study
 			output, err := exec.CommandContext(b.Context(), "feedtune", words...).Output()

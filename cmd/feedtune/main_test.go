@@ -56,7 +56,9 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"holds": holds, "await": await, "gone": gone, "vanish": vanish, "address": address},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"holds": holds, "await": await, "gone": gone, "vanish": vanish, "address": address,
+		},
 	})
 }
 
@@ -69,7 +71,8 @@ j = json.load(open(sys.argv[1]))
 for e in sys.argv[2:]:
     assert eval(e), e + " is false of " + json.dumps(j)[:3000]`
 	ts.Check(os.WriteFile(ts.MkAbs(".held"), []byte(ts.ReadFile(arguments[0])), 0o600))
-	ts.Check(ts.Exec(ts.Getenv("PYTHON"), append([]string{"-I", "-S", "-c", program, ts.MkAbs(".held")}, arguments[1:]...)...))
+	ts.Check(ts.Exec(ts.Getenv("PYTHON"),
+		append([]string{"-I", "-S", "-c", program, ts.MkAbs(".held")}, arguments[1:]...)...))
 }
 
 // await FILE LINES waits until a file has that many lines.

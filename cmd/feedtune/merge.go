@@ -26,7 +26,8 @@ func newMerge(g *globals) *cobra.Command {
 					if file.Error != "" {
 						cmd.PrintErrln("not merged:", file.Error)
 					} else {
-						text += fmt.Sprintf("%s: %d added, %d updated, %d unchanged\n", file.File, len(file.Added), len(file.Updated), len(file.Unchanged))
+						text += fmt.Sprintf("%s: %d added, %d updated, %d unchanged\n", file.File, len(file.Added),
+							len(file.Updated), len(file.Unchanged))
 					}
 				}
 				return errors.Join(err, g.print(cmd, files, text))

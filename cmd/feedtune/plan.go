@@ -22,7 +22,8 @@ func (t tuneCommand) Flags(name string, node *yaml.Node) (words []string, err er
 	cmd, _ := t.fresh()
 	flag := cmd.Flags().Lookup(name)
 	if flag == nil || name == "study" {
-		return nil, errors.New("unknown key; a target has name, target or command, and the long flag names of `feedtune tune --help` but study")
+		return nil, errors.New("unknown key; a target has name, target or command, and the long flag names of " +
+			"`feedtune tune --help` but study")
 	}
 	values, err := valuesFor(flag, node)
 	for _, value := range values {

@@ -13,14 +13,17 @@ func newProbe(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "probe [TARGET]",
 		Short: "Measure one configuration",
-		Long:  "Measure one configuration three times, and store nothing. Knobs without a flag keep the target's defaults.",
+		Long: "Measure one configuration three times, and store nothing. Knobs without a flag keep the target's " +
+			"defaults.",
 		Example: `  feedtune probe loader.py:make_loader --workers 8 --prefetch 4
   feedtune probe ./photos --cold --json
   feedtune probe s3://bucket/train/ --workers 16 --or-download=/scratch`,
 	}
 	flags := addTargetFlags(cmd)
-	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that it may take from its first batch (default 30s)")
-	cmd.Flags().StringVar(&flags.options.DownloadTo, "or-download", "", "also copy a part of the remote data into `DIR`, and say after how many epochs a local copy wins")
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget",
+		"the most that it may take from its first batch (default 30s)")
+	cmd.Flags().StringVar(&flags.options.DownloadTo, "or-download", "",
+		"also copy a part of the remote data into `DIR`, and say after how many epochs a local copy wins")
 	cmd.Flags().Lookup("or-download").NoOptDefVal = os.TempDir()
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		progress := view.NewProgress(os.Stderr)

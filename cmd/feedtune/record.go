@@ -19,7 +19,7 @@ func newRecord(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "record [TARGET]",
 		Short: "Run every configuration once, and write a landscape for --replay",
-		Example: `  feedtune record loader.py:make_loader --workers 0,2,4,8 --prefetch 1,4 --batch-size 32,128 --out mine.json
+		Example: `  feedtune record loader.py:make_loader --workers 0,2,4,8 --batch-size 32,128 --out mine.json
   feedtune tune --replay mine.json`,
 	}
 	flags := addTargetFlags(cmd)

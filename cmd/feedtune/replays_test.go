@@ -14,10 +14,12 @@ import (
 func transcript(study *studies.Study) string {
 	var text strings.Builder
 	for _, trial := range study.Trials {
-		fmt.Fprintf(&text, "%8.3fs %-8s %-8s %9.2f  %s\n", trial.EndSeconds, trial.Phase, trial.State, trial.Rate, trial.Config)
+		fmt.Fprintf(&text, "%8.3fs %-8s %-8s %9.2f  %s\n", trial.EndSeconds, trial.Phase, trial.State, trial.Rate,
+			trial.Config)
 	}
 	best := study.Best
-	fmt.Fprintf(&text, "answer: %s at %.2f (%.2f to %.2f), bound by %s\n", best.Config, best.Rate, best.Low, best.High, study.Diagnosis.Bottleneck)
+	fmt.Fprintf(&text, "answer: %s at %.2f (%.2f to %.2f), bound by %s\n", best.Config, best.Rate, best.Low, best.High,
+		study.Diagnosis.Bottleneck)
 	if gain := study.Gain; gain != nil {
 		fmt.Fprintf(&text, "gain: %.4f (%.4f to %.4f)\n", gain.Ratio, gain.Low, gain.High)
 	}
@@ -45,10 +47,12 @@ func TestSeededReplaysGiveTheirGoldenResults(t *testing.T) {
 			words := strings.Fields(flags)
 			words[0] = "--replay=" + testenv.Path("landscapes/"+words[0])
 			var study studies.Study
-			if err := json.Unmarshal(stdoutOf(t, t.TempDir(), append([]string{"tune", "--json"}, words...)...), &study); err != nil {
+			if err := json.Unmarshal(stdoutOf(t, t.TempDir(), append([]string{"tune", "--json"}, words...)...),
+				&study); err != nil {
 				t.Fatal(err)
 			}
-			testenv.Golden(t, "testdata/golden/replay-"+name+".txt", "feedtune tune --replay "+flags+"\n"+transcript(&study))
+			testenv.Golden(t, "testdata/golden/replay-"+name+".txt",
+				"feedtune tune --replay "+flags+"\n"+transcript(&study))
 		})
 	}
 }

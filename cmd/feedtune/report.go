@@ -12,9 +12,11 @@ import (
 func newReport(g *globals) *cobra.Command {
 	var out string
 	cmd := &cobra.Command{
-		Use:               "report [STUDY...]",
-		Short:             "Write studies as one offline HTML file, with plots",
-		Long:              "Write studies as one offline HTML file, with plots. The default is the latest study started from this folder, else the latest. If that is from a comparison, a sweep or a merge, it is the table of them all, as it is for the name of a comparison or a sweep.",
+		Use:   "report [STUDY...]",
+		Short: "Write studies as one offline HTML file, with plots",
+		Long: "Write studies as one offline HTML file, with plots. The default is the latest study " +
+			"started from this folder, else the latest. If that is from a comparison, a sweep or a merge, it is the " +
+			"table of them all, as it is for the name of a comparison or a sweep.",
 		Example:           "  feedtune report --out report.html\n  feedtune report laptop cluster --out both.html",
 		ValidArgsFunction: g.completeStudies,
 		RunE: func(cmd *cobra.Command, names []string) error {

@@ -44,13 +44,16 @@ func newRoot() *cobra.Command {
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.db, "db", "", "the database `FILE` (default $FEEDTUNE_DB, else feedtune/feedtune.db in the XDG data folder)")
+	flags.StringVar(&g.db, "db", "",
+		"the database `FILE` (default $FEEDTUNE_DB, else feedtune/feedtune.db in the XDG data folder)")
 	flags.StringVar(&g.config, "config", "", "a YAML `FILE` with long flag names as keys; flags override it")
 	flags.BoolVar(&g.json, "json", false, "print JSON on stdout")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g), newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSettings(g), newSweep(g), newMerge(g), newHost(g), newRecord(g), newBench(g), newServe(g))
+	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g),
+		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSettings(g), newSweep(g), newMerge(g), newHost(g),
+		newRecord(g), newBench(g), newServe(g))
 	return root
 }
 
@@ -101,7 +104,8 @@ func (g *globals) findStudy(arguments []string) (study *studies.Study, err error
 func (g *globals) completeStudies(_ *cobra.Command, arguments []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	if len(arguments) == 0 {
-		_ = g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) { // completion has no way to show an error
+		// Completion has no way to show an error.
+		_ = g.withDatabase(storage.OpenExisting, func(db *storage.DB) (err error) {
 			names, err = db.LatestStudies("", "", 200)
 			return err
 		})
@@ -128,8 +132,11 @@ func (g *globals) nextSteps(study *studies.Study) string {
 		name = "-- " + name
 	}
 	if study.Best != nil && request.Shown != nil {
-		// Its workers have file positions of their own, and keep a sampler in step, so it may gain where PyTorch's cannot.
-		isRuledOut := slices.ContainsFunc(study.Trials, func(t studies.Trial) bool { return t.Wrong != "" && t.Rate > study.Best.High })
+		// Its workers have file positions of their own, and keep a sampler in step, so it may gain where PyTorch's
+		// cannot.
+		isRuledOut := slices.ContainsFunc(study.Trials, func(t studies.Trial) bool {
+			return t.Wrong != "" && t.Rate > study.Best.High
+		})
 		if study.Live != nil || isRuledOut && study.Best.Config.Same(study.Defaults) {
 			database = " --live" + database
 		}

@@ -22,7 +22,8 @@ func withStudies(b *testing.B, binary string, trials int) (path string, studies 
 			b.Fatal(err)
 		}
 	}
-	check(exec.CommandContext(b.Context(), binary, "tune", "--db", path, "--seed", "1", "--replay", testenv.Path("landscapes/photos.json")).Run())
+	check(exec.CommandContext(b.Context(), binary, "tune", "--db", path, "--seed", "1", "--replay",
+		testenv.Path("landscapes/photos.json")).Run())
 	db, err := storage.Open(path)
 	check(err)
 	defer db.Close()
@@ -55,7 +56,8 @@ func BenchmarkTenTimesTheStoredTrials(b *testing.B) {
 		for range turns {
 			for _, db := range []string{small, large} {
 				began := time.Now()
-				if output, err := exec.CommandContext(b.Context(), binary, append(arguments, "--db", db)...).CombinedOutput(); err != nil {
+				if output, err := exec.CommandContext(b.Context(), binary,
+					append(arguments, "--db", db)...).CombinedOutput(); err != nil {
 					b.Fatalf("%v: %s", err, output)
 				}
 				times[db] = append(times[db], time.Since(began).Seconds())
@@ -69,7 +71,8 @@ func BenchmarkTenTimesTheStoredTrials(b *testing.B) {
 		b.ReportMetric(ratio("show"), "x-show")
 		b.ReportMetric(ratio("list"), "x-list")
 		b.ReportMetric(float64(manyRows)/float64(fewRows), "x-rows")
-		b.ReportMetric(ratio("tune", "--seed", "2", "--budget", "5s", "--replay", testenv.Path("landscapes/photos.json")), "x-start")
+		b.ReportMetric(ratio("tune", "--seed", "2", "--budget", "5s", "--replay",
+			testenv.Path("landscapes/photos.json")), "x-start")
 	}
 }
 
@@ -79,7 +82,8 @@ func BenchmarkAProbeOfAMillionBatches(b *testing.B) {
 	const program = `BEGIN { for (i = 1; i < 3e6; i++) printf "feedtune samples=1 time=%.9f\n", i * 1e-8 }`
 	for b.Loop() {
 		db := filepath.Join(dir, fmt.Sprint(time.Now().UnixNano()))
-		cmd := exec.CommandContext(b.Context(), binary, "tune", "--db", db, "--lines", "--workers", "1", "--", "awk", program)
+		cmd := exec.CommandContext(b.Context(), binary, "tune", "--db", db, "--lines", "--workers", "1", "--", "awk",
+			program)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}

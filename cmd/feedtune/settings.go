@@ -25,7 +25,8 @@ func newSettings(g *globals) *cobra.Command {
 		Use: "settings", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
 			name := arguments[0]
-			if info, err := os.Stat(name); err == nil && !info.IsDir() || slices.Contains([]string{"yaml", "json", "toml"}, export.FormatOf(name)) {
+			if info, err := os.Stat(name); err == nil && !info.IsDir() ||
+				slices.Contains([]string{"yaml", "json", "toml"}, export.FormatOf(name)) {
 				settings, err := readSettings(name)
 				if err != nil {
 					return fmt.Errorf("%w; name a YAML, JSON or TOML file from `feedtune export`, or a study", err)
@@ -70,7 +71,8 @@ func readSettings(path string) (settings map[string]any, err error) {
 		}
 		if !slices.ContainsFunc(probe.KnownKnobs(), func(known probe.Traits) bool { return known.Name == knob }) {
 			knob = key
-		} else if _, isSwitch := value.(bool); value != nil && (traits.Check(value) != nil || traits.Switch && !isSwitch) {
+		} else if _, isSwitch := value.(bool); value != nil &&
+			(traits.Check(value) != nil || traits.Switch && !isSwitch) {
 			return nil, fmt.Errorf("%s: %s cannot be %v", path, key, value)
 		}
 		byKnob[knob] = value

@@ -9,9 +9,10 @@ import (
 func newShow(g *globals) *cobra.Command {
 	var withTrials bool
 	cmd := &cobra.Command{
-		Use:               "show [STUDY]",
-		Short:             "Show a study's answer and its evidence",
-		Long:              "Show a study's answer and its evidence. The default is the latest study started from this folder, else the latest.",
+		Use:   "show [STUDY]",
+		Short: "Show a study's answer and its evidence",
+		Long: "Show a study's answer and its evidence. The default is the latest study started from " +
+			"this folder, else the latest.",
 		Example:           "  feedtune show\n  feedtune show photos --trials\n  feedtune show photos --json",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: g.completeStudies,

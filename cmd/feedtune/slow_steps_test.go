@@ -32,7 +32,8 @@ func (j *slowJob) measure(b *testing.B, turns <-chan time.Time) error {
 	run := func(into any, command string, steps int, flags ...string) error {
 		<-turns
 		job := strings.Fields(fmt.Sprint("testdata/scripts/slow_step.py ", j.step, j.step*j.load, j.workers, steps))
-		words := slices.Concat([]string{command, "--study", "s", "--db", database}, flags, []string{"--", testenv.Python(b)}, job)
+		words := slices.Concat([]string{command, "--study", "s", "--db", database}, flags,
+			[]string{"--", testenv.Python(b)}, job)
 		output, err := exec.CommandContext(b.Context(), "feedtune", words...).Output()
 		if err != nil {
 			return fmt.Errorf("%v: %w", words, err)
@@ -67,8 +68,10 @@ func BenchmarkSlowSteps(b *testing.B) {
 		var confirmed, quick, longest, widest, worst, extra float64
 		for _, j := range jobs {
 			s := j.study
-			b.Logf("step %g, load %g, own %d: %s in %.0f s (%.0f s from the first probe), %.3g samples/s (%.3g to %.3g) and %.3g in a long run",
-				j.step, j.load, j.workers, s.Best.Config, s.Seconds, fromFirstProbe(s), s.Best.Rate, s.Best.Low, s.Best.High, j.longRun)
+			b.Logf("step %g, load %g, own %d: %s in %.0f s (%.0f s from the first probe), %.3g samples/s (%.3g to "+
+				"%.3g) and %.3g in a long run",
+				j.step, j.load, j.workers, s.Best.Config, s.Seconds, fromFirstProbe(s), s.Best.Rate, s.Best.Low,
+				s.Best.High, j.longRun)
 			if s.GainConfirmed {
 				confirmed, widest = confirmed+1, max(widest, s.Best.High/s.Best.Low, s.Gain.High/s.Gain.Low)
 			}
@@ -79,7 +82,8 @@ func BenchmarkSlowSteps(b *testing.B) {
 			extra = max(extra, float64(s.Best.Config.Int(probe.Workers))-math.Ceil(j.load))
 		}
 		for unit, value := range map[string]float64{
-			"confirmed-of-21": confirmed, "within-90s-of-21": quick, "longest-s": longest, "widest": widest, "worst-%error": 100 * worst, "most-extra-workers": extra,
+			"confirmed-of-21": confirmed, "within-90s-of-21": quick, "longest-s": longest, "widest": widest,
+			"worst-%error": 100 * worst, "most-extra-workers": extra,
 		} {
 			b.ReportMetric(value, unit)
 		}
@@ -92,12 +96,16 @@ func fromFirstProbe(s studies.Study) float64 {
 
 func BenchmarkAStudyEndsWhenItIsSure(b *testing.B) {
 	for name, job := range map[string]string{
-		"fed": "1 0.5 8 0", "fed-on-a-fast-step": "0.02 0.02 4 0", "fast-step": "0.02 0.32 0 0", "bound-by-the-cpu": "0.005 -0.03 0 0",
+		"fed": "1 0.5 8 0", "fed-on-a-fast-step": "0.02 0.02 4 0", "fast-step": "0.02 0.32 0 0",
+		"bound-by-the-cpu": "0.005 -0.03 0 0",
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				var study studies.Study
-				command := append([]string{"tune", "--json", "--db", filepath.Join(b.TempDir(), "db"), "--", testenv.Python(b), "testdata/scripts/slow_step.py"}, strings.Fields(job)...)
+				command := append([]string{
+					"tune", "--json", "--db", filepath.Join(b.TempDir(), "db"), "--", testenv.Python(b),
+					"testdata/scripts/slow_step.py",
+				}, strings.Fields(job)...)
 				output, err := exec.CommandContext(b.Context(), "feedtune", command...).Output()
 				if err != nil || json.Unmarshal(output, &study) != nil {
 					b.Fatalf("%v: %s", err, output)

@@ -21,11 +21,13 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 		t.Run(age, func(t *testing.T) {
 			python := testenv.Tool(t, age+"/bin/python")
 			runScriptsWith(t, python, []string{
-				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar", "testdata/nodes.txtar", "testdata/slow/validation.txtar",
+				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar",
+				"testdata/nodes.txtar", "testdata/slow/validation.txtar",
 				"testdata/slow/same-training.txtar", "testdata/live.txtar",
 			})
 			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest",
-				"tests.forked_draws", "tests.forked_short_passes", "tests.forked_streams", "tests.forked_audit", "tests.forked_failures")
+				"tests.forked_draws", "tests.forked_short_passes", "tests.forked_streams", "tests.forked_audit",
+				"tests.forked_failures")
 			unit.Dir = testenv.Path("python")
 			if output, err := unit.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output)
@@ -36,7 +38,8 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 
 func TestTheREADMEsExamplesAsWritten(t *testing.T) {
 	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
-	runREADME(t, "", "exec feedtune list --json\nholds stdout 'any(\"images.py\" in s[\"target\"] and s[\"gain_confirmed\"] for s in j)'\n")
+	runREADME(t, "", "exec feedtune list --json\nholds stdout 'any(\"images.py\" in s[\"target\"] and "+
+		"s[\"gain_confirmed\"] for s in j)'\n")
 }
 
 func TestTheWheelBuildsFromAGitURL(t *testing.T) { buildWheel(t, "git+file://"+testenv.Path(".")) }
@@ -45,7 +48,8 @@ func TestABuildWithoutCgoSaysSoWhenItStarts(t *testing.T) {
 	run := exec.CommandContext(t.Context(), "go", "run", ".", "host")
 	run.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := run.CombinedOutput()
-	if text := string(output); err != nil || !strings.Contains(text, "built without cgo") || !strings.Contains(text, "cores") {
+	if text := string(output); err != nil || !strings.Contains(text, "built without cgo") ||
+		!strings.Contains(text, "cores") {
 		t.Errorf("%v: %s", err, text)
 	}
 }

@@ -36,7 +36,8 @@ func BenchmarkAStoreThatLimitsEachConnection(b *testing.B) {
 	for i := 1; i < shards; i++ {
 		err = errors.Join(err, os.Link(dir+"/0.tar", fmt.Sprintf("%s/%d.tar", dir, i)))
 	}
-	handler, served := serve.New(dir, serve.Options{Latency: 30 * time.Millisecond, ConnectionBytesPerSecond: connection, ErrorRate: 1.0 / 30})
+	handler, served := serve.New(dir,
+		serve.Options{Latency: 30 * time.Millisecond, ConnectionBytesPerSecond: connection, ErrorRate: 1.0 / 30})
 	if err != nil || served != nil {
 		b.Fatal(err, served)
 	}
@@ -57,7 +58,8 @@ func BenchmarkAStoreThatLimitsEachConnection(b *testing.B) {
 			}
 		}
 		rate, possible := float64(delivered)/time.Since(began).Seconds(), 32*connection*samples/float64(shard.Len())
-		b.Logf("%s after %.0f s: %.0f samples/s, %.0f in a long run, %.0f possible", study.Best.Config, study.Seconds, study.Best.Rate, rate, possible)
+		b.Logf("%s after %.0f s: %.0f samples/s, %.0f in a long run, %.0f possible", study.Best.Config, study.Seconds,
+			study.Best.Rate, rate, possible)
 		b.ReportMetric(100*rate/possible, "%of-connections")
 		b.ReportMetric(study.Best.Rate/rate, "reported/long-run")
 	}
@@ -93,7 +95,8 @@ func BenchmarkStreaming(b *testing.B) {
 				ours := tuned(b, shards, decoding)
 				b.ReportMetric(ours, "samples/s")
 				for _, library := range libraries {
-					b.ReportMetric(ours/tuned(b, "testdata/libraries.py:make", "--param=library="+library, "--param=shards="+shards, decoding), "x-"+library)
+					b.ReportMetric(ours/tuned(b, "testdata/libraries.py:make", "--param=library="+library,
+						"--param=shards="+shards, decoding), "x-"+library)
 				}
 			}
 		})
@@ -106,7 +109,8 @@ func BenchmarkStreaming(b *testing.B) {
 		const link = 50e6
 		shard, _ := os.Stat(filepath.Join(dir, "train-000.tar"))
 		for b.Loop() {
-			rate := tuned(b, address(serve.Options{BytesPerSecond: link, Latency: 30 * time.Millisecond}, "tar"), "--param=decode=false")
+			rate := tuned(b, address(serve.Options{BytesPerSecond: link, Latency: 30 * time.Millisecond}, "tar"),
+				"--param=decode=false")
 			b.ReportMetric(100*rate*float64(shard.Size())/benchSamples/link, "%of-link")
 		}
 	})

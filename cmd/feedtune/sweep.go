@@ -45,25 +45,30 @@ func newSweep(g *globals) *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&f.defaults.DataDir, "data-dir", "", "generate the workloads' data under `DIR` (default $TMPDIR)")
 	flags.Var((*size)(&f.defaults.DataSize), "data-size", "generate this much for each workload (default 1GiB)")
-	flags.Var(budgetOf(&f.defaults.Budget), "budget", "the most that each cell may take from its first batch (default 1m)")
+	flags.Var(budgetOf(&f.defaults.Budget), "budget",
+		"the most that each cell may take from its first batch (default 1m)")
 	flags.Uint64("seed", 0, "seed `N` for every cell (default: a new one for each)")
 	flags.String("python", "", "the `PATH` of the interpreter (default: the active environment's)")
 	flags.StringVar(&f.sweep.Name, "name", "", "the sweep's `NAME`; the same name resumes it")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "list the cells and their cost, and run nothing")
-	flags.BoolVar(&f.show, "show", false, "print the stored table of --name, or of all sweeps and merged studies, and run nothing")
+	flags.BoolVar(&f.show, "show", false,
+		"print the stored table of --name, or of all sweeps and merged studies, and run nothing")
 	flags.StringVar(&f.against, "against", "", "exit with 1 on a confirmed regression from this database `FILE`")
 	f.table = addTableFlags(cmd)
 	flags.BoolVar(&f.slurm, "slurm", false, "submit one exclusive job for each node")
 	flags.StringVar(&f.cluster.Partition, "partition", "", "the Slurm partition's `NAME` (default: the default one)")
 	flags.StringVar(&f.cluster.NodeList, "nodelist", "", "the `NODES`, such as n[1-4],n7 (default: the partition's)")
 	flags.StringVar(&f.cluster.Account, "account", "", "the Slurm account's `NAME`")
-	flags.StringArrayVar(&f.cluster.Options, "sbatch", nil, "a further `OPTION` for sbatch, as in --sbatch=--qos=high (may be repeated)")
-	flags.StringVar(&f.cluster.JobsDir, "jobs-dir", session.DefaultJobsDir, "the `DIR` of the jobs' logs and databases, which the nodes must share")
+	flags.StringArrayVar(&f.cluster.Options, "sbatch", nil,
+		"a further `OPTION` for sbatch, as in --sbatch=--qos=high (may be repeated)")
+	flags.StringVar(&f.cluster.JobsDir, "jobs-dir", session.DefaultJobsDir,
+		"the `DIR` of the jobs' logs and databases, which the nodes must share")
 	flags.BoolVar(&f.cluster.Detach, "detach", false, "leave the jobs running")
 	flags.BoolVar(&f.collect, "collect", false, "merge what the jobs of --name, or the latest, have finished")
 	flags.BoolVar(&f.kubernetes, "kubernetes", false, "print a Job manifest for each node of --nodelist")
 	flags.StringVar(&f.image, "image", "feedtune", "the Jobs' `IMAGE`")
-	flags.StringVar(&f.claim, "claim", "feedtune-results", "the `NAME` of the volume claim that gets the Jobs' databases")
+	flags.StringVar(&f.claim, "claim", "feedtune-results",
+		"the `NAME` of the volume claim that gets the Jobs' databases")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show every trial, and what the loader's code prints")
 	return cmd
 }
@@ -71,9 +76,12 @@ func newSweep(g *globals) *cobra.Command {
 func (f *sweepFlags) parse(cmd *cobra.Command, g *globals, file string) (err error) {
 	given := cmd.Flags().Changed
 	switch {
-	case len(slices.DeleteFunc([]bool{f.show, f.slurm && !f.collect, f.collect, f.kubernetes}, func(on bool) bool { return !on })) > 1:
+	case len(slices.DeleteFunc([]bool{f.show, f.slurm && !f.collect, f.collect, f.kubernetes}, func(on bool) bool {
+		return !on
+	})) > 1:
 		return errors.New("give only one of --show, --slurm, --collect and --kubernetes")
-	case !f.slurm && !f.collect && (f.cluster.Detach || given("partition") || given("account") || given("sbatch") || given("nodelist") && !f.kubernetes):
+	case !f.slurm && !f.collect && (f.cluster.Detach || given("partition") || given("account") || given("sbatch") ||
+		given("nodelist") && !f.kubernetes):
 		return errors.New("--partition, --nodelist, --account, --sbatch and --detach are for a cluster; add --slurm")
 	case f.against != "" && (f.cluster.Detach || f.kubernetes):
 		return errors.New("--against needs the results; give it later, to --collect or --show")
@@ -119,7 +127,9 @@ func (f *sweepFlags) run(cmd *cobra.Command, g *globals, file string) error {
 	}
 	if result.Table != nil {
 		err = errors.Join(err, f.table.write(cmd, g, table{result, view.Sweep(result.Table),
-			func() ([]byte, error) { return export.SweepCSV(result.Table) }, func() ([]byte, error) { return report.Sweep(result.Table) }}))
+			func() ([]byte, error) { return export.SweepCSV(result.Table) }, func() ([]byte, error) {
+				return report.Sweep(result.Table)
+			}}))
 		err = cmp.Or(err, result.Err())
 	} else if result.Jobs != nil {
 		err = errors.Join(err, g.print(cmd, result, ""))

@@ -30,7 +30,8 @@ type table struct {
 func addTableFlags(cmd *cobra.Command) *tableFlags {
 	f := &tableFlags{}
 	cmd.Flags().BoolVar(&f.csv, "csv", false, "print CSV on stdout")
-	cmd.Flags().StringArrayVar(&f.files, "out", nil, "also write the table to a `FILE` that ends in .html, .csv or .json (may be repeated)")
+	cmd.Flags().StringArrayVar(&f.files, "out", nil,
+		"also write the table to a `FILE` that ends in .html, .csv or .json (may be repeated)")
 	return f
 }
 

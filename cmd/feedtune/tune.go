@@ -38,7 +38,8 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 		}
 		if isAttached(cmd) {
 			page, pageErr := report.Fragment(study)
-			return errors.Join(err, pageErr, view.JSON(cmd.OutOrStdout(), forPython{study, view.Study(study), string(page)}))
+			return errors.Join(err, pageErr,
+				view.JSON(cmd.OutOrStdout(), forPython{study, view.Study(study), string(page)}))
 		}
 		return errors.Join(err, g.print(cmd, study, view.Study(study)+g.nextSteps(study)))
 	}
@@ -47,14 +48,19 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 
 func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	flags := addTargetFlags(cmd)
-	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget", "the most that the study may take from its first batch (default 2m, and 30s without a target)")
+	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget",
+		"the most that the study may take from its first batch (default 2m, and 30s without a target)")
 	cmd.Flags().BoolVar(&flags.options.Thorough, "thorough", false, "spend most of the budget on narrow intervals")
-	cmd.Flags().Var((*span)(&flags.options.Soak), "soak", "then run the answer for this long, to see whether it slows down or grows")
+	cmd.Flags().Var((*span)(&flags.options.Soak), "soak",
+		"then run the answer for this long, to see whether it slows down or grows")
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
-	addChoice(cmd, &flags.options.Goal, "goal", "the highest rate (default), or the least that keeps the step 90% busy", studies.GoalFastest, studies.GoalCheapest)
+	addChoice(cmd, &flags.options.Goal, "goal",
+		"the highest rate (default), or the least that keeps the step 90% busy", studies.GoalFastest,
+		studies.GoalCheapest)
 	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", studies.Samplers()...)
-	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false, "do not start from the answer of an earlier study")
+	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false,
+		"do not start from the answer of an earlier study")
 	return flags
 }
 

@@ -54,7 +54,8 @@ type choice struct {
 
 func addChoice(cmd *cobra.Command, value *string, name, usage string, words ...string) {
 	cmd.Flags().Var(choice{value, words}, name, usage+": "+strings.Join(words, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(
+		cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 }
 
 func (c choice) Set(text string) error {

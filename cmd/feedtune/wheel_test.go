@@ -18,7 +18,8 @@ import (
 // buildWheel takes its build tool from the tests' environment, and not from an index.
 func buildWheel(t *testing.T, source string) string {
 	dir := t.TempDir()
-	build := exec.CommandContext(t.Context(), testenv.Python(t), "-m", "pip", "wheel", "--no-build-isolation", "--no-index", "--wheel-dir", dir, source)
+	build := exec.CommandContext(t.Context(), testenv.Python(t), "-m", "pip", "wheel", "--no-build-isolation",
+		"--no-index", "--wheel-dir", dir, source)
 	output, err := build.CombinedOutput()
 	wheels, _ := filepath.Glob(filepath.Join(dir, "*"))
 	if err != nil || len(wheels) != 1 {
@@ -39,13 +40,16 @@ func TestTheWheel(t *testing.T) {
 		t.Fatal(err)
 	}
 	program, err := elf.NewFile(bytes.NewReader(binary))
-	if err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
+	if err != nil || slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool {
+		return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC
+	}) {
 		t.Errorf("the binary needs a C library, so the tag is not true: %v", err)
 	}
 	if info, _ := os.Stat(wheel); info.Size() > 25<<20 {
 		t.Errorf("it has %d bytes", info.Size())
 	}
-	if isNamed, _ := filepath.Match("feedtune-"+version.Number()+"-py3-none-*manylinux_2_17_*.whl", filepath.Base(wheel)); !isNamed {
+	if isNamed, _ := filepath.Match("feedtune-"+version.Number()+"-py3-none-*manylinux_2_17_*.whl",
+		filepath.Base(wheel)); !isNamed {
 		t.Errorf("it is called %s", wheel)
 	}
 	t.Setenv("FEEDTUNE_TEST_WHEEL", wheel)

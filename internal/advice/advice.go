@@ -43,7 +43,8 @@ func WhyNoAnswer(study *studies.Study) error {
 		}
 		if trial.Wrong == equivalence.DuplicateSamples {
 			return fmt.Errorf("%w without %s: the workers of %s repeat each other's samples. "+
-				"Give each its own share, by torch.utils.data.get_worker_info(), or allow --workers 1", ErrNoAnswer, equivalence.DuplicateSamples, trial.Config)
+				"Give each its own share, by torch.utils.data.get_worker_info(), or allow --workers 1", ErrNoAnswer,
+				equivalence.DuplicateSamples, trial.Config)
 		}
 		if fault := s.evidence.FaultAgainst(trial.Config); fault != nil {
 			return fmt.Errorf("%w without %s: %s", ErrNoAnswer, fault.Code, s.explainFault(*fault))

@@ -29,8 +29,11 @@ func (s *review) diagnose() *studies.Diagnosis {
 	if s.Profiled.Config.Same(best.Config) {
 		found = s.Profiled
 	}
-	d := &studies.Diagnosis{Split: map[string]float64{"waiting": best.WaitShare, "step": 1 - best.WaitShare}, Ceiling: found.Ceiling}
-	if d.Ceiling == 0 && 1-best.WaitShare > supply.Indifference && (s.Step > 0 || found.Profile == nil || 1-best.WaitShare > 0.5) {
+	d := &studies.Diagnosis{
+		Split: map[string]float64{"waiting": best.WaitShare, "step": 1 - best.WaitShare}, Ceiling: found.Ceiling,
+	}
+	if d.Ceiling == 0 && 1-best.WaitShare > supply.Indifference &&
+		(s.Step > 0 || found.Profile == nil || 1-best.WaitShare > 0.5) {
 		d.Ceiling = best.Rate / (1 - best.WaitShare)
 	}
 	if d.Ceiling > 0 {
@@ -88,21 +91,28 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 
 func (s *review) explainBottleneck(d *studies.Diagnosis) string {
 	text := map[string]string{
-		BoundByUnknown:     "The bottleneck is not known, since neither the loader's CPU time nor its stacks could be measured.",
-		BoundByStep:        "Bound by the step: the loader is fine, and only a faster model would help.",
-		BoundByCPU:         "Bound by the CPU: give it more cores, make the costliest stage cheaper, or do that stage once beforehand.",
-		BoundByStorage:     "Bound by storage: copy the data to a faster disk, or pack small files into shards.",
-		BoundByNetwork:     "Bound by the network: read from a nearer store, or download the data (`feedtune probe --or-download`).",
-		BoundByShards:      "Bound by too few shards: each has its worker, and cores are idle. Split the data into more.",
-		BoundByThreads:     "Bound by thread oversubscription: the workers' own pools crowd the cores. Set OMP_NUM_THREADS=1, and cv2.setNumThreads(0).",
-		BoundByMainProcess: "Bound by the main process, while the workers idle: move its work on the batches into them, and send few large tensors, not many small objects.",
+		BoundByUnknown: "The bottleneck is not known, since neither the loader's CPU time nor its stacks could " +
+			"be measured.",
+		BoundByStep: "Bound by the step: the loader is fine, and only a faster model would help.",
+		BoundByCPU: "Bound by the CPU: give it more cores, make the costliest stage cheaper, or do that " +
+			"stage once beforehand.",
+		BoundByStorage: "Bound by storage: copy the data to a faster disk, or pack small files into shards.",
+		BoundByNetwork: "Bound by the network: read from a nearer store, or download the data (`feedtune probe " +
+			"--or-download`).",
+		BoundByShards: "Bound by too few shards: each has its worker, and cores are idle. Split the data " +
+			"into more.",
+		BoundByThreads: "Bound by thread oversubscription: the workers' own pools crowd the cores. Set " +
+			"OMP_NUM_THREADS=1, and cv2.setNumThreads(0).",
+		BoundByMainProcess: "Bound by the main process, while the workers idle: move its work on the batches into " +
+			"them, and send few large tensors, not many small objects.",
 	}[d.Bottleneck]
 	switch {
 	case d.Bottleneck == BoundByStep:
 	case d.Ceiling == 0:
 		text += " There is no step to compare with; --step says how much is left to gain."
 	case d.CoresNeeded > 0:
-		text += fmt.Sprintf(" The step could take %.1fx as much, for which the job would keep about %s busy.", d.LeftToGain, english.Plural(int(d.CoresNeeded), "core", ""))
+		text += fmt.Sprintf(" The step could take %.1fx as much, for which the job would keep about %s busy.",
+			d.LeftToGain, english.Plural(int(d.CoresNeeded), "core", ""))
 	default:
 		text += fmt.Sprintf(" The step could take %.1fx as much.", d.LeftToGain)
 	}

@@ -23,10 +23,12 @@ func (s *review) fastestAgainst(f equivalence.Fault) (rate float64) {
 func (s *review) explainFault(f equivalence.Fault) string {
 	text := s.evidence.CausesOf(f.Code) + ". Settings that would change the samples are never the answer. " + f.Fix
 	if s.evidence.Has(f, s.Defaults) {
-		text = fmt.Sprintf("your own settings (%s) already have this fault: %s. %s", s.Defaults, s.evidence.CausesOf(f.Code), f.Fix)
+		text = fmt.Sprintf("your own settings (%s) already have this fault: %s. %s", s.Defaults,
+			s.evidence.CausesOf(f.Code), f.Fix)
 	}
 	if s.UnknownClass != "" {
-		text = fmt.Sprintf("feedtune does not know the class %s, and changes it only if it passes the check of the same training: %s", s.UnknownClass, text)
+		text = fmt.Sprintf("feedtune does not know the class %s, and changes it only if it passes the check of the "+
+			"same training: %s", s.UnknownClass, text)
 	}
 	if rate := s.fastestAgainst(f); s.Best != nil && rate > abtest.LikelyGain*s.Best.Rate {
 		text += fmt.Sprintf(". That would allow about %.0f samples/s, %.1fx the answer's rate", rate, rate/s.Best.Rate)
@@ -39,7 +41,10 @@ func (s *review) warnOfFaults(list *warningList) {
 	for _, own := range []bool{true, false} {
 		for _, f := range s.evidence.Faults() {
 			costsGain := s.Best != nil && s.fastestAgainst(f) > abtest.LikelyGain*s.Best.Rate
-			isSaid := f.Code == equivalence.UnshardedStream && slices.ContainsFunc(s.Trials, func(t studies.Trial) bool { return t.Wrong == equivalence.DuplicateSamples })
+			isSaid := f.Code == equivalence.UnshardedStream &&
+				slices.ContainsFunc(s.Trials, func(t studies.Trial) bool {
+					return t.Wrong == equivalence.DuplicateSamples
+				})
 			if s.evidence.Has(f, s.Defaults) == own && (costsGain || !f.IsQuiet) && !isSaid {
 				list.add(f.Code, "%s", s.explainFault(f))
 			}
@@ -51,22 +56,29 @@ func (s *review) warnOfWrongSettings(list *warningList) {
 	const remedy = "Give each worker its own share, by torch.utils.data.get_worker_info(), and tune again"
 	for _, trial := range s.Trials {
 		if trial.Wrong == equivalence.DuplicateSamples {
-			list.add(equivalence.DuplicateSamples, "with %s only %d of the first %d samples were distinct: the workers repeat each other, which looks like speed. "+
-				"No such configuration is the answer. %s", trial.Config, trial.Fingerprints.Distinct, trial.Fingerprints.Samples, remedy)
+			list.add(equivalence.DuplicateSamples, "with %s only %d of the first %d samples were distinct: the "+
+				"workers repeat each other, which looks like speed. "+
+				"No such configuration is the answer. %s", trial.Config, trial.Fingerprints.Distinct,
+				trial.Fingerprints.Samples, remedy)
 		}
 	}
 	isBlind := slices.ContainsFunc(s.Trials, func(t studies.Trial) bool { return t.Fingerprints.Unsharded })
 	if isBlind && s.Best != nil && s.Best.Config.Int(probe.Workers) > 1 {
-		list.add(equivalence.UnshardedStream, "the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
-			"That is right only if its samples are random. Otherwise: %s", remedy)
+		list.add(equivalence.UnshardedStream,
+			"the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
+				"That is right only if its samples are random. Otherwise: %s", remedy)
 	}
 	shards := s.Shards()
-	if shards > 0 && slices.ContainsFunc(s.Space.ValuesOf(probe.Workers), func(v any) bool { n, _ := v.(int); return n > shards }) {
+	if shards > 0 && slices.ContainsFunc(s.Space.ValuesOf(probe.Workers), func(v any) bool {
+		n, _ := v.(int)
+		return n > shards
+	}) {
 		capped := "so no more were searched"
 		if s.MostUsefulWorkers() == 0 {
 			capped = "and every count that was given is larger"
 		}
-		list.add(equivalence.TooFewShards, "the dataset has work for %d workers, one for each of a rank's shards after any shuffle(), %s. "+
-			"To use more, split it into more shards", shards, capped)
+		list.add(equivalence.TooFewShards,
+			"the dataset has work for %d workers, one for each of a rank's shards after any shuffle(), %s. "+
+				"To use more, split it into more shards", shards, capped)
 	}
 }

@@ -38,7 +38,8 @@ func (s *review) warnings() []probe.Warning {
 		return list
 	}
 	if s.IsWithheld() {
-		list.add(equivalence.Unchecked, "the change of %s was not shown to keep the training the same, so it is not exported; resume the study",
+		list.add(equivalence.Unchecked,
+			"the change of %s was not shown to keep the training the same, so it is not exported; resume the study",
 			strings.Join(s.SameTraining.Withheld, " and "))
 	}
 	if !confirmed {
@@ -46,8 +47,11 @@ func (s *review) warnings() []probe.Warning {
 			"to finish, run tune again with this study's name in --study")
 	}
 	hasChoice := slices.ContainsFunc(s.Space, func(k studies.Knob) bool { return len(k.Values) > 1 })
-	if hasChoice && confirmed && s.Fed == nil && !slices.ContainsFunc(s.Trials, func(t studies.Trial) bool { return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults) }) {
-		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study with a larger --budget")
+	if hasChoice && confirmed && s.Fed == nil && !slices.ContainsFunc(s.Trials, func(t studies.Trial) bool {
+		return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults)
+	}) {
+		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study "+
+			"with a larger --budget")
 	}
 	s.warnOfTrainingChanges(&list)
 	s.warnFromProbes(&list, phase)
@@ -88,7 +92,9 @@ func (s *review) warnOfFailures(list *warningList) {
 		}
 	}
 	if failure := s.BaselineFailure(); failure != nil && s.Best != nil {
-		list.add(BaselineFailed, "your present settings (%s) fail with %s, so there is no gain to report; change them to the answer", s.Defaults, failure.Code)
+		list.add(BaselineFailed,
+			"your present settings (%s) fail with %s, so there is no gain to report; change them to the answer",
+			s.Defaults, failure.Code)
 	}
 }
 
@@ -96,11 +102,13 @@ func (s *review) warnOfLimits(list *warningList) {
 	over := slices.DeleteFunc(s.RuledOut(), func(t studies.Trial) bool { return t.OverLimit == nil })
 	if len(over) > 0 {
 		fastest := slices.MaxFunc(over, func(a, b studies.Trial) int { return cmp.Compare(a.Rate, b.Rate) })
-		list.add(OverLimit, "%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
+		list.add(OverLimit,
+			"%d of %d trials were over a limit and cannot be the answer. The fastest, at about %.0f samples/s, %s",
 			len(over), len(s.Trials), fastest.Rate, s.explainLimit(fastest))
 	}
 	if s.Best != nil && s.Best.Resources.GPUMemory.Share() > 1-studies.Headroom {
-		list.add(GPUNearlyFull, "the job, with your own settings too, %s", s.Limits.Explain(string(host.GPUMemory), *s.Best))
+		list.add(GPUNearlyFull, "the job, with your own settings too, %s",
+			s.Limits.Explain(string(host.GPUMemory), *s.Best))
 	}
 }
 
@@ -125,7 +133,9 @@ func (s *review) warnOfOtherJobs(list *warningList) {
 		}
 	}
 	for _, trial := range s.Trials {
-		if i := slices.IndexFunc(trial.Warnings, func(w probe.Warning) bool { return w.Code == probe.OtherStudy }); i >= 0 {
+		if i := slices.IndexFunc(trial.Warnings, func(w probe.Warning) bool {
+			return w.Code == probe.OtherStudy
+		}); i >= 0 {
 			list.add(probe.OtherStudy, "%s", trial.Warnings[i].Message)
 		}
 	}
@@ -133,15 +143,18 @@ func (s *review) warnOfOtherJobs(list *warningList) {
 	if load := s.UsualLoad(s.Trials); load > s.NoticeableLoad() {
 		list.add(MachineBusy, "other jobs kept %.1f of %g cores busy; %s", load, s.Host.Cores, remedy)
 	} else if repeated > 0 {
-		list.add(MachineBusy, "other jobs took cores during %d of %d probes, which were repeated; %s", repeated, len(s.Trials), remedy)
+		list.add(MachineBusy, "other jobs took cores during %d of %d probes, which were repeated; %s", repeated,
+			len(s.Trials), remedy)
 	}
 }
 
 func (s *review) warnOfRequests(list *warningList) {
 	cut := slices.ContainsFunc(s.Trials, func(t studies.Trial) bool { return t.OutOfRequests })
 	if s.MaxRequests > 0 && s.Traffic.Requests == 0 {
-		list.add(RequestsUnseen, "no request was seen, so --max-requests bounded nothing; the loader's client may be native code, or run in spawned workers")
+		list.add(RequestsUnseen, "no request was seen, so --max-requests bounded nothing; the loader's client may be "+
+			"native code, or run in spawned workers")
 	} else if cut {
-		list.add(RequestLimit, "--max-requests cut probes short, so their rates are rough; allow more for a surer answer")
+		list.add(RequestLimit,
+			"--max-requests cut probes short, so their rates are rough; allow more for a surer answer")
 	}
 }

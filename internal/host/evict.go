@@ -47,7 +47,8 @@ func EvictContext(ctx context.Context, progress func(files int), paths ...string
 	return cmp.Or(ctx.Err(), err)
 }
 
-// eachFile reads a folder in pieces, since sorting a million names cannot be interrupted. It follows a link only at the top.
+// eachFile reads a folder in pieces, since sorting a million names cannot be interrupted. It follows a link only at the
+// top.
 func eachFile(path string, visit func(string) error) error {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return cmp.Or(err, visit(path))

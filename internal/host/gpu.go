@@ -65,7 +65,8 @@ func fullestGPU(ctx context.Context, pids []int) Use {
 		var pid int
 		var uuid string
 		var mebibytes int64
-		if _, err := fmt.Sscan(strings.ReplaceAll(line, ",", ""), &pid, &uuid, &mebibytes); err == nil && slices.Contains(pids, pid) {
+		if _, err := fmt.Sscan(strings.ReplaceAll(line, ",", ""), &pid, &uuid, &mebibytes); err == nil &&
+			slices.Contains(pids, pid) {
 			held[uuid] += mebibytes << 20
 		}
 	}

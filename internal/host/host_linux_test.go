@@ -46,8 +46,9 @@ func TestCgroupLimits(t *testing.T) {
 			"proc/self/mountinfo": "1 0 0:1 /docker/abc /sys/fs/cgroup/cpuset ro - cgroup cgroup rw,cpuset\n" +
 				"2 0 0:2 /docker/abc /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n" +
 				"3 0 0:3 /docker/abc /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n",
-			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "50000\n", "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
-			"sys/fs/cgroup/memory/memory.limit_in_bytes": "2147483648\n",
+			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us":  "50000\n",
+			"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes":  "2147483648\n",
 		}, 0.5, 2 << 30, "cgroup v1"},
 		"v1 without limits": {map[string]string{
 			"proc/self/cgroup":                   "2:cpu,memory:/\n",
@@ -59,7 +60,8 @@ func TestCgroupLimits(t *testing.T) {
 	} {
 		info := bigMachine()
 		info.applyCgroups(tree(c.files))
-		if info.Cores != c.cores || info.MemoryBytes != c.memory || info.CoresLimit != c.source || info.MemoryLimit != c.source {
+		if info.Cores != c.cores || info.MemoryBytes != c.memory || info.CoresLimit != c.source ||
+			info.MemoryLimit != c.source {
 			t.Errorf("%s: got %+v", name, info)
 		}
 	}
@@ -71,11 +73,19 @@ func TestSlurmLimits(t *testing.T) {
 		cores  float64
 		memory int64
 	}{
-		{map[string]string{"SLURM_STEP_ID": "0", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024"}, 4, 4 << 30},
-		{map[string]string{"SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024"}, 16, 16 << 30},
-		{map[string]string{"SLURM_STEP_ID": "4294967290", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16"}, 16, 1 << 40},
+		{map[string]string{
+			"SLURM_STEP_ID": "0", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024",
+		}, 4, 4 << 30},
+		{map[string]string{
+			"SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16", "SLURM_MEM_PER_CPU": "1024",
+		}, 16, 16 << 30},
+		{map[string]string{
+			"SLURM_STEP_ID": "4294967290", "SLURM_CPUS_PER_TASK": "4", "SLURM_CPUS_ON_NODE": "16",
+		}, 16, 1 << 40},
 		{map[string]string{"SLURM_JOB_CPUS_PER_NODE": "24(x2)", "SLURM_MEM_PER_NODE": "2048"}, 24, 2 << 30},
-		{map[string]string{"SLURM_JOB_CPUS_PER_NODE": "24(x2),8", "SLURM_NODEID": "2", "SLURM_MEM_PER_NODE": "0"}, 8, 1 << 40},
+		{map[string]string{
+			"SLURM_JOB_CPUS_PER_NODE": "24(x2),8", "SLURM_NODEID": "2", "SLURM_MEM_PER_NODE": "0",
+		}, 8, 1 << 40},
 		{map[string]string{"SLURM_CPUS_ON_NODE": "junk"}, 192, 1 << 40},
 	} {
 		info := bigMachine()
@@ -136,7 +146,8 @@ func TestEvictionReportsItsProgressAndCanBeStopped(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if err := EvictContext(ctx, func(files int) { seen = files; cancel() }, dir); !errors.Is(err, context.Canceled) || seen > 100 {
+	if err := EvictContext(ctx, func(files int) { seen = files; cancel() }, dir); !errors.Is(err, context.Canceled) ||
+		seen > 100 {
 		t.Errorf("%v after %d files", err, seen)
 	}
 }

@@ -89,7 +89,8 @@ func (r Resources) Fullest(other Resources) Resources {
 // Label names a resource for people.
 func (r Resource) Label() string {
 	return map[Resource]string{
-		Memory: "memory", SharedMemory: "/dev/shm", OpenFiles: "open files", Threads: "threads", GPUMemory: "GPU memory",
+		Memory: "memory", SharedMemory: "/dev/shm", OpenFiles: "open files", Threads: "threads",
+		GPUMemory: "GPU memory",
 	}[r]
 }
 

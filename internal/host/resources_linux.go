@@ -52,7 +52,8 @@ func ReadResources(ctx context.Context, pid int, withGPU bool) Resources {
 	segments := namedSegments(pid, members)
 	r.Threads.Limit = math.MaxInt32
 	for _, h := range usages {
-		all.private, all.mappedFiles, all.mappedShared = all.private+h.private, all.mappedFiles+h.mappedFiles, all.mappedShared+h.mappedShared
+		all.private, all.mappedFiles, all.mappedShared =
+			all.private+h.private, all.mappedFiles+h.mappedFiles, all.mappedShared+h.mappedShared
 		all.usesGPU = all.usesGPU || h.usesGPU
 		maps.Copy(segments, h.segments)
 		if h.files.Share() > r.OpenFiles.Share() {
@@ -107,7 +108,8 @@ func usageOf(pid int) processUsage {
 	}
 	// A script may have raised its own limits.
 	if limits, err := process.Limits(); err == nil {
-		h.files.Limit, h.threads.Limit = int64(min(limits.OpenFiles, math.MaxInt32)), int64(min(limits.Processes, math.MaxInt32))
+		h.files.Limit, h.threads.Limit =
+			int64(min(limits.OpenFiles, math.MaxInt32)), int64(min(limits.Processes, math.MaxInt32))
 	}
 	return h
 }

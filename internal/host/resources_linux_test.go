@@ -21,11 +21,13 @@ func TestSpareMemoryAndThreadsFollowTheTightestCgroup(t *testing.T) {
 		"v2": {map[string]string{
 			"proc/self/cgroup": "0::/pod/a\n", "proc/self/mountinfo": "30 23 0:26 / /cg rw - cgroup2 cgroup2 rw\n",
 			"cg/pod/a/memory.max": "max\n", "cg/pod/memory.max": "5000\n", "cg/pod/memory.current": "4900\n",
-			"cg/pod/memory.stat": "anon 3000\ninactive_file 1000\nactive_file 500\n", "cg/pod/a/pids.max": "64\n", "cg/pod/a/pids.current": "14\n",
+			"cg/pod/memory.stat": "anon 3000\ninactive_file 1000\nactive_file 500\n", "cg/pod/a/pids.max": "64\n",
+			"cg/pod/a/pids.current": "14\n",
 		}, 1600, 5000, 50},
 		"v1": {map[string]string{
 			"proc/self/cgroup": "2:memory:/\n", "proc/self/mountinfo": "2 0 0:2 / /cg ro - cgroup cgroup rw,memory\n",
-			"cg/memory.limit_in_bytes": "5000\n", "cg/memory.usage_in_bytes": "4900\n", "cg/memory.stat": "inactive_file 1\ntotal_inactive_file 700\n",
+			"cg/memory.limit_in_bytes": "5000\n", "cg/memory.usage_in_bytes": "4900\n",
+			"cg/memory.stat": "inactive_file 1\ntotal_inactive_file 700\n",
 		}, 800, 5000, 4700},
 	} {
 		maps.Copy(c.files, machine)
@@ -65,7 +67,9 @@ esac`, os.Getpid())
 func FuzzWhatTheSystemSays(f *testing.F) {
 	f.Add("0::/a\n", "30 23 0:26 / /cg rw - cgroup2 cgroup2 rw\n", "24(x2),8")
 	f.Fuzz(func(t *testing.T, groups, mounts, other string) {
-		root := tree(map[string]string{"proc/self/cgroup": groups, "proc/self/mountinfo": mounts, "cg/cpu.max": other, "cg/memory.max": other})
+		root := tree(map[string]string{
+			"proc/self/cgroup": groups, "proc/self/mountinfo": mounts, "cg/cpu.max": other, "cg/memory.max": other,
+		})
 		info := bigMachine()
 		info.applyCgroups(root)
 		info.applySlurm(func(string) string { return other })

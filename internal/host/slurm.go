@@ -17,7 +17,8 @@ func (i *Info) applySlurm(getenv func(string) string) {
 		return n
 	}
 	ofTask := number("SLURM_CPUS_PER_TASK")
-	cores := cmp.Or(number("SLURM_CPUS_ON_NODE"), coresOfNode(getenv("SLURM_JOB_CPUS_PER_NODE"), number("SLURM_NODEID")), ofTask)
+	cores := cmp.Or(number("SLURM_CPUS_ON_NODE"),
+		coresOfNode(getenv("SLURM_JOB_CPUS_PER_NODE"), number("SLURM_NODEID")), ofTask)
 	// A batch script or an interactive shell holds the shares of all the node's tasks.
 	if getenv("SLURM_STEP_ID") != "" && number("SLURM_STEP_ID") < firstSpecialStep {
 		cores = cmp.Or(ofTask, cores)

@@ -35,13 +35,16 @@ func Check(ctx context.Context, options Options, saveTo string) (check.Report, e
 	}
 	defer opened.Close()
 	if opened.Subject == nil {
-		return check.Report{}, errors.New("a program with placeholders shows no samples; check a factory, data or a PyTorch script")
+		return check.Report{},
+			errors.New("a program with placeholders shows no samples; check a factory, data or a PyTorch script")
 	}
 	settings := check.Options{
-		Config: request.Config, Seed: request.Seed, Budget: cmp.Or(options.Budget, tuner.DefaultBudget), Say: options.Request.Say,
+		Config: request.Config, Seed: request.Seed, Budget: cmp.Or(options.Budget, tuner.DefaultBudget),
+		Say:      options.Request.Say,
 		Patience: options.StartTimeout, IdleStart: givenStartTimeout,
 	}
-	if workers, has := settings.Config[probe.Workers].(int); has && workers < 2 && options.Request.Knobs[probe.Workers] == "" {
+	if workers, has := settings.Config[probe.Workers].(int); has && workers < 2 &&
+		options.Request.Knobs[probe.Workers] == "" {
 		settings.Config[probe.Workers], settings.WorkersAssumed = 2, true
 	}
 	if saveTo != "" {

@@ -89,7 +89,8 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 		return nil, err
 	}
 	c.Tune.Budget, c.Tune.Seed = cmp.Or(c.Tune.Budget, CompareBudget), new(seedOr(c.Tune.Seed))
-	c.Say("Comparison %s: %d of %d libraries can run, for at most %s each. %s", c.Name, len(able), len(libraries), c.Tune.Budget, workspace)
+	c.Say("Comparison %s: %d of %d libraries can run, for at most %s each. %s", c.Name, len(able), len(libraries),
+		c.Tune.Budget, workspace)
 	if len(able) > 0 {
 		if err := workspace.WriteSamples(ctx); err != nil {
 			return nil, err
@@ -97,7 +98,10 @@ func (c Comparison) Run(ctx context.Context, db *storage.DB) ([]compare.Row, err
 	}
 	var turns []iter.Seq[error]
 	for _, l := range libraries {
-		record := compare.Record{Library: l.Name, Comparison: c.Name, Conditions: workspace.String(), EpochSamples: workspace.EpochSamples(), Error: c.obstacle(l)}
+		record := compare.Record{
+			Library: l.Name, Comparison: c.Name, Conditions: workspace.String(),
+			EpochSamples: workspace.EpochSamples(), Error: c.obstacle(l),
+		}
 		if record.Error == "" {
 			if factory, err := prepare(ctx, workspace, l, &record); err != nil {
 				record.Error = redact.Text(err.Error())
@@ -131,11 +135,16 @@ func (c *Comparison) workspace() (*compare.Workspace, error) {
 	knobs[probe.BatchSize] = cmp.Or(knobs[probe.BatchSize], fmt.Sprint(CompareBatchSize))
 	sizes, _ := studies.ParseSpec(probe.BatchSize, knobs[probe.BatchSize]) // Validate has checked it
 	data, err := dataset.Open(c.Dataset, c.From, c.Samples)
-	return &compare.Workspace{Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say, Output: c.Tune.Request.Output}, err
+	return &compare.Workspace{
+		Dataset: data, Conditions: c.Conditions, BatchSize: sizes.First().(int), Say: c.Say,
+		Output: c.Tune.Request.Output,
+	}, err
 }
 
 // openAndLocate checks for room before an installation, which is long, and otherwise for the libraries that are there.
-func (c Comparison) openAndLocate(ctx context.Context, workspace *compare.Workspace, libraries []*compare.Library) error {
+func (c Comparison) openAndLocate(
+	ctx context.Context, workspace *compare.Workspace, libraries []*compare.Library,
+) error {
 	if !c.Install {
 		if err := c.locate(ctx, libraries); err != nil {
 			return err
@@ -160,7 +169,8 @@ func (c Comparison) name(db *storage.DB, workspace *compare.Workspace) (string, 
 		case err != nil || len(rows) == 0 || c.Name != "" && rows[0].Conditions == workspace.String():
 			return name, err
 		case c.Name != "":
-			return "", fmt.Errorf("the comparison %s was of %s; repeat that, or choose another --name", name, rows[0].Conditions)
+			return "", fmt.Errorf("the comparison %s was of %s; repeat that, or choose another --name", name,
+				rows[0].Conditions)
 		}
 	}
 }
@@ -173,7 +183,9 @@ func (c Comparison) obstacle(l *compare.Library) string {
 	return l.Missing
 }
 
-func prepare(ctx context.Context, workspace *compare.Workspace, l *compare.Library, record *compare.Record) (factory string, err error) {
+func prepare(
+	ctx context.Context, workspace *compare.Workspace, l *compare.Library, record *compare.Record,
+) (factory string, err error) {
 	if record.Conversion, err = workspace.Convert(ctx, l); err != nil {
 		return "", err
 	}
@@ -182,7 +194,9 @@ func prepare(ctx context.Context, workspace *compare.Workspace, l *compare.Libra
 
 func (c Comparison) optionsOf(l *compare.Library, factory string, workspace *compare.Workspace) Options {
 	options := c.Tune
-	options.Step, options.NoHistory, options.Starting = c.Conditions.Step, true, func(string) { c.Say("Starting %s", l.Name) }
+	options.Step, options.NoHistory, options.Starting = c.Conditions.Step, true, func(string) {
+		c.Say("Starting %s", l.Name)
+	}
 	r := &options.Request
 	r.Factory, r.Python, r.Ranks, r.LeastWorkers = factory, l.Python, c.Conditions.Ranks, l.LeastWorkers
 	r.CountBy = "1" // the labels

@@ -15,7 +15,9 @@ import (
 )
 
 // remoteSource returns the address that a target streams and, for a factory, the parameter that takes it.
-func remoteSource(request target.Request, opened *target.Target, config probe.Config) (address, parameter string, err error) {
+func remoteSource(
+	request target.Request, opened *target.Target, config probe.Config,
+) (address, parameter string, err error) {
 	if len(request.Sources) == 1 && target.IsAddress(request.Sources[0]) {
 		return request.Sources[0], "", nil
 	}
@@ -29,13 +31,16 @@ func remoteSource(request target.Request, opened *target.Target, config probe.Co
 		}
 	}
 	if found != 1 {
-		err = errors.New("--or-download needs one remote source: the target itself, or one parameter whose value is the shards' address and may be a local path too")
+		err = errors.New("--or-download needs one remote source: the target itself, or one parameter whose value is " +
+			"the shards' address and may be a local path too")
 	}
 	return address, parameter, err
 }
 
 // weighDownload copies a part of the data and probes the same configuration on it, from a cold cache.
-func (o *Options) weighDownload(ctx context.Context, opened *target.Target, request probe.Request, streamed probe.Summary) (*download.Verdict, error) {
+func (o *Options) weighDownload(
+	ctx context.Context, opened *target.Target, request probe.Request, streamed probe.Summary,
+) (*download.Verdict, error) {
 	address, parameter, _ := remoteSource(o.Request, opened, request.Config) // Probe has checked it
 	scratch, err := child.NewScratchIn(o.DownloadTo)
 	if err != nil {

@@ -24,7 +24,8 @@ func startFromHistory(db *storage.DB, wanted studies.Definition) (probe.Config, 
 	earlier, err := loadLatest(db, studies.TargetKey, wanted.Target, lookBack, tuner.Load)
 	var start probe.Config
 	for _, study := range earlier {
-		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks || study.Limits != wanted.Limits || !study.Host.Like(wanted.Host) {
+		if study.Goal != wanted.Goal || study.Step != wanted.Step || study.Ranks != wanted.Ranks ||
+			study.Limits != wanted.Limits || !study.Host.Like(wanted.Host) {
 			continue
 		}
 		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {
@@ -45,18 +46,21 @@ func Find(db *storage.DB, name string) (*studies.Study, error) {
 	}
 	folder, _ := os.Getwd() // without one, the latest of all will do
 	for _, key := range []string{studies.FolderKey, ""} {
-		names, err := db.LatestStudies(key, folder, lookBack+sweep.MaxCells) // a sweep names its cells before they begin
+		// A sweep names its cells before they begin.
+		names, err := db.LatestStudies(key, folder, lookBack+sweep.MaxCells)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
 			study, err := tuner.Load(db, name)
-			if isPart := err == nil && study.Settings[partOfKey] != ""; !isPart && !errors.Is(err, studies.ErrNotStarted) {
+			if isPart := err == nil && study.Settings[partOfKey] != ""; !isPart &&
+				!errors.Is(err, studies.ErrNotStarted) {
 				return study, err
 			}
 		}
 	}
-	return nil, fmt.Errorf("%w in %s yet; run `feedtune tune`, or name another database with --db", storage.ErrNoStudy, db.Path())
+	return nil, fmt.Errorf("%w in %s yet; run `feedtune tune`, or name another database with --db", storage.ErrNoStudy,
+		db.Path())
 }
 
 // List returns an overview of every study, the latest first.
@@ -64,7 +68,9 @@ func List(db *storage.DB) ([]studies.Overview, error) {
 	return loadLatest(db, "", "", -1, tuner.LoadOverview)
 }
 
-func loadLatest[T any](db *storage.DB, key, value string, limit int, load func(goptuna.Storage, string) (T, error)) ([]T, error) {
+func loadLatest[T any](db *storage.DB, key, value string, limit int, load func(
+	goptuna.Storage, string,
+) (T, error)) ([]T, error) {
 	all := []T{}
 	names, err := db.LatestStudies(key, value, limit)
 	for _, name := range names {

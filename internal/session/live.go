@@ -46,7 +46,10 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 	}
 	shortenCommand(&definition, options.Request)
 	specs, _ := options.Request.Specs() // the definition has checked them
-	plan := livePlan{Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs, OwnRates: map[string]float64{}, Variables: probe.Config{}}
+	plan := livePlan{
+		Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs,
+		OwnRates: map[string]float64{}, Variables: probe.Config{},
+	}
 	if database != "" {
 		plan.Database, _ = filepath.Abs(database) // the job may change its folder
 	}
@@ -59,13 +62,16 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 		answers = liveAnswers(earlier, specs, definition.Limits)
 	}
 	for _, answer := range answers {
-		job.Notes = append(job.Notes, fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
+		job.Notes = append(job.Notes,
+			fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
 		if found := target.ScriptOf(earlier.Settings); found.Key == answer.Found.Key {
 			plan.OwnRates[found.Key], plan.Definition.Variables = ownRateOf(earlier), earlier.Variables
 			for _, name := range earlier.Variables {
 				plan.Variables[name] = answer.Config[name]
 			}
-			if slices.ContainsFunc(answer.Config.Names(), func(knob string) bool { return probe.TraitsOf(knob).Changes != probe.ChangesNothing }) {
+			if slices.ContainsFunc(answer.Config.Names(), func(knob string) bool {
+				return probe.TraitsOf(knob).Changes != probe.ChangesNothing
+			}) {
 				job.Notes = append(job.Notes, warningsOf(earlier, []string{advice.ChangesTraining})...)
 			}
 		}
@@ -84,7 +90,8 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 func (o *Options) checkForLive() error {
 	for _, knob := range slices.Sorted(maps.Keys(o.Request.Knobs)) {
 		if knob != probe.Workers && knob != probe.Prefetch && !probe.TraitsOf(knob).IsAdded() {
-			return fmt.Errorf("--live cannot change %s while the job runs; leave out %s, or search it with `feedtune tune` first", knob, o.Request.FlagOf(knob))
+			return fmt.Errorf("--live cannot change %s while the job runs; leave out %s, or search it with `feedtune "+
+				"tune` first", knob, o.Request.FlagOf(knob))
 		}
 	}
 	switch {
@@ -97,7 +104,9 @@ func (o *Options) checkForLive() error {
 }
 
 // startOfLive returns the latest study of the command, or of the name, or nil.
-func startOfLive(database string, options Options, arguments []string, machine host.Info) (study *studies.Study, err error) {
+func startOfLive(
+	database string, options Options, arguments []string, machine host.Info,
+) (study *studies.Study, err error) {
 	if options.NoHistory || database == "" {
 		return nil, nil
 	}

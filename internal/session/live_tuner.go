@@ -36,14 +36,19 @@ func ServeLive(ctx context.Context, argument string) error {
 	plan.Definition.Host, plan.Definition.Created = host.Detect(ctx), time.Now().UTC().Truncate(time.Second)
 	keeper := &liveKeeper{plan: plan, latest: make(chan *studies.Study, 1), done: make(chan struct{})}
 	go keeper.keep()
-	live.Serve(ctx, listener, live.Options{Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Variables: plan.Variables, Store: keeper.offer, Finish: keeper.finish})
+	live.Serve(ctx, listener,
+		live.Options{
+			Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Variables: plan.Variables,
+			Store: keeper.offer, Finish: keeper.finish,
+		})
 	if keeper.isFinished {
 		<-keeper.done
 	}
 	return nil
 }
 
-// A liveKeeper stores the latest state of a study, so that no one else waits for a disk that is full or a database that is locked.
+// A liveKeeper stores the latest state of a study, so that no one else waits for a disk that is full or a database that
+// is locked.
 type liveKeeper struct {
 	plan       livePlan
 	latest     chan *studies.Study

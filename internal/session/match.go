@@ -41,7 +41,8 @@ func FindForHere(ctx context.Context, db *storage.DB, name string) (study *studi
 	case err != nil:
 		return nil, "", err
 	case match == nil:
-		return study, "no study of this target matches this hardware: " + elsewhere + "; tune here, unless the file is for that machine", nil
+		return study, "no study of this target matches this hardware: " + elsewhere +
+			"; tune here, unless the file is for that machine", nil
 	case name != "":
 		return study, fmt.Sprintf("%s; the study %s matches this hardware", elsewhere, match.Name), nil
 	}
@@ -59,7 +60,9 @@ func shortName(definition studies.Definition) string {
 
 // bestMatch returns the study with an answer on like hardware that fits best, or nil if no fit is
 // above 0. Among equals it prefers this very machine's, and then the first.
-func bestMatch(db *storage.DB, names []string, machine host.Info, fit func(_ studies.Definition, isMerged bool) int) (best *studies.Study, err error) {
+func bestMatch(db *storage.DB, names []string, machine host.Info, fit func(
+	_ studies.Definition, isMerged bool,
+) int) (best *studies.Study, err error) {
 	most := 0
 	for _, name := range names {
 		_, attributes, err := db.SystemAttrsOf(name)

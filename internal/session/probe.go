@@ -28,7 +28,9 @@ type ProbeResult struct {
 // Probe measures one configuration. It stores nothing.
 func Probe(ctx context.Context, options Options) (ProbeResult, error) {
 	if info, err := os.Stat(options.DownloadTo); options.DownloadTo != "" && (err != nil || !info.IsDir()) {
-		return ProbeResult{}, fmt.Errorf("--or-download: %s is no folder; name one on the disk that would hold the copy", options.DownloadTo)
+		return ProbeResult{},
+			fmt.Errorf("--or-download: %s is no folder; name one on the disk that would hold the copy",
+				options.DownloadTo)
 	}
 	opened, request, err := options.openOne(ctx, "probe")
 	if err != nil {
@@ -42,9 +44,13 @@ func Probe(ctx context.Context, options Options) (ProbeResult, error) {
 	if err != nil {
 		return ProbeResult{}, err
 	}
-	result := ProbeResult{Summary: probe.Summarize(request.Config, probes), Warnings: append([]probe.Warning{}, probe.CommonWarnings(probes)...)}
+	result := ProbeResult{
+		Summary:  probe.Summarize(request.Config, probes),
+		Warnings: append([]probe.Warning{}, probe.CommonWarnings(probes)...),
+	}
 	for _, name := range options.Limits.Broken(result.Summary) {
-		result.Warnings = append(result.Warnings, probe.Warning{Code: advice.OverLimit, Message: "it " + options.Limits.Explain(name, result.Summary)})
+		result.Warnings = append(result.Warnings,
+			probe.Warning{Code: advice.OverLimit, Message: "it " + options.Limits.Explain(name, result.Summary)})
 	}
 	if options.DownloadTo != "" {
 		result.Download, err = options.weighDownload(ctx, opened, request, result.Summary)
@@ -60,7 +66,9 @@ func (o *Options) openOne(ctx context.Context, command string) (*target.Target, 
 	}
 	for knob, text := range o.Request.Knobs {
 		if spec, _ := studies.ParseSpec(knob, text); len(spec.Values()) > 1 { // definition has checked the text
-			return nil, probe.Request{}, fmt.Errorf("%s measures one configuration, and %s gives several values; give one, or use tune", command, o.Request.FlagOf(knob))
+			return nil, probe.Request{},
+				fmt.Errorf("%s measures one configuration, and %s gives several values; give one, or use tune",
+					command, o.Request.FlagOf(knob))
 		}
 	}
 	opened, err := o.open(ctx)
@@ -76,7 +84,10 @@ func (o *Options) openOne(ctx context.Context, command string) (*target.Target, 
 	return opened, probe.Request{Config: config, Step: o.Step, Seed: definition.Seed}, nil
 }
 
-func (o *Options) repeat(ctx context.Context, objective probe.Objective, opened *target.Target, request probe.Request) ([]probe.Measurement, error) {
-	return probe.RepeatWithin(ctx, objective, request, cmp.Or(o.Budget, DefaultProbeBudget), max(time.Second, o.StartTimeout-opened.StartUp),
+func (o *Options) repeat(
+	ctx context.Context, objective probe.Objective, opened *target.Target, request probe.Request,
+) ([]probe.Measurement, error) {
+	return probe.RepeatWithin(ctx, objective, request, cmp.Or(o.Budget, DefaultProbeBudget),
+		max(time.Second, o.StartTimeout-opened.StartUp),
 		probe.Plan{MaxMemory: o.Limits.MaxMemory(opened.Host), MaxRequests: o.MaxRequests})
 }

@@ -32,7 +32,8 @@ func Report(db *storage.DB, names []string) ([]byte, error) {
 			return nil, err
 		}
 		subject := report.Subject{Study: study, Command: commandOf(study), Next: nextOf(study)}
-		if subject.OfBaseline, err = studies.LoadBatches(db, study.Name, study.Defaults); err == nil && study.Best != nil {
+		if subject.OfBaseline, err = studies.LoadBatches(db, study.Name, study.Defaults); err == nil &&
+			study.Best != nil {
 			subject.OfBest, err = studies.LoadBatches(db, study.Name, study.Best.Config)
 		}
 		if err != nil {

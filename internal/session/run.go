@@ -102,7 +102,9 @@ func latestStudyOf(db *storage.DB, arguments []string, machine host.Info, isForR
 
 // goesBeyondLive reports whether an answer changes a knob that a later live run has left as the job has it.
 func goesBeyondLive(study *studies.Study) bool {
-	return IsApplied(study) && slices.ContainsFunc(study.ChangedKnobs(), func(knob string) bool { return !isLiveKnob(study, knob) })
+	return IsApplied(study) && slices.ContainsFunc(study.ChangedKnobs(), func(knob string) bool {
+		return !isLiveKnob(study, knob)
+	})
 }
 
 // A Job is a command with a study's answer applied.
@@ -112,7 +114,8 @@ type Job struct {
 	Notes []string
 }
 
-var dataFaults = []string{equivalence.SharedState, equivalence.RepeatedDraws, equivalence.ChangedInPlace, equivalence.DatasetChanges, equivalence.WorkerDependent, equivalence.DuplicateSamples, equivalence.UnknownClass,
+var dataFaults = []string{equivalence.SharedState, equivalence.RepeatedDraws, equivalence.ChangedInPlace,
+	equivalence.DatasetChanges, equivalence.WorkerDependent, equivalence.DuplicateSamples, equivalence.UnknownClass,
 	equivalence.UnshardedStream, equivalence.Unchecked}
 
 // whyNotApplied returns "" for an answer that is worth a change to a script's job.
@@ -147,7 +150,8 @@ func PeerJob(arguments []string, exact bool) (Job, error) {
 func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bool) (Job, error) {
 	request, err := RequestOf(study)
 	if err != nil || request.Shown == nil || study.Best == nil {
-		return Job{}, fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
+		return Job{},
+			fmt.Errorf("the study %q has no answer for a command; tune with `feedtune tune -- COMMAND`", study.Name)
 	}
 	found := target.ScriptOf(study.Settings)
 	job := Job{Arguments: arguments}
@@ -163,14 +167,16 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bo
 		if answers != nil {
 			what = "the training loader"
 		}
-		job.Notes = append(job.Notes, fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason))
+		job.Notes = append(job.Notes,
+			fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason))
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
 	} else {
 		answers, job.Notes = slices.Insert(answers, 0, trainingAnswer(study, *found)), notesOnAnswer(study, machine)
 		job.Environment = study.Best.Config.Environment(study.Variables)
 	}
 	if job.Notes = append(job.Notes, notes...); answers != nil && found.Changed() {
-		job.Notes = append(job.Notes, fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
+		job.Notes = append(job.Notes,
+			fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
 	}
 	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
 		hook, err := python.AnswersEnvironment(answers, python.RunOptions{Shared: hasPeers, Exact: exact})
@@ -198,9 +204,13 @@ func otherAnswers(study *studies.Study) (answers []python.Answer, notes []string
 func notesOnAnswer(study *studies.Study, machine host.Info) []string {
 	notes := []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}
 	if !study.Host.Like(machine) {
-		notes = append(notes, fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
+		notes = append(notes,
+			fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))
 	}
-	codes := []string{advice.ChangesTraining, advice.DatasetCaches, advice.Unconfirmed, advice.Growing(host.Memory), advice.RateFalling}
+	codes := []string{
+		advice.ChangesTraining, advice.DatasetCaches, advice.Unconfirmed, advice.Growing(host.Memory),
+		advice.RateFalling,
+	}
 	return append(notes, warningsOf(study, codes)...)
 }
 

@@ -39,13 +39,16 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"one without a check":       {8, 1.3, false, nil, false, "no gain was confirmed"},
 	} {
 		study := &studies.Study{
-			Definition: studies.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{requestKey: `{"command":["python"]}`, target.ScriptKey: "{}"}},
-			Best:       &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
+			Definition: studies.Definition{Defaults: probe.Config{probe.Workers: 4}, Settings: map[string]string{
+				requestKey: `{"command":["python"]}`, target.ScriptKey: "{}",
+			}},
+			Best: &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
 			Gain: &abtest.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
 		}
 		job, err := JobOf(study, []string{"python"}, host.Info{}, false)
 		notes := strings.Join(job.Notes, "\n")
-		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) || c.says == "" && len(job.Notes) > 1 {
+		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) ||
+			c.says == "" && len(job.Notes) > 1 {
 			t.Errorf("%s: applied %v, error %v, notes %s", name, job.Environment != nil, err, notes)
 		}
 	}
@@ -109,7 +112,9 @@ func TestALiveRunDoesNotReplaceAnAnswerWithMoreKnobs(t *testing.T) {
 		values := map[string]probe.Values{probe.PinMemory: {false, true}, probe.Prefetch: {2, 4}}[knob]
 		definition.Space, definition.Host = studies.Space{{Name: knob, Values: values}}, machine
 		loader := &simulate.Loader{Load: func(config probe.Config, _ int) time.Duration {
-			return map[bool]time.Duration{true: 10 * time.Millisecond, false: time.Millisecond}[config[knob] == values[0]]
+			return map[bool]time.Duration{
+				true: 10 * time.Millisecond, false: time.Millisecond,
+			}[config[knob] == values[0]]
 		}}
 		tuned, err := tuner.Tune(t.Context(), loader, tuner.Options{Definition: definition, Name: "tuned", Storage: db})
 		if err != nil {

@@ -39,14 +39,16 @@ func withoutPlaces(arguments []string) []string {
 func (c commandLine) isThatOf(study studies.Definition) bool {
 	request, _ := RequestOf(&studies.Study{Definition: study}) // a Go program's study has no command
 	stored := study.Settings[digestKey]
-	return request.Shown != nil && redact.Fits(withoutPlaces(request.Shown), c.words) && (stored == "" || stored == c.digest)
+	return request.Shown != nil && redact.Fits(withoutPlaces(request.Shown), c.words) &&
+		(stored == "" || stored == c.digest)
 }
 
 // keepMasks keeps a resumed study's command as it was stored, since masks depend on which paths exist. It refuses
 // another behind the same masks.
 func (o *Options) keepMasks(earlier *studies.Study, definition *studies.Definition) error {
 	if !commandLineOf(o.Request.Command).isThatOf(earlier.Definition) {
-		return fmt.Errorf("the study %q is of another command, or a masked value differs; repeat its command, or choose another name", earlier.Name)
+		return fmt.Errorf("the study %q is of another command, or a masked value differs; repeat its command, or "+
+			"choose another name", earlier.Name)
 	}
 	stored, _ := RequestOf(earlier) // it has a command
 	record := o.Request.Record

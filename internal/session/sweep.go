@@ -42,7 +42,9 @@ type SweepResult struct {
 
 // Run runs the sweep on this machine. It may return a result with an error.
 func (s Sweep) Run(ctx context.Context, db *storage.DB) (result SweepResult, err error) {
-	runner := sweep.Runner{DB: db, Plan: s.Plan, Machine: host.Detect(ctx), Say: s.Say, Output: s.Output, Outcome: view.Outcome}
+	runner := sweep.Runner{
+		DB: db, Plan: s.Plan, Machine: host.Detect(ctx), Say: s.Say, Output: s.Output, Outcome: view.Outcome,
+	}
 	if s.Name == "" {
 		if s.Name, err = runner.Name(); err != nil {
 			return result, err
@@ -53,7 +55,9 @@ func (s Sweep) Run(ctx context.Context, db *storage.DB) (result SweepResult, err
 		return result, runErr
 	}
 	if result.Table, err = sweep.Load(db, s.Name); err == nil && result.Count(sweep.Done) < len(result.Rows) {
-		result.Next = []string{"To run the cells that have no answer, repeat the command with --name " + shell.Quote(s.Name)}
+		result.Next = []string{
+			"To run the cells that have no answer, repeat the command with --name " + shell.Quote(s.Name),
+		}
 	}
 	return result, errors.Join(runErr, err)
 }
@@ -67,7 +71,8 @@ func (s Sweep) timeLimit() time.Duration {
 func (s Sweep) Manifests(image, claim, nodes, dataDir string) ([]byte, error) {
 	options := kubernetes.Options{
 		Name: cmp.Or(s.Name, s.Plan.NewName()), Image: image, Claim: claim, Flags: s.Flags, Limit: s.timeLimit(),
-		Nodes: slices.Compact(slices.Sorted(slices.Values(strings.Fields(strings.ReplaceAll(nodes, ",", " "))))), HostPaths: s.Plan.Storage,
+		Nodes:     slices.Compact(slices.Sorted(slices.Values(strings.Fields(strings.ReplaceAll(nodes, ",", " "))))),
+		HostPaths: s.Plan.Storage,
 	}
 	if !slices.Contains(options.HostPaths, dataDir) {
 		options.HostPaths = append(options.HostPaths, dataDir)
@@ -107,7 +112,9 @@ func (s Sweep) Submit(ctx context.Context, db *storage.DB, cluster Cluster) (Swe
 	case err != nil && batch.Active() == 0:
 		return SweepResult{}, err
 	case cluster.Detach && ctx.Err() == nil:
-		return SweepResult{Jobs: batch.Jobs, Next: []string{"To gather the results: " + cluster.command("--collect", s.Name, db)}}, err
+		return SweepResult{
+			Jobs: batch.Jobs, Next: []string{"To gather the results: " + cluster.command("--collect", s.Name, db)},
+		}, err
 	}
 	followErr := batch.Follow(ctx, s.reporter(batch))
 	result, err := s.gather(context.WithoutCancel(ctx), db, batch, cluster)
@@ -128,7 +135,8 @@ func (s Sweep) batch(ctx context.Context, cluster Cluster) (batch *slurm.Batch, 
 		}
 	case err != nil:
 	case len(arguments) > 1 && !slices.Equal(arguments, batch.Arguments):
-		err = fmt.Errorf("the sweep %s was submitted as `feedtune %s`; give only its --name, or choose another", s.Name, strings.Join(batch.Arguments, " "))
+		err = fmt.Errorf("the sweep %s was submitted as `feedtune %s`; give only its --name, or choose another",
+			s.Name, strings.Join(batch.Arguments, " "))
 	default:
 		err = batch.Refresh(ctx, s.reporter(batch))
 	}
@@ -139,8 +147,10 @@ func (s Sweep) batch(ctx context.Context, cluster Cluster) (batch *slurm.Batch, 
 		wanted, err = slurm.Nodes(ctx, cluster.Partition, cluster.NodeList)
 	}
 	for _, job := range batch.Jobs {
-		if i := slices.IndexFunc(wanted, func(w slurm.Job) bool { return w.Node == job.Node }); i >= 0 || cluster.NodeList == "" && job.State != slurm.Completed {
-			wanted = append(slices.DeleteFunc(wanted, func(w slurm.Job) bool { return w.Node == job.Node }), slurm.Job{Node: job.Node, Partition: cmp.Or(cluster.Partition, job.Partition)})
+		if i := slices.IndexFunc(wanted, func(w slurm.Job) bool { return w.Node == job.Node }); i >= 0 ||
+			cluster.NodeList == "" && job.State != slurm.Completed {
+			wanted = append(slices.DeleteFunc(wanted, func(w slurm.Job) bool { return w.Node == job.Node }),
+				slurm.Job{Node: job.Node, Partition: cmp.Or(cluster.Partition, job.Partition)})
 		}
 	}
 	return batch, wanted, err
@@ -186,7 +196,9 @@ func (s Sweep) gather(ctx context.Context, db *storage.DB, batch *slurm.Batch, c
 		result.Next = append(result.Next, "To gather the rest later: "+cluster.command("--collect", batch.Name, db))
 	}
 	if again != nil {
-		result.Next = append(result.Next, "To submit again: "+cluster.command("--slurm --nodelist "+shell.Quote(strings.Join(again, ",")), batch.Name, db))
+		result.Next = append(result.Next,
+			"To submit again: "+cluster.command("--slurm --nodelist "+shell.Quote(strings.Join(again, ",")),
+				batch.Name, db))
 	}
 	var err error
 	if result.Table, err = sweep.Load(db, batch.Name); incomplete > 0 {

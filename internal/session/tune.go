@@ -64,7 +64,8 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*studies.Study,
 		return nil, err
 	}
 	if earlier != nil && earlier.Live != nil {
-		return nil, fmt.Errorf("the study %q is the record of a live run, and cannot be resumed; choose another name", earlier.Name)
+		return nil, fmt.Errorf("the study %q is the record of a live run, and cannot be resumed; choose another name",
+			earlier.Name)
 	}
 	if earlier != nil {
 		if err := options.inherit(earlier); err != nil {
@@ -86,7 +87,8 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*studies.Study,
 	sameRequest := earlier != nil && earlier.Settings[requestKey] == definition.Settings[requestKey]
 	if sameRequest && earlier.Finished && earlier.Goal == definition.Goal &&
 		earlier.Sampler == definition.Sampler && earlier.Step == definition.Step &&
-		earlier.Limits == definition.Limits && !earlier.NeedsSoak(options.Soak) && earlier.Host.Like(options.machine(ctx, earlier)) {
+		earlier.Limits == definition.Limits && !earlier.NeedsSoak(options.Soak) &&
+		earlier.Host.Like(options.machine(ctx, earlier)) {
 		return earlier, nil
 	}
 	if earlier != nil && !python.HasPeers(options.Request.Command) { // now, and not after a start that may take minutes
@@ -109,7 +111,8 @@ func Tune(ctx context.Context, db *storage.DB, options Options) (*studies.Study,
 	if options.Request.Workload != "" {
 		definition.Settings[sweep.WorkloadKey] = options.Request.Workload
 	}
-	// A script's knobs depend on its first steps' times, which differ from start to start. A program's follow from the request.
+	// A script's knobs depend on its first steps' times, which differ from start to start. A program's follow from the
+	// request.
 	if sameRequest && options.Request.Command != nil {
 		definition.Defaults = earlier.Defaults
 	}
@@ -164,7 +167,8 @@ func (o *Options) describe(opened *target.Target, definition *studies.Definition
 		found, _ := json.Marshal(script) // it came from JSON
 		definition.Settings[target.ScriptKey] = string(found)
 		definition.HasGPU = script.HasGPU
-		definition.Nodes, definition.StateFixesWorkers, definition.UnknownClass = script.Nodes, script.StateFixesWorkers, script.UnknownClass
+		definition.Nodes, definition.StateFixesWorkers, definition.UnknownClass =
+			script.Nodes, script.StateFixesWorkers, script.UnknownClass
 	}
 }
 
@@ -240,7 +244,8 @@ func seedOr(given *uint64) uint64 {
 func (o *Options) space(opened *target.Target) studies.Space {
 	space := slices.Clone(opened.Space)
 	for i, knob := range space {
-		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == studies.GoalCheapest && o.Step > 0 && o.Request.Knobs[knob.Name] == "" {
+		if probe.TraitsOf(knob.Name).Role == probe.RoleBatch && o.Goal == studies.GoalCheapest && o.Step > 0 &&
+			o.Request.Knobs[knob.Name] == "" {
 			space[i].Values = probe.Values{opened.Defaults[knob.Name]}
 		}
 		if knob.Name == probe.Workers && o.Step >= probe.SlowStep && o.Request.Knobs[knob.Name] == "" {
@@ -258,7 +263,8 @@ func reserveName(db *storage.DB, stem string) (string, error) {
 		}
 		return '-'
 	}, stem)
-	return firstFreeName(db, fmt.Sprintf("%.40s-%s", cmp.Or(strings.Trim(stem, "-"), "study"), time.Now().Format("20060102-150405")))
+	return firstFreeName(db,
+		fmt.Sprintf("%.40s-%s", cmp.Or(strings.Trim(stem, "-"), "study"), time.Now().Format("20060102-150405")))
 }
 
 // firstFreeName creates the study stem, or stem-2, or the next.

@@ -53,14 +53,17 @@ type side struct {
 	samples, passes, seconds float64
 }
 
-// sides returns the costliest first. One that no probe met is taken to be read once in each epoch, at the baseline's rate.
+// sides returns the costliest first. One that no probe met is taken to be read once in each epoch, at the baseline's
+// rate.
 func (j *wholeJob) sides(account python.Account, baselineRate float64) (sides []side) {
 	readers := float64(j.training.Readers)
 	for _, other := range account.Loaders {
 		trained := readers * float64(other.TrainingSamples)
-		switch epoch := readers * float64(account.EpochBatches) * float64(account.Samples) / float64(max(1, account.Batches)); {
+		switch epoch := readers * float64(account.EpochBatches) * float64(account.Samples) /
+			float64(max(1, account.Batches)); {
 		case other.Passes > 0:
-			sides = append(sides, side{other, float64(other.Samples) / trained, float64(other.Passes) / trained, other.Seconds / trained})
+			sides = append(sides,
+				side{other, float64(other.Samples) / trained, float64(other.Passes) / trained, other.Seconds / trained})
 		case account.Epochs < 2 && epoch > 0 && other.Length > 0 && !j.training.Stepless:
 			samples := float64(other.Length*other.BatchSize) / epoch
 			sides = append(sides, side{other, samples, 1 / epoch, samples * readers / baselineRate})
@@ -92,7 +95,8 @@ func (j *wholeJob) partOfBudget(share float64) time.Duration {
 
 // complete gives the noticeable loaders the rest of the budget, and stores what the whole job gains.
 func (j *wholeJob) complete(ctx context.Context, study *studies.Study, spent time.Duration) error {
-	if j.training == nil || study.Best == nil || study.Baseline == nil || study.Finished && study.WholeJob != nil && j.options.Soak > 0 {
+	if j.training == nil || study.Best == nil || study.Baseline == nil ||
+		study.Finished && study.WholeJob != nil && j.options.Soak > 0 {
 		return nil
 	}
 	account := j.opened.Running.Account()
@@ -114,7 +118,8 @@ func (j *wholeJob) complete(ctx context.Context, study *studies.Study, spent tim
 			if s.StepSeconds == 0 { // a training step takes longer, so the gain is not overstated
 				s.StepSeconds = (1 - answer.WaitShare) * float64(j.training.Readers*s.BatchSize) / answer.Rate
 			}
-			other := j.tune(ctx, study, s, min(j.budget-spent, j.partOfBudget(mostBudgetShare))/time.Duration(count), &part)
+			other := j.tune(ctx, study, s, min(j.budget-spent, j.partOfBudget(mostBudgetShare))/time.Duration(count),
+				&part)
 			others = append(others, other)
 		} else if s.Passes.Passes == 0 {
 			part.Seconds = 0 // it is only a guess
@@ -136,7 +141,9 @@ func (j *wholeJob) complete(ctx context.Context, study *studies.Study, spent tim
 }
 
 // tune runs a side's study, and puts what that measured in place of the guess in part.
-func (j *wholeJob) tune(ctx context.Context, main *studies.Study, s side, budget time.Duration, part *studies.Part) studies.OtherLoader {
+func (j *wholeJob) tune(
+	ctx context.Context, main *studies.Study, s side, budget time.Duration, part *studies.Part,
+) studies.OtherLoader {
 	other := studies.OtherLoader{Where: s.Where, Assumed: s.Passes.Passes == 0}
 	study, err := j.study(ctx, main, s, budget)
 	if err != nil {
@@ -157,7 +164,9 @@ func (j *wholeJob) tune(ctx context.Context, main *studies.Study, s side, budget
 	return other
 }
 
-func (j *wholeJob) study(ctx context.Context, main *studies.Study, s side, budget time.Duration) (*studies.Study, error) {
+func (j *wholeJob) study(
+	ctx context.Context, main *studies.Study, s side, budget time.Duration,
+) (*studies.Study, error) {
 	o := j.options
 	if budget < leastSideBudget {
 		return nil, errors.New("the budget had no time left for it")
@@ -165,13 +174,16 @@ func (j *wholeJob) study(ctx context.Context, main *studies.Study, s side, budge
 	o.Request.Say("Starting again for " + s.Where)
 	// It is built within the time that the first study has watched the job.
 	limit := min(o.StartTimeout, 2*j.opened.StartUp+j.budget)
-	starting, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the script did not build it again within %s", limit.Round(time.Second)))
+	starting, cancel := context.WithTimeoutCause(ctx, limit,
+		fmt.Errorf("the script did not build it again within %s", limit.Round(time.Second)))
 	defer cancel()
-	if err := j.opened.TurnTo(starting, o.Request, s.Passes, python.Answer{Found: *j.training, Config: main.Best.Config}); err != nil {
+	if err := j.opened.TurnTo(starting, o.Request, s.Passes,
+		python.Answer{Found: *j.training, Config: main.Best.Config}); err != nil {
 		return nil, err
 	}
 	definition := studies.Definition{
-		Target: s.Where + " of " + main.Target, Settings: map[string]string{partOfKey: main.Name}, Goal: studies.GoalFastest, Sampler: main.Sampler,
+		Target: s.Where + " of " + main.Target, Settings: map[string]string{partOfKey: main.Name},
+		Goal: studies.GoalFastest, Sampler: main.Sampler,
 		Seed: main.Seed, Step: time.Duration(s.StepSeconds * float64(time.Second)), Limits: main.Limits,
 	}
 	o.describe(j.opened, &definition)

@@ -165,7 +165,8 @@ func (s *Study) IsAsFastAndSmaller() bool {
 	return s.Gain.Ratio >= 1-supply.Indifference || s.Goal == GoalCheapest && 1-s.Best.WaitShare >= supply.BusyStep
 }
 
-// RepeatsToTell returns how often probes that spread as these do must be repeated, for intervals well within WidestShown.
+// RepeatsToTell returns how often probes that spread as these do must be repeated, for intervals well within
+// WidestShown.
 func (c Confirmation) RepeatsToTell(most int) (repeats int) {
 	variance := 0.0
 	for _, probes := range [][]probe.Measurement{c.OfWinner, c.OfBase} {

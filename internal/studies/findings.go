@@ -6,7 +6,8 @@ import "github.com/feedtune/feedtune/probe"
 type Fed struct {
 	// WaitShare is the part of its time that the job loses to its loader.
 	WaitShare float64 `json:"wait_share"`
-	// EnoughWorkers would feed it too, going by the loader's own rate. It is 0 unless that is clearly fewer than it has.
+	// EnoughWorkers would feed it too, going by the loader's own rate. It is 0 unless that is clearly fewer than it
+	// has.
 	EnoughWorkers int `json:"enough_workers,omitempty"`
 }
 
@@ -31,11 +32,13 @@ type Diagnosis struct {
 // A Contribution is what one of several changed knobs gives.
 type Contribution struct {
 	Knob string `json:"knob"`
-	// Gain is the answer's rate over that with this knob alone set back. It rests on short probes, and is 0 without one.
+	// Gain is the answer's rate over that with this knob alone set back. It rests on short probes, and is 0 without
+	// one.
 	Gain float64 `json:"gain"`
 }
 
-// A Suggestion is a knob that would change the training, so that the user must ask for it, and what one probe of it showed.
+// A Suggestion is a knob that would change the training, so that the user must ask for it, and what one probe of it
+// showed.
 type Suggestion struct {
 	Knob   string       `json:"knob"`
 	Config probe.Config `json:"config"`

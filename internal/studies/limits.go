@@ -78,7 +78,8 @@ func (l Limits) Explain(name string, measured probe.Summary) string {
 	case OverCores:
 		return fmt.Sprintf("keeps %.1f cores busy, and --max-cpus is %g", measured.Cores, l.Cores)
 	case OverFirstBatch:
-		return fmt.Sprintf("takes %.2f s to its first batch, and --max-first-batch is %s", measured.FirstBatchSeconds, l.FirstBatch)
+		return fmt.Sprintf("takes %.2f s to its first batch, and --max-first-batch is %s", measured.FirstBatchSeconds,
+			l.FirstBatch)
 	}
 	resource := host.Resource(name)
 	use := measured.Resources.Of(resource)
@@ -86,8 +87,9 @@ func (l Limits) Explain(name string, measured probe.Summary) string {
 		return "is over the limit " + name
 	}
 	remedy := map[host.Resource]string{
-		host.Memory: "more memory or a higher --max-memory", host.SharedMemory: "a larger --shm-size", host.OpenFiles: "a higher `ulimit -n`",
-		host.Threads: "OMP_NUM_THREADS=1 or a higher `ulimit -u`", host.GPUMemory: "a smaller batch",
+		host.Memory: "more memory or a higher --max-memory", host.SharedMemory: "a larger --shm-size",
+		host.OpenFiles: "a higher `ulimit -n`",
+		host.Threads:   "OMP_NUM_THREADS=1 or a higher `ulimit -u`", host.GPUMemory: "a smaller batch",
 	}[resource]
 	return fmt.Sprintf("needs %s of %s (%s), which leaves under %.0f%% of headroom; %s would give it that",
 		resource.Format(use.Used), resource.Format(use.Limit), resource.Label(), 100*Headroom, remedy)
@@ -110,5 +112,6 @@ func (s *Study) takesMoreGPUMemory(measured probe.Summary) bool {
 		return measured.Config[knob] != s.Defaults[knob] && !probe.TraitsOf(knob).IsTransport()
 	})
 	baseline := s.Summarize(s.Defaults, "")
-	return mayTake && (baseline == nil || float64(measured.Resources.GPUMemory.Used) > measuringSlack*float64(baseline.Resources.GPUMemory.Used))
+	return mayTake && (baseline == nil ||
+		float64(measured.Resources.GPUMemory.Used) > measuringSlack*float64(baseline.Resources.GPUMemory.Used))
 }

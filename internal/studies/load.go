@@ -58,7 +58,8 @@ func LoadBatches(storage BatchReader, name string, config probe.Config) ([]probe
 	frozen, err := storage.GetAllTrials(id)
 	for _, stored := range slices.Backward(frozen) {
 		var trial Trial
-		if json.Unmarshal([]byte(stored.SystemAttrs[trialKey]), &trial) == nil && trial.Usable() && trial.Phase != PhaseSoak && trial.Config.Same(config) {
+		if json.Unmarshal([]byte(stored.SystemAttrs[trialKey]), &trial) == nil && trial.Usable() &&
+			trial.Phase != PhaseSoak && trial.Config.Same(config) {
 			return storage.GetTrialBatches(stored.ID)
 		}
 	}

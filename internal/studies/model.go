@@ -65,7 +65,8 @@ func (s *Study) Observe(config probe.Config) supply.Observation {
 	return s.observationOf(supply.Probe{Config: config, Measurement: mean})
 }
 
-// Lost is the share of a probed configuration's time that other settings may save, with the stragglers that it has missed.
+// Lost is the share of a probed configuration's time that other settings may save, with the stragglers that it has
+// missed.
 func (s *Study) Lost(config probe.Config) float64 {
 	o := s.Observe(config)
 	return max(o.Lost(), 1-1/s.Stragglers().SlowdownOf(config, 1/o.Period))

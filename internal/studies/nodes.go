@@ -29,7 +29,9 @@ func (s *Study) slowestNode() *SlowestNode {
 	if len(names) < 2 {
 		return nil
 	}
-	return &SlowestNode{Name: names[0], WaitShare: before[names[0]], NextWaitShare: before[names[1]], AnswerWaitShare: after[names[0]]}
+	return &SlowestNode{
+		Name: names[0], WaitShare: before[names[0]], NextWaitShare: before[names[1]], AnswerWaitShare: after[names[0]],
+	}
 }
 
 func (s *Study) nodeWaits(config probe.Config) map[string]float64 {

@@ -59,7 +59,8 @@ func (s *Study) concludeChecks() {
 	}
 	same, reason := &SameTraining{}, equivalence.Reason(s.Checks)
 	for _, c := range s.Checks {
-		same.Samples, same.Seconds, same.Stream = same.Samples+c.Samples, same.Seconds+c.Seconds, same.Stream || c.Stream
+		same.Samples, same.Seconds, same.Stream = same.Samples+c.Samples, same.Seconds+c.Seconds, same.Stream ||
+			c.Stream
 	}
 	if except := slices.DeleteFunc(s.ChangedKnobs(), equivalence.IsPromised); len(except) > 0 {
 		same.Except = except

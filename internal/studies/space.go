@@ -80,7 +80,9 @@ func (s Space) Size() int {
 
 // Contains reports whether config is one of the combinations.
 func (s Space) Contains(config probe.Config) bool {
-	return len(config) == len(s) && !slices.ContainsFunc(s, func(k Knob) bool { return !slices.Contains(k.Values, config[k.Name]) })
+	return len(config) == len(s) && !slices.ContainsFunc(s, func(k Knob) bool {
+		return !slices.Contains(k.Values, config[k.Name])
+	})
 }
 
 // Configs returns every distinct configuration, with the last knob changing fastest.

@@ -80,7 +80,8 @@ func parseValue(text string, isCount bool) any {
 		return f
 	}
 	lower := strings.ToLower(text)
-	if size, err := humanize.ParseBytes(text); err == nil && (isCount || byteUnit.MatchString(lower)) && size <= math.MaxInt64 {
+	if size, err := humanize.ParseBytes(text); err == nil && (isCount || byteUnit.MatchString(lower)) &&
+		size <= math.MaxInt64 {
 		return int(size)
 	}
 	switch lower {
@@ -123,7 +124,8 @@ func (s Spec) Allows(value any) bool {
 func (s Spec) AsText() Spec {
 	s.items = slices.Clone(s.items)
 	for i, item := range s.items {
-		if _, isNumber := search.Number(item.value); !item.isRange && (!isNumber || probe.Text(item.value) != item.typed) {
+		if _, isNumber := search.Number(item.value); !item.isRange &&
+			(!isNumber || probe.Text(item.value) != item.typed) {
 			s.items[i].value = item.typed
 		}
 	}
@@ -134,7 +136,8 @@ func (s Spec) AsText() Spec {
 func (s Spec) ForText() Spec {
 	s.items = slices.Clone(s.items)
 	for i, item := range s.items {
-		if !s.knob.IsCount() && !item.isRange && (item.value != nil || item.typed != "None") && probe.Text(item.value) != item.typed {
+		if !s.knob.IsCount() && !item.isRange && (item.value != nil || item.typed != "None") &&
+			probe.Text(item.value) != item.typed {
 			s.items[i].value = item.typed
 		}
 	}

@@ -35,8 +35,10 @@ func TestSpecs(t *testing.T) {
 
 func TestAMalformedSpecSaysWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "empty", "2,,4": "empty", "8..2": "backwards", "1..": "no range", "1...4": "no range", "1-4": "not a whole number",
-		"-1": "from 0 to 4096", "2.5": "not a whole number", "1..99999999999": "from 0 to 4096", strings.Repeat("1,", 2000): "more than 1024",
+		"": "empty", "2,,4": "empty", "8..2": "backwards", "1..": "no range", "1...4": "no range",
+		"1-4": "not a whole number",
+		"-1":  "from 0 to 4096", "2.5": "not a whole number", "1..99999999999": "from 0 to 4096",
+		strings.Repeat("1,", 2000): "more than 1024",
 	} {
 		if _, err := studies.ParseSpec(probe.Workers, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", text, err, want)
@@ -88,7 +90,8 @@ func FuzzSpec(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			if err := (studies.Space{{Name: knob, Values: spec.Values()}}).Validate(); err != nil || !spec.Allows(spec.First()) {
+			if err := (studies.Space{{Name: knob, Values: spec.Values()}}).Validate(); err != nil ||
+				!spec.Allows(spec.First()) {
 				t.Errorf("%s=%q gave %v: %v", knob, text, spec.Values(), err)
 			}
 		}

@@ -30,7 +30,8 @@ type Study struct {
 	SameTraining *SameTraining `json:"same_training,omitempty"`
 	// Fed is nil unless the study ended because the job's own settings keep its step fed.
 	Fed *Fed `json:"fed,omitempty"`
-	// BudgetNeeded is set, in seconds, where the study cannot tell: it has no intervals, or one is wider than WidestShown.
+	// BudgetNeeded is set, in seconds, where the study cannot tell: it has no intervals, or one is wider than
+	// WidestShown.
 	BudgetNeeded float64 `json:"budget_needed_seconds,omitempty"`
 	// WholeJob is nil unless the target is a script that spends a noticeable time outside its training steps.
 	WholeJob *WholeJob `json:"whole_job,omitempty"`
@@ -71,7 +72,10 @@ type Overview struct {
 
 // Overview returns the study without its trials.
 func (s *Study) Overview() Overview {
-	return Overview{s.Name, s.Target, s.Created, s.Finished, len(s.Trials), s.Seconds, s.GainConfirmed, s.Gain, s.Best, s.Live != nil}
+	return Overview{
+		s.Name, s.Target, s.Created, s.Finished, len(s.Trials), s.Seconds, s.GainConfirmed, s.Gain, s.Best,
+		s.Live != nil,
+	}
 }
 
 // Summarize returns nil if config has no usable probe in that phase.

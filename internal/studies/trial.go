@@ -24,9 +24,11 @@ const (
 	PhaseAudit = "audit"
 	// PhaseCheck holds the comparisons of samples, which go to probe.Compare and are no trials.
 	PhaseCheck = "check"
-	// PhaseStage holds the probes of the step alone and of the loader alone. They are no trials, since no job runs at their rates.
+	// PhaseStage holds the probes of the step alone and of the loader alone. They are no trials, since no job runs at
+	// their rates.
 	PhaseStage = "stage"
-	// PhaseDiagnosis holds the probes that look for the bottleneck. They are no trials, so that no reported rate pays for them.
+	// PhaseDiagnosis holds the probes that look for the bottleneck. They are no trials, so that no reported rate pays
+	// for them.
 	PhaseDiagnosis = "diagnosis"
 	PhaseSoak      = "soak"
 )

@@ -58,7 +58,9 @@ func (s *Study) MostUsefulWorkers() int {
 	if shards := s.Shards(); shards > 0 {
 		values := s.Space.ValuesOf(probe.Workers)
 		isOver := func(value any) bool { n, _ := value.(int); return n > shards }
-		if slices.ContainsFunc(values, isOver) && slices.ContainsFunc(values, func(value any) bool { return !isOver(value) }) {
+		if slices.ContainsFunc(values, isOver) && slices.ContainsFunc(values, func(value any) bool {
+			return !isOver(value)
+		}) {
 			return shards
 		}
 	}

@@ -24,7 +24,8 @@ type WholeJob struct {
 // An OtherLoader is read between the training's batches.
 type OtherLoader struct {
 	Where string `json:"where"`
-	// Share is its part of the job's time with the job's own settings. If Assumed, no probe met a pass, and one for each epoch was counted.
+	// Share is its part of the job's time with the job's own settings. If Assumed, no probe met a pass, and one for
+	// each epoch was counted.
 	Share   float64 `json:"share"`
 	Assumed bool    `json:"assumed"`
 	// Study holds its trials, or is "". Settings are that study's.
@@ -55,7 +56,9 @@ func JobOf(parts []Part) WholeJob {
 		before, after = before+part.Seconds, after+part.Seconds/gain.Ratio
 		slowest, fastest = slowest+part.Seconds/gain.Low, fastest+part.Seconds/gain.High
 	}
-	return WholeJob{Rate: 1 / after, BaselineRate: 1 / before, Gain: abtest.Gain{Ratio: before / after, Low: before / slowest, High: before / fastest}, OtherLoaders: []OtherLoader{}}
+	return WholeJob{Rate: 1 / after, BaselineRate: 1 / before, Gain: abtest.Gain{
+		Ratio: before / after, Low: before / slowest, High: before / fastest,
+	}, OtherLoaders: []OtherLoader{}}
 }
 
 // StoreWholeJob adds it to a study, and to that study in the storage.

@@ -65,7 +65,8 @@ func OpenWith(ctx context.Context, opener stream.Opener, sources ...string) (*Ob
 		return nil, err
 	}
 	for _, file := range o.dataset.Files() {
-		if o.hasLocal = o.hasLocal || !file.Remote; file.Remote && (o.largestRemote == 0 || file.Bytes > o.largestRemote) {
+		if o.hasLocal = o.hasLocal ||
+			!file.Remote; file.Remote && (o.largestRemote == 0 || file.Bytes > o.largestRemote) {
 			o.largestRemote = file.Bytes
 		}
 	}
@@ -115,7 +116,9 @@ func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *pr
 		ctx = stream.WithTimes(ctx, times)
 		defer func() {
 			recorder.Profile(probe.Profile{Seconds: map[string]float64{
-				probe.Reading: float64(times.Reading.Load()) / 1e9, probe.Decoding: float64(times.Decoding.Load()) / 1e9, probe.Transforming: float64(times.Scaling.Load()) / 1e9,
+				probe.Reading:      float64(times.Reading.Load()) / 1e9,
+				probe.Decoding:     float64(times.Decoding.Load()) / 1e9,
+				probe.Transforming: float64(times.Scaling.Load()) / 1e9,
 			}})
 		}()
 	}
@@ -158,7 +161,8 @@ func Damage(damaged []*stream.RecordError) string {
 	for _, fault := range damaged[:min(named, len(damaged))] {
 		faults = append(faults, fmt.Sprintf("%s (at offset %d: %v)", fault.Shard, fault.Offset, fault.Err))
 	}
-	return fmt.Sprintf("damage was passed over in %s: %s; replace or remove what is damaged", english.Plural(len(damaged), "file", ""), strings.Join(faults, ", "))
+	return fmt.Sprintf("damage was passed over in %s: %s; replace or remove what is damaged",
+		english.Plural(len(damaged), "file", ""), strings.Join(faults, ", "))
 }
 
 // describe reports what only the first batch can tell.

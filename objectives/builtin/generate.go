@@ -70,7 +70,8 @@ func noisyGradient(random *rand.Rand, side int) image.Image {
 	for y := range side {
 		for x := range side {
 			grain := random.IntN(40)
-			picture.SetRGBA(x, y, color.RGBA{uint8(x*192/side + grain), uint8(y*192/side + grain), uint8(tint + grain), 255})
+			picture.SetRGBA(x, y,
+				color.RGBA{uint8(x*192/side + grain), uint8(y*192/side + grain), uint8(tint + grain), 255})
 		}
 	}
 	return picture

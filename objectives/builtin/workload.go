@@ -93,7 +93,11 @@ func (w Workload) writeShard(name string, samples int, sample func() []byte) err
 	for i := 0; i < samples && err == nil; i++ {
 		data := sample()
 		if w.field != "" {
-			out, err = archive, archive.WriteHeader(&tar.Header{Name: fmt.Sprintf("%04d.%s", i, w.field), Size: int64(len(data)), Mode: 0o644})
+			out, err =
+				archive,
+				archive.WriteHeader(&tar.Header{
+					Name: fmt.Sprintf("%04d.%s", i, w.field), Size: int64(len(data)), Mode: 0o644,
+				})
 		}
 		if err == nil {
 			_, err = out.Write(data)
@@ -102,7 +106,8 @@ func (w Workload) writeShard(name string, samples int, sample func() []byte) err
 	if w.field != "" {
 		err = errors.Join(err, archive.Close())
 	}
-	return errors.Join(err, buffered.Flush(), file.Sync(), file.Close()) // unsynced, its write-back would slow the probes
+	// Unsynced, its write-back would slow the probes.
+	return errors.Join(err, buffered.Flush(), file.Sync(), file.Close())
 }
 
 // sampler returns a function whose result is valid until its next call.
@@ -110,7 +115,10 @@ func (w Workload) sampler(source *rand.ChaCha8) func() []byte {
 	random, data := rand.New(source), make([]byte, w.SampleBytes)
 	switch w.field {
 	case "jpg":
-		pictures := [][]byte{pictureOfSize(random, w.SampleBytes), pictureOfSize(random, w.SampleBytes), pictureOfSize(random, w.SampleBytes)}
+		pictures := [][]byte{
+			pictureOfSize(random, w.SampleBytes), pictureOfSize(random, w.SampleBytes),
+			pictureOfSize(random, w.SampleBytes),
+		}
 		return func() []byte { return pictures[random.IntN(len(pictures))] }
 	case "bin":
 		return func() []byte {

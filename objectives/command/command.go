@@ -52,7 +52,8 @@ func Open(options Options) (*Objective, error) {
 	}
 	if box.Kind == sandbox.Python {
 		box.Close()
-		return nil, fmt.Errorf("without an overlay or Landlock, nothing can keep %s from writing to your files; if that is safe, pass --protection none", options.Arguments[0])
+		return nil, fmt.Errorf("without an overlay or Landlock, nothing can keep %s from writing to your files; if "+
+			"that is safe, pass --protection none", options.Arguments[0])
 	}
 	return &Objective{options, box}, nil
 }
@@ -107,18 +108,21 @@ type line struct {
 func (o *Objective) Run(ctx context.Context, request probe.Request, recorder *probe.Recorder) error {
 	arguments, environment := Fill(o.options.Arguments, request.Config)
 	seed := fmt.Sprint("FEEDTUNE_SEED=", request.Seed>>33)
-	cmd, err := o.sandbox.Command(arguments, slices.Concat([]string{seed}, environment, request.Config.Environment(o.options.Variables))) // a knob of that name comes later, and wins
+	// A knob of that name comes later, and wins.
+	cmd, err := o.sandbox.Command(arguments,
+		slices.Concat([]string{seed}, environment, request.Config.Environment(o.options.Variables)))
 	if err != nil {
 		return err
 	}
 	lines, done := make(chan line, 1024), make(chan struct{})
 	start := time.Now()
-	process, err := child.Start(cmd, child.Options{Scratch: o.sandbox.Scratch, Echo: o.options.Output, OnLine: func(text string) {
-		select {
-		case lines <- line{text, time.Since(start)}:
-		case <-done:
-		}
-	}})
+	process, err := child.Start(cmd, child.Options{Scratch: o.sandbox.Scratch, Echo: o.options.Output,
+		OnLine: func(text string) {
+			select {
+			case lines <- line{text, time.Since(start)}:
+			case <-done:
+			}
+		}})
 	if err != nil {
 		return err
 	}

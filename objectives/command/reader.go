@@ -74,7 +74,8 @@ func (r *reader) finish(took time.Duration) (remedy string) {
 
 const (
 	linePrefix = "feedtune samples="
-	lineRemedy = "Have it print and flush a line for each batch: `feedtune samples=32`, optionally with time=SECONDS and wait=SECONDS."
+	lineRemedy = "Have it print and flush a line for each batch: `feedtune samples=32`, optionally with time=SECONDS " +
+		"and wait=SECONDS."
 )
 
 // parseLine reads "feedtune samples=N [time=SECONDS] [wait=SECONDS]". Without a

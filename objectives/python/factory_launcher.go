@@ -36,7 +36,9 @@ type factoryLauncher struct {
 }
 
 func (l *factoryLauncher) Start(ctx context.Context, ranks *agent.Ranks, variables []string) (*agent.Ready, error) {
-	count, load := max(1, l.options.Ranks), agent.Load{Source: l.source, Name: l.name, AgentFolder: filepath.Join(l.sandbox.Dir, "agent")}
+	count, load := max(1, l.options.Ranks), agent.Load{
+		Source: l.source, Name: l.name, AgentFolder: filepath.Join(l.sandbox.Dir, "agent"),
+	}
 	if err := pythonhook.Unpack(load.AgentFolder); err != nil {
 		return nil, err
 	}
@@ -90,7 +92,8 @@ func rankEnvironment(rank, ranks int) []string {
 		return nil
 	}
 	environment := []string{
-		fmt.Sprint("RANK=", rank), fmt.Sprint("LOCAL_RANK=", rank), fmt.Sprint("WORLD_SIZE=", ranks), fmt.Sprint("LOCAL_WORLD_SIZE=", ranks),
+		fmt.Sprint("RANK=", rank), fmt.Sprint("LOCAL_RANK=", rank), fmt.Sprint("WORLD_SIZE=", ranks),
+		fmt.Sprint("LOCAL_WORLD_SIZE=", ranks),
 		"OMP_NUM_THREADS=" + cmp.Or(os.Getenv("OMP_NUM_THREADS"), "1"),
 	}
 	if runtime.GOOS == "linux" {
@@ -112,7 +115,8 @@ func (l *factoryLauncher) Ended(rank int) error {
 	process.Awaiter(exitGrace)()
 	if l.options.Caller != nil {
 		return process.Failure(fmt.Sprintf("the copy of your Python process ended unasked (%s)", process.State()),
-			"Pass verbose=True to see all that it printed. If a library cannot bear a fork, tune a script or a factory with the command.")
+			"Pass verbose=True to see all that it printed. If a library cannot bear a fork, tune a script or a "+
+				"factory with the command.")
 	}
 	return process.Failure(fmt.Sprintf("%s ended unasked (%s)", l.options.Interpreter, process.State()),
 		"Run with --verbose to see all that it printed, and check that --python names your job's Python 3.9 or later.")

@@ -21,7 +21,10 @@ func TestEveryFailureGetsItsCodeAndItsRemedy(t *testing.T) {
 	}))
 	defer server.Close()
 	objective := open(t, Options{Target: "testdata/failures.py:make"})
-	plan := probe.Plan{MinWindow: time.Minute, MaxWindow: time.Minute, IdleStartPatience: time.Second, IdlePatience: time.Second, MaxMemory: 1 << 30}
+	plan := probe.Plan{
+		MinWindow: time.Minute, MaxWindow: time.Minute, IdleStartPatience: time.Second, IdlePatience: time.Second,
+		MaxMemory: 1 << 30,
+	}
 	for _, c := range []struct{ trouble, code, text string }{
 		{"hoarding", probe.OutOfMemory, "over the limit of 1.0 GiB"},
 		{"killed", probe.OutOfMemory, "Use fewer workers"},
@@ -39,7 +42,8 @@ func TestEveryFailureGetsItsCodeAndItsRemedy(t *testing.T) {
 		}
 		_, err := probe.Measure(t.Context(), objective, probe.Request{Config: config}, plan)
 		failure, _ := errors.AsType[*probe.Failure](err)
-		if failure == nil || failure.Code != c.code || !strings.Contains(err.Error(), c.text) || (failure.RetryAfter == 7*time.Second) != (c.code == probe.RateLimited) {
+		if failure == nil || failure.Code != c.code || !strings.Contains(err.Error(), c.text) ||
+			(failure.RetryAfter == 7*time.Second) != (c.code == probe.RateLimited) {
 			t.Errorf("%s gave %#v", c.trouble, err)
 		}
 	}
@@ -50,13 +54,16 @@ func TestWhatOnlySeemsToFail(t *testing.T) {
 	plan := brief
 	plan.IdleStartPatience, plan.IdlePatience = time.Second, time.Second
 	for _, trouble := range []string{"slow_import", "filling"} {
-		if m := measure(t, objective, probe.Config{"trouble": trouble, probe.Workers: 1}, plan); m.FirstBatchSeconds < 2 {
+		if m := measure(t, objective, probe.Config{"trouble": trouble, probe.Workers: 1},
+			plan); m.FirstBatchSeconds < 2 {
 			t.Errorf("%s: the first batch took only %.1f s", trouble, m.FirstBatchSeconds)
 		}
 	}
 	for _, how := range []string{"hang", "abort"} {
-		if m := measure(t, objective, probe.Config{"trouble": "bad_ending", "how": how}, plan); m.Rate == 0 || objective.client.Running() {
-			t.Errorf("%s at the end: the rate is %v, and the process was kept: %v", how, m.Rate, objective.client.Running())
+		if m := measure(t, objective, probe.Config{"trouble": "bad_ending", "how": how}, plan); m.Rate == 0 ||
+			objective.client.Running() {
+			t.Errorf("%s at the end: the rate is %v, and the process was kept: %v", how, m.Rate,
+				objective.client.Running())
 		}
 	}
 }
@@ -72,7 +79,8 @@ func TestMemoryIsThatOfFullQueues(t *testing.T) {
 	}
 	shallow := weigh("tensors", 1, false).Resources
 	for name, m := range map[string]probe.Measurement{
-		"worked out": weigh("tensors", deepPrefetch, false), "filled": weigh("tensors", deepPrefetch, true), "of unknown size": weigh("blobs", deepPrefetch, false),
+		"worked out": weigh("tensors", deepPrefetch, false), "filled": weigh("tensors", deepPrefetch, true),
+		"of unknown size": weigh("blobs", deepPrefetch, false),
 	} {
 		deep := m.Resources
 		if batches := deep.SharedMemory.Used / batch; batches < queued || batches > queued+4 {
@@ -81,7 +89,8 @@ func TestMemoryIsThatOfFullQueues(t *testing.T) {
 		if more := (deep.Memory.Used - shallow.Memory.Used) / batch; more < queued*22/32 {
 			t.Errorf("%s: the memory is larger by %d batches", name, more)
 		}
-		if deep.OpenFiles.Used < shallow.OpenFiles.Used+4 || deep.Threads.Used < 5 || deep.Memory.Limit <= deep.Memory.Used {
+		if deep.OpenFiles.Used < shallow.OpenFiles.Used+4 || deep.Threads.Used < 5 ||
+			deep.Memory.Limit <= deep.Memory.Used {
 			t.Errorf("%s: %+v against %+v", name, deep, shallow)
 		}
 	}
@@ -99,10 +108,12 @@ func TestOnlyOurOwnSharedMemoryIsRemoved(t *testing.T) {
 	plan.IdleStartPatience = time.Second
 	for _, hangs := range []bool{true, false} {
 		log := filepath.Join(t.TempDir(), "log")
-		_, err := probe.Measure(t.Context(), objective, probe.Request{Config: probe.Config{"trouble": "littering", "log": log, "hangs": hangs}}, plan)
+		_, err := probe.Measure(t.Context(), objective,
+			probe.Request{Config: probe.Config{"trouble": "littering", "log": log, "hangs": hangs}}, plan)
 		objective.client.End(time.Minute)
 		paths, _ := os.ReadFile(log)
-		if _, notAsked := os.Stat(log + ".asked"); (err != nil) != hangs || (notAsked != nil) != hangs || len(paths) == 0 {
+		if _, notAsked := os.Stat(log + ".asked"); (err != nil) != hangs || (notAsked != nil) != hangs ||
+			len(paths) == 0 {
 			t.Errorf("hangs=%v: the error is %v, and its exit handlers: %v", hangs, err, notAsked)
 		}
 		for path := range strings.FieldsSeq(string(paths)) {

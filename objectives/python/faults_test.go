@@ -33,7 +33,9 @@ func TestMeasurementsThatMislead(t *testing.T) {
 		atMost(t, measure(t, objective, probe.Config{"fault": "bursts", probe.Workers: 8}, searching).Rate, 80)
 	})
 	t.Run("a pile behind a slow first step", func(t *testing.T) {
-		atMost(t, measure(t, objective, probe.Config{"fault": "compiling", probe.Workers: 4, probe.Prefetch: 8}, searching).Rate, 40)
+		atMost(t,
+			measure(t, objective, probe.Config{"fault": "compiling", probe.Workers: 4, probe.Prefetch: 8},
+				searching).Rate, 40)
 	})
 	t.Run("queues that take the trainer's core while they fill", func(t *testing.T) {
 		m := measure(t, objective, probe.Config{"fault": "contended", probe.Workers: 6, probe.Prefetch: 40}, reporting)
@@ -63,7 +65,8 @@ func TestMeasurementsThatMislead(t *testing.T) {
 		}
 	})
 	t.Run("a library that overrules", func(t *testing.T) {
-		if m := measure(t, objective, probe.Config{"fault": "overruling", probe.Workers: 16}, brief); m.Effective.Int(probe.Workers) != 2 {
+		if m := measure(t, objective, probe.Config{"fault": "overruling", probe.Workers: 16},
+			brief); m.Effective.Int(probe.Workers) != 2 {
 			t.Errorf("the effective values are %v", m.Effective)
 		}
 	})
@@ -76,7 +79,8 @@ func TestMeasurementsThatMislead(t *testing.T) {
 			}
 			t.Cleanup(func() { _ = burner.Wait() })
 		}
-		if m := measure(t, objective, probe.Config{"fault": "bursts", probe.Workers: 2}, searching); m.OtherCores < 0.5 || m.Cores > m.OtherCores {
+		if m := measure(t, objective, probe.Config{"fault": "bursts", probe.Workers: 2},
+			searching); m.OtherCores < 0.5 || m.Cores > m.OtherCores {
 			t.Errorf("the loader used %.2f cores and others %.2f", m.Cores, m.OtherCores)
 		}
 	})
@@ -97,7 +101,8 @@ func testPageCache(t *testing.T, objective *Objective, plan probe.Plan) {
 	}
 	run := func(seed uint64) (cache string, order []string) {
 		log := filepath.Join(t.TempDir(), "log")
-		m, err := probe.Measure(t.Context(), objective, probe.Request{Config: probe.Config{"fault": "reading", "folder": folder, "log": log}, Seed: seed}, plan)
+		m, err := probe.Measure(t.Context(), objective,
+			probe.Request{Config: probe.Config{"fault": "reading", "folder": folder, "log": log}, Seed: seed}, plan)
 		if err != nil {
 			t.Fatal(err)
 		}

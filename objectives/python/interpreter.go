@@ -17,7 +17,9 @@ func FindInterpreter(name string) (string, error) {
 				return filepath.Abs(path)
 			}
 		}
-		return "", fmt.Errorf("--python %s is not a program that can be run; give the path of an interpreter, such as .venv/bin/python", name)
+		return "",
+			fmt.Errorf("--python %s is not a program that can be run; give the path of an interpreter, such as "+
+				".venv/bin/python", name)
 	}
 	var candidates []string
 	for _, variable := range []string{"VIRTUAL_ENV", "CONDA_PREFIX"} {
@@ -30,5 +32,7 @@ func FindInterpreter(name string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", errors.New("found no python3 on the PATH; activate your job's environment, or name its interpreter with --python")
+	return "",
+		errors.New(
+			"found no python3 on the PATH; activate your job's environment, or name its interpreter with --python")
 }

@@ -11,9 +11,11 @@ import (
 )
 
 var (
-	launcher     = regexp.MustCompile(`(^|/)(torchrun|torch\.distributed\.(run|launch)|accelerate([.-]\S+)?|deepspeed|fabric)$`)
+	launcher = regexp.MustCompile(
+		`(^|/)(torchrun|torch\.distributed\.(run|launch)|accelerate([.-]\S+)?|deepspeed|fabric)$`)
 	launchersEnd = regexp.MustCompile(`\.(py|sh)$|^(-m|--module|--no[_-]python)$`)
-	places       = regexp.MustCompile(` --((node|machine)[_-]rank|(master|local)[_-](addr|port)|main[_-]process[_-](ip|port)|rdzv[_-](endpoint|id))[ =]\S+`)
+	places       = regexp.MustCompile(` --((node|machine)[_-]rank|(master|local)[_-](addr|port)|` +
+		`main[_-]process[_-](ip|port)|rdzv[_-](endpoint|id))[ =]\S+`)
 	severalNodes = regexp.MustCompile(` --(nnodes|num[_-]machines|num[_-]nodes)[ =](\d+:)?([2-9]|\d\d)`)
 )
 
@@ -31,13 +33,15 @@ func launcherFlags(command []string) string {
 	return flags
 }
 
-// HasPeers reports whether other feedtunes start other ranks of the same job: by its launcher's flags, or as further tasks of srun.
+// HasPeers reports whether other feedtunes start other ranks of the same job: by its launcher's flags, or as further
+// tasks of srun.
 func HasPeers(command []string) bool {
 	tasks, _ := strconv.Atoi(os.Getenv("SLURM_STEP_NUM_TASKS"))
 	return tasks > 1 || severalNodes.MatchString(launcherFlags(command))
 }
 
-// WithoutPlaces returns a command without the launcher's flags that differ from node to node, or from one allocation to the next.
+// WithoutPlaces returns a command without the launcher's flags that differ from node to node, or from one allocation to
+// the next.
 func WithoutPlaces(command []string) string {
 	text := " " + strings.Join(command, " ")
 	for _, flag := range places.FindAllString(launcherFlags(command), -1) {

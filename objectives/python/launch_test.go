@@ -30,7 +30,9 @@ func TestOnlyALaunchersOwnFlagsSpanSeveralNodes(t *testing.T) {
 }
 
 func TestACommandIsTheSameOnEveryNodeAndInEveryAllocation(t *testing.T) {
-	got := WithoutPlaces(strings.Fields("torchrun --nnodes 2 --node-rank 1 --rdzv_endpoint=n7:29500 --master-port 1 train.py --node-rank 5"))
+	got := WithoutPlaces(
+		strings.Fields(
+			"torchrun --nnodes 2 --node-rank 1 --rdzv_endpoint=n7:29500 --master-port 1 train.py --node-rank 5"))
 	if got != " torchrun --nnodes 2 train.py --node-rank 5" {
 		t.Errorf("got %q", got)
 	}

@@ -41,7 +41,8 @@ type Options struct {
 	// Variables names the knobs that are environment variables, with spaces between them, since
 	// a slice would keep Options from being compared. A change of one takes a new process.
 	Variables string
-	// Caller, if set, is a socket to the parent process, which the package feedtune has forked for each start. Target and Interpreter are then unused.
+	// Caller, if set, is a socket to the parent process, which the package feedtune has forked for each start. Target
+	// and Interpreter are then unused.
 	Caller *os.File
 }
 
@@ -84,7 +85,8 @@ func Open(ctx context.Context, options Options) (*Objective, error) {
 		protection.Say("Protection: " + l.sandbox.String())
 	}
 	o := &Objective{l, agent.NewClient(l, agent.Options{
-		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy, SamplesPerBatch: options.SamplesPerBatch, Variables: strings.Fields(options.Variables),
+		Scratch: l.sandbox.Scratch, StopGrace: stopGrace, CountBy: options.CountBy,
+		SamplesPerBatch: options.SamplesPerBatch, Variables: strings.Fields(options.Variables),
 		InParent: options.Caller != nil,
 	})}
 	if err := o.client.Start(ctx); err != nil {
@@ -107,14 +109,16 @@ func (l *factoryLauncher) locate() (err error) {
 func splitTarget(target string) (source, name string, err error) {
 	colon := strings.LastIndexByte(target, ':')
 	if colon <= 0 || colon == len(target)-1 {
-		return "", "", fmt.Errorf("%s names no function; write it as %s:make_loader", target, strings.TrimSuffix(target, ":"))
+		return "", "",
+			fmt.Errorf("%s names no function; write it as %s:make_loader", target, strings.TrimSuffix(target, ":"))
 	}
 	source, name = target[:colon], target[colon+1:]
 	if !strings.EqualFold(filepath.Ext(source), ".py") && !strings.Contains(source, "/") {
 		return source, name, nil
 	}
 	if info, err := os.Stat(source); err != nil || info.IsDir() || !strings.EqualFold(filepath.Ext(source), ".py") {
-		return "", "", fmt.Errorf("there is no Python file %s; check the path, which is read from the current folder", source)
+		return "", "",
+			fmt.Errorf("there is no Python file %s; check the path, which is read from the current folder", source)
 	}
 	source, err = filepath.Abs(source)
 	return source, name, err

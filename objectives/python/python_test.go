@@ -54,7 +54,8 @@ func TestSamplesAreCountedInEveryKindOfBatch(t *testing.T) {
 				got = append(got, batch.Samples)
 			}
 			if !slices.Equal(got, want) || m.EpochSamples != 10 || len(m.Warnings) > 0 {
-				t.Errorf("%s in batches of %d: got %v, an epoch of %d, warnings %v", kind, size, got, m.EpochSamples, m.Warnings)
+				t.Errorf("%s in batches of %d: got %v, an epoch of %d, warnings %v", kind, size, got, m.EpochSamples,
+					m.Warnings)
 			}
 		}
 	}
@@ -66,15 +67,20 @@ func TestSamplesAreCountedInEveryKindOfBatch(t *testing.T) {
 func TestAnUnclearBatchNamesTheFlagsThatSettleIt(t *testing.T) {
 	const target = "testdata/plain.py:unclear"
 	m := measure(t, open(t, Options{Target: target}), nil, brief)
-	if len(m.Warnings) == 0 || m.Warnings[0].Code != "ambiguous_batch" || !strings.Contains(m.Warnings[0].Message, "--count-by") {
+	if len(m.Warnings) == 0 || m.Warnings[0].Code != "ambiguous_batch" ||
+		!strings.Contains(m.Warnings[0].Message, "--count-by") {
 		t.Errorf("the warnings are %v", m.Warnings)
 	}
-	for want, options := range map[int]Options{6: {Target: target, Counting: Counting{CountBy: "labels"}}, 9: {Target: target, Counting: Counting{SamplesPerBatch: 9}}} {
+	for want, options := range map[int]Options{
+		6: {Target: target, Counting: Counting{CountBy: "labels"}},
+		9: {Target: target, Counting: Counting{SamplesPerBatch: 9}},
+	} {
 		if m := measure(t, open(t, options), nil, brief); m.Batches[0].Samples != want || len(m.Warnings) > 0 {
 			t.Errorf("%+v counted %d, with warnings %v", options, m.Batches[0].Samples, m.Warnings)
 		}
 	}
-	_, err := probe.Measure(t.Context(), open(t, Options{Target: target, Counting: Counting{CountBy: "label"}}), probe.Request{}, brief)
+	_, err := probe.Measure(t.Context(), open(t, Options{Target: target, Counting: Counting{CountBy: "label"}}),
+		probe.Request{}, brief)
 	if err == nil || !strings.Contains(err.Error(), "tokens (50), labels (6)") {
 		t.Errorf("a wrong path gave %v", err)
 	}
@@ -84,12 +90,15 @@ func TestOneProcessServesEveryStartMethod(t *testing.T) {
 	objective := open(t, Options{Target: "testdata/neighbours/my-loader.py:make"})
 	first := objective.launcher.processes[0]
 	for _, start := range []string{"fork", "spawn", "forkserver"} {
-		m := measure(t, objective, probe.Config{probe.Workers: 1, probe.Prefetch: 3, probe.BatchSize: 5, "start": start}, brief)
+		m := measure(t, objective,
+			probe.Config{probe.Workers: 1, probe.Prefetch: 3, probe.BatchSize: 5, "start": start}, brief)
 		if m.Batches[0].Samples != 5 || m.Effective != nil || objective.launcher.processes[0] != first {
-			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective, objective.launcher.processes[0] == first)
+			t.Errorf("%s: %d samples, overruled %v, same process %v", start, m.Batches[0].Samples, m.Effective,
+				objective.launcher.processes[0] == first)
 		}
 	}
-	measure(t, objective, probe.Config{probe.Workers: 0, probe.Prefetch: 3}, brief) // PyTorch raises if it gets that prefetch
+	// PyTorch raises if it gets that prefetch.
+	measure(t, objective, probe.Config{probe.Workers: 0, probe.Prefetch: 3}, brief)
 }
 
 func TestEveryWayToNameAFactory(t *testing.T) {
@@ -135,9 +144,13 @@ func TestWithoutWorkersNoArgumentThatNeedsThemIsPassedOn(t *testing.T) {
 	}{
 		{torch, probe.Config{probe.Workers: 0, "multiprocessing_context": "fork", "timeout": 5}, cleared},
 		{torch, probe.Config{probe.Workers: 0}, cleared},
-		{torch, probe.Config{probe.Workers: 1, "multiprocessing_context": "fork", "timeout": 5}, "multiprocessing_context=fork num_workers=1 timeout=5"},
+		{torch, probe.Config{
+			probe.Workers: 1, "multiprocessing_context": "fork", "timeout": 5,
+		}, "multiprocessing_context=fork num_workers=1 timeout=5"},
 		{own, probe.Config{probe.Workers: 0, "timeout": 5}, "workers=0 timeout=5"},
-		{Signature{TakesAny: true}, probe.Config{probe.Workers: 0, "multiprocessing_context": "fork"}, "multiprocessing_context=none num_workers=0"},
+		{Signature{TakesAny: true}, probe.Config{
+			probe.Workers: 0, "multiprocessing_context": "fork",
+		}, "multiprocessing_context=none num_workers=0"},
 	} {
 		if got := c.signature.arguments(c.config).String(); got != c.want {
 			t.Errorf("%s became %s, want %s", c.config, got, c.want)
@@ -151,15 +164,22 @@ func TestKnobsFollowTheSignature(t *testing.T) {
 		asked     []string
 		want      string
 	}{
-		{Signature{Parameters: []string{"num_workers", "prefetch_factor", "pin"}, Defaults: probe.Config{"num_workers": 4, "prefetch_factor": nil, "pin": false}}, nil, "workers=4 prefetch=2 []"},
-		{Signature{Parameters: []string{"workers", "batch_size"}, Required: []string{"workers", "batch_size"}}, nil, "workers=0 [batch_size]"},
-		{Signature{Parameters: []string{"batch_size", "pin"}, Defaults: probe.Config{"batch_size": nil, "pin": nil}}, []string{"pin"}, "pin=none []"},
+		{Signature{Parameters: []string{"num_workers", "prefetch_factor", "pin"}, Defaults: probe.Config{
+			"num_workers": 4, "prefetch_factor": nil, "pin": false,
+		}}, nil, "workers=4 prefetch=2 []"},
+		{Signature{
+			Parameters: []string{"workers", "batch_size"}, Required: []string{"workers", "batch_size"},
+		}, nil, "workers=0 [batch_size]"},
+		{Signature{
+			Parameters: []string{"batch_size", "pin"}, Defaults: probe.Config{"batch_size": nil, "pin": nil},
+		}, []string{"pin"}, "pin=none []"},
 		{Signature{TakesAny: true}, []string{"workers", "x"}, " [workers x]"},
 		{Signature{Parameters: []string{"workers"}}, []string{"x"}, `no parameter "x"`},
 		{Signature{Parameters: []string{"root"}, Required: []string{"root"}}, nil, "--param root=VALUE"},
 	} {
 		defaults, unset, err := c.signature.Knobs(c.asked)
-		if got := fmt.Sprint(defaults, " ", unset); err == nil && got != c.want || err != nil && !strings.Contains(err.Error(), c.want) {
+		if got := fmt.Sprint(defaults, " ", unset); err == nil && got != c.want ||
+			err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %s, %v; want %s", c.signature, got, err, c.want)
 		}
 	}
@@ -179,7 +199,8 @@ func TestTroubleIsExplainedAndLeavesNoProcess(t *testing.T) {
 		{"hang", probe.Timeout, "no batch arrived"},
 		{"stray", "", ""},
 	} {
-		_, err := probe.Measure(t.Context(), objective, probe.Request{Config: probe.Config{"trouble": c.trouble, "log": log}}, plan)
+		_, err := probe.Measure(t.Context(), objective,
+			probe.Request{Config: probe.Config{"trouble": c.trouble, "log": log}}, plan)
 		failure, failed := errors.AsType[*probe.Failure](err)
 		if failed != (c.code != "") || failed && (failure.Code != c.code || !strings.Contains(err.Error(), c.text)) {
 			t.Errorf("%s gave %v", c.trouble, err)

@@ -130,8 +130,9 @@ func OpenScript(ctx context.Context, options ScriptOptions) (*Script, error) {
 
 func (l *scriptLauncher) newClient(counting Counting) *agent.Client {
 	return agent.NewClient(l, agent.Options{
-		Scratch: l.sandbox.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: counting.CountBy, SamplesPerBatch: counting.SamplesPerBatch,
-		Variables: l.options.Variables,
+		Scratch: l.sandbox.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: counting.CountBy,
+		SamplesPerBatch: counting.SamplesPerBatch,
+		Variables:       l.options.Variables,
 	})
 }
 

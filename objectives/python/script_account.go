@@ -53,11 +53,14 @@ func (l *scriptLauncher) readAccount() Account {
 }
 
 // TurnTo starts the script again, with its training loader as in the answer, and stops it once it has that other
-// loader. From then on Found and the probes are about that loader's passes, with the request's Step for the loop's work.
+// loader. From then on Found and the probes are about that loader's passes, with the request's Step for the loop's
+// work.
 func (s *Script) TurnTo(ctx context.Context, other Passes, training Answer) error {
 	s.client.End(0)
 	l := s.launcher
-	l.found, l.aim = Found{}, agent.Aim{Key: other.Key, Side: &agent.Side{TrainingKey: training.Found.Key, TrainingConfig: training.Config}}
+	l.found, l.aim = Found{}, agent.Aim{
+		Key: other.Key, Side: &agent.Side{TrainingKey: training.Found.Key, TrainingConfig: training.Config},
+	}
 	if other.Length == 0 || other.MostBatches < other.Length {
 		l.aim.Side.Batches = other.MostBatches
 	}

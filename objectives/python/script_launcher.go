@@ -22,7 +22,8 @@ const (
 	// rankGrace is how long the other ranks may take to follow the first.
 	rankGrace = 10 * time.Second
 
-	otherWays = "Tune a factory instead (feedtune tune file.py:function), or give the command placeholders such as {workers}."
+	otherWays = "Tune a factory instead (feedtune tune file.py:function), or give the command placeholders such as " +
+		"{workers}."
 )
 
 // A scriptLauncher starts the user's command under protection. The agents in it connect by themselves.
@@ -122,11 +123,14 @@ func (l *scriptLauncher) retryWithBusiest(ctx context.Context, ranks *agent.Rank
 
 func (l *scriptLauncher) startJob() error {
 	_, _ = os.Remove(l.file("loaders")), os.Remove(l.hookedFile()) // there are none before the first start
-	environment, err := agent.HookEnvironment(agent.TuneHook{Dir: l.sandbox.Dir, Aim: l.aim, Unprotected: l.sandbox.Kind == sandbox.None})
+	environment, err := agent.HookEnvironment(agent.TuneHook{
+		Dir: l.sandbox.Dir, Aim: l.aim, Unprotected: l.sandbox.Kind == sandbox.None,
+	})
 	if err != nil {
 		return err
 	}
-	cmd, err := l.sandbox.Command(l.options.Command, slices.Concat(environment, []string{"PYTHONUNBUFFERED=1"}, l.aim.Variables))
+	cmd, err := l.sandbox.Command(l.options.Command,
+		slices.Concat(environment, []string{"PYTHONUNBUFFERED=1"}, l.aim.Variables))
 	if err != nil {
 		return err
 	}
@@ -161,11 +165,15 @@ func (l *scriptLauncher) endedEarly() error {
 		message := fmt.Sprintf("the script ended with %s before its third training step", l.job.State())
 		return l.sandbox.Explain(l.job.Failure(message, "Make it run without feedtune first. "+otherWays))
 	case len(pythonhook.Hooked(l.hookedFile())) == 0:
-		return l.job.Failure("the script ended without building a PyTorch DataLoader that feedtune saw: no Python loaded its hook", pythonhook.Remedy+" "+otherWays)
+		return l.job.Failure("the script ended without building a PyTorch DataLoader that feedtune saw: no Python "+
+			"loaded its hook", pythonhook.Remedy+" "+otherWays)
 	case len(loaders) == 0:
-		return l.job.Failure("the script ended without building a PyTorch DataLoader, or another loader that feedtune knows (python -I, -E and -S hide it from feedtune, as does a wrapper that replaces PYTHONPATH)", otherWays)
+		return l.job.Failure("the script ended without building a PyTorch DataLoader, or another loader that "+
+			"feedtune knows (python -I, -E and -S hide it from feedtune, as does a wrapper that replaces PYTHONPATH)",
+			otherWays)
 	}
-	return l.job.Failure("the script ended before a loader had fed three optimizer steps or, without an optimizer, delivered three batches. It built:\n"+string(loaders),
+	return l.job.Failure("the script ended before a loader had fed three optimizer steps or, without an optimizer, "+
+		"delivered three batches. It built:\n"+string(loaders),
 		"Let it run for more steps, or pick a loader with --loader N. "+otherWays)
 }
 
@@ -193,7 +201,8 @@ func (l *scriptLauncher) endOfJob() error {
 	if l.job.State().Success() {
 		return nil
 	}
-	return l.sandbox.Explain(l.job.Failure(fmt.Sprintf("the script ended with %s", l.job.State()), "Use --verbose to see all that it printed."))
+	return l.sandbox.Explain(l.job.Failure(fmt.Sprintf("the script ended with %s", l.job.State()),
+		"Use --verbose to see all that it printed."))
 }
 
 // Stop kills at once, so that none of the script's `finally` blocks saves anything.

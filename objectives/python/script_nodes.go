@@ -70,8 +70,9 @@ func (l *scriptLauncher) takeRole(meeting nodes.Meeting) (*nodes.Invitation, err
 	defer r.mu.Unlock()
 	switch {
 	case meeting.Feedtunes == 0:
-		return nil, &probe.Failure{Code: probe.Crashed, Message: "some of the job's ranks run without feedtune, so their writes are real",
-			Remedy: "Start the same feedtune command on every node."}
+		return nil, &probe.Failure{Code: probe.Crashed,
+			Message: "some of the job's ranks run without feedtune, so their writes are real",
+			Remedy:  "Start the same feedtune command on every node."}
 	case r.leader != nil:
 		return &r.leader.Invitation, nil
 	case r.invitation != nil:
@@ -85,12 +86,13 @@ func (l *scriptLauncher) takeRole(meeting nodes.Meeting) (*nodes.Invitation, err
 		return r.invitation, errInvited
 	}
 	var err error
-	r.leader, err = nodes.Lead(nodes.LeaderOptions{Host: meeting.Host, Ranks: l.connections, OnFailure: r.endStart, OnLost: func(err error) {
-		r.endStart(err)
-		if l.options.Abort != nil {
-			l.options.Abort(err)
-		}
-	}})
+	r.leader, err = nodes.Lead(nodes.LeaderOptions{Host: meeting.Host, Ranks: l.connections, OnFailure: r.endStart,
+		OnLost: func(err error) {
+			r.endStart(err)
+			if l.options.Abort != nil {
+				l.options.Abort(err)
+			}
+		}})
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +101,8 @@ func (l *scriptLauncher) takeRole(meeting nodes.Meeting) (*nodes.Invitation, err
 
 func (l *scriptLauncher) checkFollowers() error {
 	if leader, _ := l.role.get(); leader != nil && leader.Followers() < l.role.feedtunes-1 {
-		return fmt.Errorf("only %d of the job's %d other feedtunes reached this one at %s; let the nodes connect to each other on any port",
+		return fmt.Errorf("only %d of the job's %d other feedtunes reached this one at %s; let the nodes connect to "+
+			"each other on any port",
 			leader.Followers(), l.role.feedtunes-1, leader.Address)
 	}
 	return nil

@@ -57,7 +57,9 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 			continue
 		}
 		if wanted && !named && !s.TakesAny {
-			return nil, nil, fmt.Errorf("the factory has no parameter %q (it takes %v); add one, or leave that knob out", name, s.Parameters)
+			return nil, nil,
+				fmt.Errorf("the factory has no parameter %q (it takes %v); add one, or leave that knob out", name,
+					s.Parameters)
 		}
 		value, plain := s.Defaults[name]
 		_, isCount := value.(int)
@@ -74,7 +76,8 @@ func (s Signature) Knobs(asked []string) (defaults probe.Config, unset []string,
 		missing = slices.DeleteFunc(missing, func(other string) bool { return other == name })
 	}
 	if len(missing) > 0 {
-		return nil, nil, fmt.Errorf("the factory needs a value for %q; give it a default, or pass --param %[1]s=VALUE", missing[0])
+		return nil, nil,
+			fmt.Errorf("the factory needs a value for %q; give it a default, or pass --param %[1]s=VALUE", missing[0])
 	}
 	return defaults, unset, nil
 }

@@ -45,7 +45,8 @@ func Parse(data []byte) (*Landscape, error) {
 	}
 	var version struct{ Format int }
 	if json.Unmarshal(data, &version) == nil && version.Format > Format {
-		return nil, fmt.Errorf(`"format" is %d, and this feedtune reads up to %d; update feedtune`, version.Format, Format)
+		return nil,
+			fmt.Errorf(`"format" is %d, and this feedtune reads up to %d; update feedtune`, version.Format, Format)
 	}
 	err := decode(data, "", &file, "format", "host", "space", "process_start_ms", "noise_sd", "points")
 	landscape := &file.Landscape

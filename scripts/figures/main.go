@@ -37,7 +37,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("| landscape | feedtune | TPE, fresh | TPE, warm | GP, warm | feedtune to 95% | feedtune's final answer |\n|---|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| landscape | feedtune | TPE, fresh | TPE, warm | GP, warm | feedtune to 95% | feedtune's final " +
+		"answer |\n|---|--:|--:|--:|--:|--:|--:|")
 	for _, name := range order {
 		row := []string{name}
 		for _, sampler := range samplers {
@@ -97,7 +98,8 @@ func printMeans(all results, order []string) {
 		}
 		groups[group] = append(groups[group], name)
 	}
-	fmt.Println("\n| geometric mean | feedtune | TPE, fresh | TPE, warm | GP, warm | sooner than fresh TPE | from the warm process | from the search |\n|---|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("\n| geometric mean | feedtune | TPE, fresh | TPE, warm | GP, warm | sooner than fresh TPE | from " +
+		"the warm process | from the search |\n|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, group := range slices.Backward(slices.Sorted(maps.Keys(groups))) {
 		means := map[string]float64{}
 		for _, sampler := range samplers {
@@ -107,7 +109,8 @@ func printMeans(all results, order []string) {
 			}
 			means[sampler] = math.Exp(means[sampler])
 		}
-		fmt.Printf("| %s | %.1f | %.0f | %.0f | %.0f | %.1fx | %.1fx | %.1fx |\n", group, means[ours], means[freshTPE], means[warmTPE], means[warmGP],
+		fmt.Printf("| %s | %.1f | %.0f | %.0f | %.0f | %.1fx | %.1fx | %.1fx |\n", group, means[ours], means[freshTPE],
+			means[warmTPE], means[warmGP],
 			means[freshTPE]/means[ours], means[freshTPE]/means[warmTPE], means[warmTPE]/means[ours])
 	}
 }

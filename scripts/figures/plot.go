@@ -44,7 +44,10 @@ func drawCurves(all results, path string) error {
 	whole.SetColor(color.White)
 	whole.Fill(whole.Path())
 	pad := vg.Points(10)
-	tiles := draw.Tiles{Rows: len(panels), Cols: len(panels[0]), PadX: pad, PadY: pad, PadTop: pad, PadBottom: pad, PadLeft: pad, PadRight: pad}
+	tiles := draw.Tiles{
+		Rows: len(panels), Cols: len(panels[0]), PadX: pad, PadY: pad, PadTop: pad, PadBottom: pad, PadLeft: pad,
+		PadRight: pad,
+	}
 	for row, canvases := range plot.Align(panels, tiles, whole) {
 		for column, canvas := range canvases {
 			panels[row][column].Draw(canvas)

@@ -68,7 +68,8 @@ func (m masker) words(arguments []string) []string {
 		switch {
 		case m.exists(arguments[i]):
 			word = arguments[i]
-		case i > 0 && arguments[i-1] == "-p" && !isNumber(word) && !strings.ContainsAny(word, "/{"): // as many clients take it
+		case i > 0 && arguments[i-1] == "-p" && !isNumber(word) && !strings.ContainsAny(word, "/{"):
+			// As many clients take it.
 			word = m.mask(word)
 		case strings.ContainsAny(word, " \t\n") || strings.Contains(word, `":`) || strings.Contains(word, `':`):
 			word = m.text(word)
@@ -120,7 +121,9 @@ func (m masker) value(value string) string {
 	if strings.Contains(value, "/") && !userAndPassword.MatchString(value) {
 		return m.path(value, m.exists)
 	}
-	names := strings.FieldsFunc(placeholder.ReplaceAllString(value, ""), func(c rune) bool { return c == '.' || c == ',' })
+	names := strings.FieldsFunc(placeholder.ReplaceAllString(value, ""), func(c rune) bool {
+		return c == '.' || c == ','
+	})
 	isLong := slices.ContainsFunc(names, func(name string) bool { return len(name) > longestName })
 	if isLong || !isPlain(value) || userAndPassword.MatchString(value) {
 		return m.mask(value)
@@ -175,7 +178,9 @@ func withoutRandomTokens(text string) string {
 		}
 		return Mask
 	}
-	text = webAddress.ReplaceAllStringFunc(text, func(url string) string { return urlToken.ReplaceAllStringFunc(url, unless) })
+	text = webAddress.ReplaceAllStringFunc(text, func(url string) string {
+		return urlToken.ReplaceAllStringFunc(url, unless)
+	})
 	return longToken.ReplaceAllStringFunc(text, func(found string) string {
 		parts := longToken.FindStringSubmatch(found)
 		return parts[1] + unless(parts[2]) + parts[3]

@@ -16,7 +16,8 @@ func TestTheUsualCommandStaysReadable(t *testing.T) {
 		t.Fatal(err)
 	}
 	command := strings.Fields(`torchrun --nproc-per-node=8 --rdzv-endpoint node01:29500 --rdzv-backend c10d
-		-m torch.distributed.run train.py -lr 3e-4 --betas 0.9,0.999 --eps 0.30000000000000004 --arch ResNet50 yolo11n.pt
+		-m torch.distributed.run train.py -lr 3e-4 --betas 0.9,0.999 --eps 0.30000000000000004
+		--arch ResNet50 yolo11n.pt
 		--per_device_train_batch_size 32 --lr_scheduler_type constant_with_warmup --device cuda:0 -p 8080
 		--model meta-llama/Llama-3.1-8B-Instruct bert-base-uncased +model.layers=[2,2] ~callbacks loader.py:make
 		--out runs/2027-01-01/exp_3 --data data/a8f3kq2zX1/new {workers} --size=4MiB --pad <pad> données.csv
@@ -59,7 +60,9 @@ func TestNoRandomKeySurvives(t *testing.T) {
 		if got := Text("KeyError: '" + key + "' at https://host/hook/" + key); strings.Contains(got, key) {
 			t.Error(got)
 		}
-		for _, key := range []string{key[:16], base64.StdEncoding.EncodeToString(bytes), base64.URLEncoding.EncodeToString(bytes)} {
+		for _, key := range []string{
+			key[:16], base64.StdEncoding.EncodeToString(bytes), base64.URLEncoding.EncodeToString(bytes),
+		} {
 			masker := masker{exists: func(string) bool { return false }, remember: func(string) {}}
 			if got := masker.words([]string{"--x", key}); strings.Contains(got[1], key[len(key)-12:]) {
 				t.Error(got)

@@ -14,7 +14,8 @@ import (
 // and so short that a search for a secret finds a wrong one in every 16 million.
 func Digest(arguments []string) string {
 	const rounds, length = 100_000, 3
-	digest, _ := pbkdf2.Key(sha256.New, fmt.Sprintf("%q", arguments), []byte("feedtune command"), rounds, length) // the length is valid
+	// The length is valid.
+	digest, _ := pbkdf2.Key(sha256.New, fmt.Sprintf("%q", arguments), []byte("feedtune command"), rounds, length)
 	return hex.EncodeToString(digest)
 }
 
@@ -24,7 +25,8 @@ func Fits(masked, arguments []string) bool {
 		if !strings.Contains(shown, Mask) {
 			return shown == typed
 		}
-		fits, _ := regexp.MatchString(`(?s)^`+strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(Mask), ".+")+`$`, typed)
+		fits, _ := regexp.MatchString(`(?s)^`+strings.ReplaceAll(regexp.QuoteMeta(shown), regexp.QuoteMeta(Mask), ".+")+
+			`$`, typed)
 		return fits
 	})
 }

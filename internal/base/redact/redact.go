@@ -27,7 +27,8 @@ var (
 	sureFlag   = regexp.MustCompile(`(?i)` + sureName + `$`)
 	likelyFlag = regexp.MustCompile(`(?i:token|(^|[_.-])(key|pass|auth|credentials?))$|[a-z]Key$`)
 	// A variable may go on after the word, as in TOKEN_FOR_CI.
-	secretVariable = regexp.MustCompile(`(?i)(` + sureName + `|token|(^|[_-])(credentials?|signature|sas|pat|pass|connection_string|key))($|[_-])`)
+	secretVariable = regexp.MustCompile(`(?i)(` + sureName +
+		`|token|(^|[_-])(credentials?|signature|sas|pat|pass|connection_string|key))($|[_-])`)
 	// A switch such as --use_auth_token takes these.
 	noSecret = regexp.MustCompile(`(?i)^(true|false|none|null|yes|no|0|1|-.*|\[redacted.*)$`)
 )
@@ -53,8 +54,10 @@ var rules = []struct {
 	// Any part of a query can be the signature, and HTTP clients often print only the path.
 	{regexp.MustCompile(`(/[^\s'"?]*\?)[\w.%-]+=[^\s'"<>)]*`), "${1}" + Mask},
 	{regexp.MustCompile(`(?i)\b(bearer|basic)\s+[\w.~+/=-]{16,}`), "${1} " + Mask},
-	{regexp.MustCompile(`\b(hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|sk-[\w-]{20,}|(AKIA|ASIA)[A-Z0-9]{16})`), Mask},
-	{regexp.MustCompile(`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}|\b(AIza[\w-]{35}|ya29\.[\w-]{20,}|glpat-[\w-]{20,}|xox[abp]-[\w-]{20,})`), Mask},
+	{regexp.MustCompile(
+		`\b(hf_[A-Za-z0-9]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|sk-[\w-]{20,}|(AKIA|ASIA)[A-Z0-9]{16})`), Mask},
+	{regexp.MustCompile(`\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}|\b(AIza[\w-]{35}|ya29\.[\w-]{20,}|glpat-[\w-]{20,}|` +
+		`xox[abp]-[\w-]{20,})`), Mask},
 	{regexp.MustCompile(`(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|$)`), Mask},
 }
 
@@ -134,4 +137,5 @@ func remember(secret string) {
 	}
 }
 
-var secretInURL = regexp.MustCompile(`(?i)://[^/\s:@]*:(\S+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)
+var secretInURL = regexp.MustCompile(
+	`(?i)://[^/\s:@]*:(\S+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)

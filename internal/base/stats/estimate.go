@@ -30,7 +30,8 @@ func MeanOfSeries(xs []float64) Estimate {
 	seen := lagged / max(n*variance, math.SmallestNonzeroFloat64)
 	correlation := min(mostCorrelation, max(0, seen+(1+3*seen)/n)+priorCorrelation) // Kendall's correction of its bias
 	independent := max(1, n*(1-correlation)/(1+correlation))
-	shown := n * variance / max(1, n-1) * independent / max(1, independent-1) // correlated values spread less about their own mean
+	// Correlated values spread less about their own mean.
+	shown := n * variance / max(1, n-1) * independent / max(1, independent-1)
 	spread := ((n-1)*shown + priorFreedom*square(priorSpread*mean)) / (n - 1 + priorFreedom)
 	return Estimate{mean, spread / independent, independent - 1 + priorFreedom}
 }
@@ -60,7 +61,8 @@ func Sum(terms ...Estimate) (sum Estimate) {
 	return sum
 }
 
-// Pool returns the weighted mean of estimates of one thing. Where they differ by more than their errors explain, that counts.
+// Pool returns the weighted mean of estimates of one thing. Where they differ by more than their errors explain, that
+// counts.
 func Pool(estimates []Estimate, weights []float64) Estimate {
 	var total float64
 	for _, weight := range weights {

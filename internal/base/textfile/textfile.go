@@ -34,7 +34,8 @@ func ReadBytes(path string, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("%w; check the path", err)
 	}
 	defer file.Close()
-	tooLarge := fmt.Errorf("%s is over the limit of %s; check that it is the right file", path, humanize.IBytes(uint64(limit)))
+	tooLarge := fmt.Errorf("%s is over the limit of %s; check that it is the right file", path,
+		humanize.IBytes(uint64(limit)))
 	if info, err := file.Stat(); err == nil && info.Size() > limit {
 		return nil, tooLarge
 	}

@@ -27,7 +27,8 @@ func TestReadTakesByteOrderMarksAndRefusesTooMuch(t *testing.T) {
 func TestWriteKeepsLinksAndPermissions(t *testing.T) {
 	dir := t.TempDir()
 	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
-	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o600), os.Symlink(file, link), Write(link, []byte("new"))); err != nil {
+	if err := errors.Join(os.WriteFile(file, []byte("old"), 0o600), os.Symlink(file, link),
+		Write(link, []byte("new"))); err != nil {
 		t.Fatal(err)
 	}
 	data, _ := os.ReadFile(file)
@@ -47,7 +48,8 @@ func TestWriteKeepsTheOwnerAndTheOtherNames(t *testing.T) {
 	}
 	for _, names := range [][]string{{"a"}, {"a", "b"}} {
 		t.Chdir(t.TempDir())
-		err := errors.Join(os.WriteFile("a", []byte("the old text"), 0o600), os.Chown("a", owner, group), os.Chmod("a", 0o660))
+		err := errors.Join(os.WriteFile("a", []byte("the old text"), 0o600), os.Chown("a", owner, group),
+			os.Chmod("a", 0o660))
 		if len(names) > 1 {
 			err = errors.Join(err, os.Link("a", "b"))
 		}
@@ -57,7 +59,8 @@ func TestWriteKeepsTheOwnerAndTheOtherNames(t *testing.T) {
 		for _, name := range names {
 			data, _ := os.ReadFile(name)
 			info, _ := os.Stat(name)
-			if status := info.Sys().(*syscall.Stat_t); string(data) != "new" || info.Mode() != 0o660 || int(status.Uid) != owner || int(status.Gid) != group {
+			if status := info.Sys().(*syscall.Stat_t); string(data) != "new" || info.Mode() != 0o660 ||
+				int(status.Uid) != owner || int(status.Gid) != group {
 				t.Errorf("%s of %v: %q with %+v", name, names, data, status)
 			}
 		}

@@ -39,7 +39,8 @@ var errTooLarge = errors.New("with its aliases written out it is over the limit 
 // Parse returns the top node of a text, or nil. It is safe to follow every alias in it.
 func Parse(text []byte) (*yaml.Node, error) {
 	var document yaml.Node
-	if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 || document.Content[0].Tag == "!!null" {
+	if err := yaml.Unmarshal(text, &document); err != nil || len(document.Content) == 0 ||
+		document.Content[0].Tag == "!!null" {
 		return nil, err
 	}
 	if expandedSize(document.Content[0], map[*yaml.Node]int{}) > maxExpanded {
@@ -113,7 +114,9 @@ func Values(node *yaml.Node, pairs bool) ([]string, error) {
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			if item = Resolved(item); item.Kind != yaml.ScalarNode {
-				return nil, errors.New("a list may hold only plain values, such as [2, 4, 8]; put quotes around one that starts with {")
+				return nil,
+					errors.New("a list may hold only plain values, such as [2, 4, 8]; put quotes around one that " +
+						"starts with {")
 			}
 			values = append(values, item.Value)
 		}

@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// LikelyGain is what a change of the user's knobs must bring, and KnobGain what one that feedtune adds must.
-	LikelyGain, KnobGain = 1.05, 1.12
+	// LikelyGain is what a change of the user's knobs must bring.
+	LikelyGain = 1.05
+	// KnobGain is what a knob that feedtune adds must bring.
+	KnobGain = 1.12
 	// ClearGain is too large to come from picking the luckiest of many probes.
 	ClearGain = 1.5
 )

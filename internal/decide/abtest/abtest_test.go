@@ -10,7 +10,8 @@ import (
 
 func probesAt(rates ...float64) (probes []probe.Measurement) {
 	for _, rate := range rates {
-		probes = append(probes, probe.Measurement{Rate: rate, RelativeError: 0.02, Blocks: 8, WindowSeconds: 1, WaitShare: 1})
+		probes = append(probes,
+			probe.Measurement{Rate: rate, RelativeError: 0.02, Blocks: 8, WindowSeconds: 1, WaitShare: 1})
 	}
 	return probes
 }

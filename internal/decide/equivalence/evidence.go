@@ -104,7 +104,8 @@ func (e Evidence) Faults() (found []Fault) {
 	if e.areEpochsUnseen() {
 		found = append(found, Fault{
 			Code: Unchecked, IsQuiet: true, Fix: "Give a --budget in which an epoch ends",
-			cause:  "no probe met the end of an epoch, where the loop may change the dataset unseen by persistent workers",
+			cause: "no probe met the end of an epoch, where the loop may change the dataset unseen by " +
+				"persistent workers",
 			alters: func(own, m workerMode) bool { return m.persistent != own.persistent && !m.inProcess() },
 		})
 	}

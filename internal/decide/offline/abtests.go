@@ -20,7 +20,8 @@ func (t *Tuner) nextForTest() probe.Config {
 		return nil
 	}
 	for _, knob := range s.Space { // threads stand in for workers, so they come before those are counted
-		if knob.Name == probe.FetchThreads && t.followsModel() && t.askedValue(knob) != nil && s.TestOf(knob.Name) == nil {
+		if knob.Name == probe.FetchThreads && t.followsModel() && t.askedValue(knob) != nil &&
+			s.TestOf(knob.Name) == nil {
 			return t.beginTest(knob.Name, t.askedValue(knob), leader)
 		}
 	}

@@ -14,13 +14,17 @@ import (
 
 func BenchmarkChoosingAmong100000PointsAfter200Trials(b *testing.B) {
 	var space studies.Space
-	for _, knob := range [][2]string{{probe.Workers, "0..49"}, {probe.Prefetch, "1..10"}, {probe.BatchSize, "8..256"}, {probe.BufferSize, "4KiB..4MiB"}} {
+	for _, knob := range [][2]string{
+		{probe.Workers, "0..49"}, {probe.Prefetch, "1..10"}, {probe.BatchSize, "8..256"},
+		{probe.BufferSize, "4KiB..4MiB"},
+	} {
 		spec, _ := studies.ParseSpec(knob[0], knob[1])
 		space = append(space, studies.Knob{Name: knob[0], Values: spec.Values()})
 	}
-	loader := &simulate.Loader{Start: 100 * time.Millisecond, Noise: 0.05, Load: func(c probe.Config, _ int) time.Duration {
-		return time.Duration(c.Int(probe.BatchSize)*max(16, c.Int(probe.Workers))) * 50 * time.Microsecond
-	}}
+	loader := &simulate.Loader{Start: 100 * time.Millisecond, Noise: 0.05,
+		Load: func(c probe.Config, _ int) time.Duration {
+			return time.Duration(c.Int(probe.BatchSize)*max(16, c.Int(probe.Workers))) * 50 * time.Microsecond
+		}}
 	definition := studies.Definition{Space: space, Host: host.Info{Cores: 16}, Sampler: studies.SamplerRandom}
 	t, _ := Open(b.Context(), Subject{Now: loader.Now}, Options{Definition: definition, Budget: 10 * time.Minute})
 	for next, more := t.Ask(); more; next, more = t.Ask() {

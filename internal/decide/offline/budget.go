@@ -14,7 +14,8 @@ const (
 	baselineShare, stepwiseShare = 1. / 3, 1. / 6
 	// windowShare bounds the window of a probe in the search.
 	windowShare = 1. / 20
-	// The search leaves confirmShare to the confirmation, thoroughShare in a thorough study, and clearShare of a clear gain.
+	// The search leaves confirmShare to the confirmation, thoroughShare in a thorough study, and clearShare of a clear
+	// gain.
 	confirmShare, thoroughShare, clearShare = 1. / 3, 0.65, 0.1
 	// spareShare is not spent on narrowing an interval, since each probe narrows it less.
 	spareShare   = 0.3
@@ -93,7 +94,8 @@ func (t *Tuner) left() time.Duration {
 
 // askForSetAside never takes what the confirmation needs.
 func (t *Tuner) askForSetAside(latest studies.Trial) {
-	if t.options.SetAside == nil || latest.Leader == nil || latest.Phase != studies.PhaseSearch && latest.Phase != studies.PhaseBaseline {
+	if t.options.SetAside == nil || latest.Leader == nil ||
+		latest.Phase != studies.PhaseSearch && latest.Phase != studies.PhaseBaseline {
 		return
 	}
 	leader := t.study.Summarize(latest.Leader, "")

@@ -16,11 +16,7 @@ import (
 
 const (
 	usualRepeats, mostRepeats = 3, 8
-	// wantedError is the standard error at which the repeats aim.
-	wantedError = 0.025
-	// wantedWidth is the interval's high end over its low one, at which a confirmation from single steps ends.
-	wantedWidth = 1.12
-	leastWindow = 100 * time.Millisecond
+	leastWindow               = 100 * time.Millisecond
 )
 
 // confirm probes the winner and the baseline afresh, in the order ABBA ABBA, so
@@ -90,21 +86,22 @@ func (t *Tuner) isClear(winner probe.Config) bool {
 // are narrow, and a clear gain once more for each of the two. What the intervals say never ends it.
 func (t *Tuner) confirmPooled(c studies.Confirmation) (*step, error) {
 	s, config, spare := t.study, c.Winner, t.share(spareShare)
-	if !c.HasIntervals() {
+	switch {
+	case !c.HasIntervals():
 		if spare = 0; len(c.OfWinner) > 0 {
 			config = s.Defaults
 		}
-	} else if t.isStepwise() {
+	case t.isStepwise():
 		base, winner := c.Arms()
 		if c.MayBeLucky() {
 			spare = 0
 		} else if !c.IsAlone && base.IsLessCertainThan(winner) {
 			config = s.Defaults
 		}
-		if winner.Rate().Width() < wantedWidth && (c.IsAlone || c.Gain().Width() < wantedWidth) {
+		if winner.Rate().Width() < abtest.KnobGain && (c.IsAlone || c.Gain().Width() < abtest.KnobGain) {
 			return nil, t.finish()
 		}
-	} else {
+	default:
 		var toGo int
 		c.Repeats = 1
 		if config, toGo = c.Next(); toGo == 0 {
@@ -197,12 +194,13 @@ func (t *Tuner) wantedRepeats(winner probe.Config) int {
 	switch {
 	case s.Thorough && t.options.MaxRequests == 0:
 		return mostRepeats
-	case t.options.MaxRequests > 0, !s.Straggles(s.Defaults) && (t.isAtCeiling() || t.followsModel() && t.isClear(winner)):
+	case t.options.MaxRequests > 0,
+		!s.Straggles(s.Defaults) && (t.isAtCeiling() || t.followsModel() && t.isClear(winner)):
 		return usualRepeats
 	case t.bound() != supply.Workers:
 		most = usualRepeats + 1
 	}
-	ratio := t.sampler.Noise() / wantedError
+	ratio := 2 * t.sampler.Noise() / abtest.Noise // the repeats aim at half the usual error of one probe
 	return min(most, max(usualRepeats, int(math.Ceil(ratio*ratio))))
 }
 

@@ -81,7 +81,8 @@ func (t *Tuner) profileStep() *step {
 	if limit < restart+window {
 		return nil
 	}
-	proposal := t.proposalOf(studies.PhaseDiagnosis, config, probe.Plan{MinWindow: window, MaxWindow: window, Limit: limit})
+	proposal := t.proposalOf(studies.PhaseDiagnosis, config,
+		probe.Plan{MinWindow: window, MaxWindow: window, Limit: limit})
 	proposal.Request.Cached, proposal.Request.Profile = isCached, !isCached
 	return &step{Proposal: proposal}
 }
@@ -105,7 +106,8 @@ func (t *Tuner) sideStep(config probe.Config, window time.Duration) *step {
 	restart := t.restartBetween(t.lastProbed, config)
 	limit := min(t.left()+t.reserved-cleanUpTime, restart+window+t.share(explainShare))
 	// Where no knob gives the batch size, the overhead already holds the first round.
-	needed := restart + window + seconds(max(t.costs.Overhead(config), s.Best.FirstBatchSeconds)+s.Best.FirstBatchSeconds)
+	needed := restart + window +
+		seconds(max(t.costs.Overhead(config), s.Best.FirstBatchSeconds)+s.Best.FirstBatchSeconds)
 	if t.options.SkipCheck || limit < needed {
 		return nil
 	}

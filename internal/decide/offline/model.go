@@ -42,7 +42,8 @@ func (t *Tuner) nextFromModel() probe.Config {
 	}
 	best := model.Best(queues)
 	config := configs[slices.Index(queues, best)]
-	if t.isOpen(config) && !config.Same(leader) && (leader == nil || model.IsWorthTrying(best, supply.QueueOf(leader))) {
+	if t.isOpen(config) && !config.Same(leader) &&
+		(leader == nil || model.IsWorthTrying(best, supply.QueueOf(leader))) {
 		return config
 	}
 	if config = nil; leader != nil && !s.Observe(leader).IsFed() {
@@ -146,7 +147,8 @@ func (t *Tuner) candidates() (configs []probe.Config) {
 		case probe.Prefetch:
 			values = countsWithin(knob.Values, max(2, s.Defaults.Int(probe.Prefetch)), math.MaxInt)
 		case probe.PersistentWorkers:
-			values = append(values, slices.DeleteFunc(slices.Clone(knob.Values), func(v any) bool { return v == values[0] })...)
+			values = append(values,
+				slices.DeleteFunc(slices.Clone(knob.Values), func(v any) bool { return v == values[0] })...)
 		}
 		space = append(space, studies.Knob{Name: knob.Name, Values: values})
 	}

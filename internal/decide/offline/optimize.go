@@ -31,7 +31,8 @@ func (t *Tuner) optimize(last *step) (*step, error) {
 	}
 	if before := s.Trials[len(s.Trials)-1]; before.Disturbed || before.Repeated {
 		plan := t.searchPlan(before.Config, limit)
-		if before.Disturbed && before.Rate > plan.Floor { // it was no loser even then, so one pause must not make it one
+		// It was no loser even then, so one pause must not make it one.
+		if before.Disturbed && before.Rate > plan.Floor {
 			plan.Floor = 0
 		}
 		return t.propose(studies.Trial{Config: before.Config, Phase: studies.PhaseSearch}, plan)
@@ -125,7 +126,8 @@ func (t *Tuner) giveUpAfter(config probe.Config) time.Duration {
 // probe: with slow batches, a baseline that is measured three times would be all that the budget buys.
 func (t *Tuner) searchTimeLeft() time.Duration {
 	leader := t.leader()
-	if leader == nil || !t.study.AnyTrial(func(other studies.Trial) bool { return other.Phase == studies.PhaseSearch }) {
+	if leader == nil ||
+		!t.study.AnyTrial(func(other studies.Trial) bool { return other.Phase == studies.PhaseSearch }) {
 		return t.left() - t.share(windowShare)
 	}
 	return t.left() - t.confirmationReserve(leader) - t.checkReserve(leader)

@@ -36,7 +36,8 @@ type Options struct {
 	// SkipCheck leaves out the check of the same training, for a study whose answer no job will use.
 	SkipCheck bool
 	// SetAside, if set, is asked during the search how much of the budget the caller will need
-	// afterwards. It gets the rates of the baseline and of the leader. A confirmation that has no intervals yet may use that time.
+	// afterwards. It gets the rates of the baseline and of the leader. A confirmation that has no intervals yet may use
+	// that time.
 	SetAside func(baseline, leader float64) time.Duration
 	// Progress, if set, is called before and after each probe.
 	Progress func(Progress)

@@ -141,7 +141,9 @@ func (t *Tuner) report(number int, trial studies.Trial, done bool) {
 	if t.options.Progress == nil {
 		return
 	}
-	progress := Progress{Number: number, Trial: trial, Done: done, Left: max(0, t.left()+t.subject.Restart()), Started: t.deadline != 0}
+	progress := Progress{
+		Number: number, Trial: trial, Done: done, Left: max(0, t.left()+t.subject.Restart()), Started: t.deadline != 0,
+	}
 	if n := len(t.study.Trials); n > 0 && t.study.Trials[n-1].Leader != nil {
 		progress.Leader = t.study.Trials[n-1].Leader
 		progress.LeaderRate = t.study.Summarize(progress.Leader, "").Rate

@@ -35,10 +35,14 @@ func (t *Tuner) limitRequests(plan *probe.Plan, phase string) {
 	plan.MaxRequests = min(t.requestShare(share), t.requestsLeft())
 }
 
-// earnsRetry reports whether a refused probe gets another chance: the first refusal may be owed to the probes before it.
+// earnsRetry reports whether a refused probe gets another chance: the first refusal may be owed to the probes before
+// it.
 func (t *Tuner) earnsRetry(trial studies.Trial) bool {
-	wasRetried := slices.ContainsFunc(t.study.Trials, func(other studies.Trial) bool { return other.Repeated && other.Config.Same(trial.Config) })
-	return trial.Trouble() == probe.RateLimited && trial.Phase != studies.PhaseSoak && trial.Phase != studies.PhaseAudit && !wasRetried
+	wasRetried := slices.ContainsFunc(t.study.Trials, func(other studies.Trial) bool {
+		return other.Repeated && other.Config.Same(trial.Config)
+	})
+	return trial.Trouble() == probe.RateLimited && trial.Phase != studies.PhaseSoak &&
+		trial.Phase != studies.PhaseAudit && !wasRetried
 }
 
 // longestGap bounds the pause that a server's earlier refusals put between probes.

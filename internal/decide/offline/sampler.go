@@ -10,13 +10,15 @@ import (
 )
 
 var samplers = map[string]func(search.Problem) search.Sampler{
-	studies.SamplerFeedtune: search.NewBayesian, studies.SamplerTPE: search.NewTPE, studies.SamplerRandom: search.NewRandom, studies.SamplerGrid: search.NewExhaustive,
+	studies.SamplerFeedtune: search.NewBayesian, studies.SamplerTPE: search.NewTPE,
+	studies.SamplerRandom: search.NewRandom, studies.SamplerGrid: search.NewExhaustive,
 }
 
 func newSampler(grid *search.Grid, d studies.Definition) search.Sampler {
 	return samplers[d.Sampler](search.Problem{
 		Grid: grid, Baseline: d.Defaults, Start: d.Start, Cheapest: d.Goal == studies.GoalCheapest,
-		Cores: d.Host.Share(d.Ranks).Cores, Ranks: d.Ranks, StepSleeps: d.Step > 0, MostShare: 1 - studies.Headroom, Variables: d.Variables,
+		Cores: d.Host.Share(d.Ranks).Cores, Ranks: d.Ranks, StepSleeps: d.Step > 0, MostShare: 1 - studies.Headroom,
+		Variables: d.Variables,
 	})
 }
 
@@ -34,9 +36,11 @@ func (t *Tuner) history() search.History {
 		}
 		history.Trials = append(history.Trials, search.Trial{
 			Probe: trial.Probe(), Leader: trial.Leader, Seconds: trial.Seconds,
-			Usable: trial.Usable(), GivenUp: trial.Rate == 0 && trial.State == studies.Pruned && trial.Phase != studies.PhaseAudit,
+			Usable:     trial.Usable(),
+			GivenUp:    trial.Rate == 0 && trial.State == studies.Pruned && trial.Phase != studies.PhaseAudit,
 			IsBaseline: trial.Phase == studies.PhaseBaseline, IsAudit: trial.Phase == studies.PhaseAudit,
-			RuledOut: i >= fixed && trial.RulesOut(), Trouble: trial.Trouble(), Error: trial.Error, OverLimit: trial.OverLimit,
+			RuledOut: i >= fixed && trial.RulesOut(), Trouble: trial.Trouble(), Error: trial.Error,
+			OverLimit: trial.OverLimit,
 			Explained: trial.Wrong == equivalence.TooFewShards || trial.Wrong != "" && trial.Trouble() == trial.Wrong,
 		})
 	}
@@ -60,7 +64,8 @@ func (t *Tuner) excluder() func(probe.Config) bool {
 func (t *Tuner) observe() {
 	t.study.MarkWrong()
 	history := t.history()
-	if kept := t.study.WithKept(t.study.Defaults.With(probe.Workers, 1)); !kept.Equal(t.kept) { // it is another loader now
+	// It is another loader now.
+	if kept := t.study.WithKept(t.study.Defaults.With(probe.Workers, 1)); !kept.Equal(t.kept) {
 		t.sampler, t.kept = newSampler(t.grid, t.study.Definition), kept
 	}
 	if t.study.Confirmation().Winner == nil {

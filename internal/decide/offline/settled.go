@@ -35,7 +35,7 @@ func (t *Tuner) bound() supply.Station {
 		return supply.Workers
 	}
 	seen := s.Observe(leader)
-	seen.Step = (1 - s.Lost(leader)) * seen.Period
+	seen.Step = (seen.Step + seen.Receiving) / s.Stragglers().SlowdownOf(leader, 1/seen.Period)
 	return seen.Bottleneck(s.Host.Cores)
 }
 

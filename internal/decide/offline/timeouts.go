@@ -31,7 +31,9 @@ func (t *Tuner) addTimeouts(plan *probe.Plan, trial studies.Trial) {
 		plan.StartPatience = plan.Patience + 2*t.startUp + seconds(3*t.costs.Overhead(config)+1.5*firstBatch)
 
 		plan.IdlePatience = plan.Patience
-		hasHung := slices.ContainsFunc(t.study.Trials, func(other studies.Trial) bool { return other.Trouble() == probe.Timeout })
+		hasHung := slices.ContainsFunc(t.study.Trials, func(other studies.Trial) bool {
+			return other.Trouble() == probe.Timeout
+		})
 		if trial.Phase == studies.PhaseSearch && (known || hasHung) {
 			rate := cmp.Or(t.sampler.ExpectedRate(config), first.Rate)
 			idle := probe.UsualStall
@@ -40,7 +42,9 @@ func (t *Tuner) addTimeouts(plan *probe.Plan, trial studies.Trial) {
 			}
 			plan.IdlePatience = min(plan.Patience, idle+seconds(3*search.RoundSamples(config)/rate))
 		}
-		stall := seconds(2 * slices.MaxFunc(t.study.Trials, func(a, b studies.Trial) int { return cmp.Compare(a.LongestStallSeconds, b.LongestStallSeconds) }).LongestStallSeconds)
+		stall := seconds(2 * slices.MaxFunc(t.study.Trials, func(a, b studies.Trial) int {
+			return cmp.Compare(a.LongestStallSeconds, b.LongestStallSeconds)
+		}).LongestStallSeconds)
 		plan.Patience, plan.IdlePatience = max(plan.Patience, stall), max(plan.IdlePatience, stall)
 		plan.IdleStartPatience = plan.IdlePatience + seconds(t.costs.Overhead(config)+1.5*firstBatch)
 	}
@@ -66,7 +70,8 @@ func (t *Tuner) firstBatchAtMost(config probe.Config) (seconds float64, known bo
 			now, isNumber := search.Number(value)
 			if then, wasNumber := search.Number(trial.Config[knob]); !isNumber || !wasNumber {
 				alike = alike && value == trial.Config[knob]
-			} else if role := probe.TraitsOf(knob).Role; role != probe.RoleParallelism && role != probe.RoleQueueDepth && now > then {
+			} else if role := probe.TraitsOf(knob).Role; role != probe.RoleParallelism &&
+				role != probe.RoleQueueDepth && now > then {
 				scaled *= now / max(then, now/64)
 			}
 		}

@@ -49,7 +49,8 @@ type Tuner struct {
 	grid    *search.Grid
 	sampler search.Sampler
 	costs   search.Costs
-	// kept is the baseline with the extra knobs for which the sampler was made. lastProbed says which process is running.
+	// kept is the baseline with the extra knobs for which the sampler was made. lastProbed says which process is
+	// running.
 	kept, lastProbed probe.Config
 	clock
 

@@ -52,10 +52,14 @@ func (t *Tuner) untriedValues() (configs []probe.Config) {
 		if leader == nil || s.Sampler != studies.SamplerFeedtune || !slices.Contains(s.Variables, knob.Name) {
 			continue
 		}
-		values := slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool { return value == s.Defaults[knob.Name] })
+		values := slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool {
+			return value == s.Defaults[knob.Name]
+		})
 		for i := range min(len(values), spreadValues) {
 			value := values[i*(len(values)-1)/max(1, min(len(values), spreadValues)-1)]
-			if !slices.ContainsFunc(s.Trials, func(trial studies.Trial) bool { return trial.Config[knob.Name] == value }) {
+			if !slices.ContainsFunc(s.Trials, func(trial studies.Trial) bool {
+				return trial.Config[knob.Name] == value
+			}) {
 				configs = append(configs, leader.With(knob.Name, value))
 			}
 		}

@@ -40,7 +40,8 @@ func (c *Controller) symptomsOf(seen Report, cores float64) probe.Symptoms {
 	return probe.Symptoms{
 		Tensors: c.bounds.Tensors, ReceivingShare: seen.observation().Receiving / seen.period(),
 		PoolShare: seen.PoolCPU / max(instant, seen.CPU), KernelShare: seen.KernelCPU / max(instant, seen.CPU),
-		Computes: probe.Computes(seen.CPU/max(instant, seen.Seconds), min(cores, float64(seen.Settings.Workers)), float64(seen.Batches)/max(instant, seen.Seconds)),
+		Computes: probe.Computes(seen.CPU/max(instant, seen.Seconds), min(cores, float64(seen.Settings.Workers)),
+			float64(seen.Batches)/max(instant, seen.Seconds)),
 	}
 }
 
@@ -66,7 +67,8 @@ func (c *Controller) withKnob(seen Report, cores float64) Settings {
 	for _, knob := range probe.ExtraKnobs() {
 		_, isOn := next.Added.Config()[knob.Name]
 		workers, wasTried := c.triedWith[knob.Name]
-		if isOn || next.Added.Persistent || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) || wasTried && next.Workers <= workers {
+		if isOn || next.Added.Persistent || !knob.IsAdded() || !slices.Contains(c.bounds.Offers, knob.Name) ||
+			wasTried && next.Workers <= workers {
 			continue
 		}
 		if value := c.valueToTry(knob, seen, cores); value != nil && value != knob.Extra.Off {

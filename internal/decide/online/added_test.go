@@ -23,7 +23,8 @@ func TestWorkersThatAreSlowerForWantOfAKnobGetIt(t *testing.T) {
 			}
 			return 0.1
 		}
-		if j.run(own, &Bounds{Offers: allAdded, Tensors: 500}, 5000, 1); j.control.Good.Added != (Added{PackTensors: true}) || j.control.Good.Workers < cores {
+		if j.run(own, &Bounds{Offers: allAdded, Tensors: 500}, 5000,
+			1); j.control.Good.Added != (Added{PackTensors: true}) || j.control.Good.Workers < cores {
 			t.Errorf("from %s it tried %v", own, j.tried)
 		}
 	}
@@ -41,7 +42,8 @@ func TestADroppedKnobIsTriedAgainWithMoreWorkers(t *testing.T) {
 			}
 			return max(0.2, 0.07*float64(workers))
 		}
-		if j.run(two, &Bounds{Offers: allAdded, Tensors: 500}, 5000, seed); !j.control.Good.Added.PackTensors || j.control.Good.Workers < 16 {
+		if j.run(two, &Bounds{Offers: allAdded, Tensors: 500}, 5000, seed); !j.control.Good.Added.PackTensors ||
+			j.control.Good.Workers < 16 {
 			t.Errorf("seed %d: it tried %v", seed, j.tried)
 		}
 	}
@@ -51,7 +53,9 @@ func TestADroppedKnobIsTriedAgainWithMoreWorkers(t *testing.T) {
 func TestALoopThatIsBusyReceivingGetsPacking(t *testing.T) {
 	for receiving, wanted := range map[float64]bool{0.001: false, 0.02: true, 0.2: true} {
 		for seed := range uint64(5) {
-			j := jobOf(simulate.Job{Step: 0.05, Receiving: receiving, CPU: 0.1, Jitter: 0.05, Load: simulate.Constant(0.05)})
+			j := jobOf(simulate.Job{
+				Step: 0.05, Receiving: receiving, CPU: 0.1, Jitter: 0.05, Load: simulate.Constant(0.05),
+			})
 			j.run(two, &Bounds{Offers: allAdded, Tensors: 500}, 1000, seed)
 			if j.control.Good.Added.PackTensors != wanted || !wanted && len(j.tried) > 1 {
 				t.Errorf("%v s, seed %d: it tried %v", receiving, seed, j.tried)
@@ -62,7 +66,9 @@ func TestALoopThatIsBusyReceivingGetsPacking(t *testing.T) {
 
 func TestTheTimeThatAKnobSavesIsCounted(t *testing.T) {
 	threads, _ := studies.ParseSpec(probe.FetchThreads, "1..16")
-	for knob, specs := range map[string]map[string]studies.Spec{probe.PackTensors: nil, probe.FetchThreads: {probe.FetchThreads: threads}} {
+	for knob, specs := range map[string]map[string]studies.Spec{
+		probe.PackTensors: nil, probe.FetchThreads: {probe.FetchThreads: threads},
+	} {
 		newJob := func() *job {
 			j := jobOf(simulate.Job{Step: 0.05, CPU: 0.01, Jitter: 0.05, Receiving: 0.1, Load: simulate.Constant(0.05)})
 			if knob == probe.FetchThreads {
@@ -73,7 +79,8 @@ func TestTheTimeThatAKnobSavesIsCounted(t *testing.T) {
 			return j
 		}
 		j := newJob()
-		saved := newJob().run(two, nil, 2000, 1) - j.run(two, &Bounds{Offers: []string{knob}, Tensors: 500, Specs: specs}, 2000, 1)
+		saved := newJob().run(two, nil, 2000, 1) - j.run(two,
+			&Bounds{Offers: []string{knob}, Tensors: 500, Specs: specs}, 2000, 1)
 		if saved < 100 || math.Abs(j.control.History.saved/saved-1) > 0.1 {
 			t.Errorf("%s saved %.0f s, and is said to have saved %.0f s", knob, saved, j.control.History.saved)
 		}
@@ -107,7 +114,9 @@ func TestAKnobThatFailedAnAuditIsNotTriedAgain(t *testing.T) {
 func TestAKnobThatGainsNothingIsTriedOnce(t *testing.T) {
 	j := jobOf(simulate.Job{Step: 0.01, CPU: 1, Load: simulate.Constant(0.1)})
 	j.run(SettingsOf(cores, 2), &Bounds{Offers: allAdded, Tensors: 500}, 20_000, 1)
-	if with := slices.DeleteFunc(slices.Clone(j.tried), func(s Settings) bool { return s.Added == Added{} }); len(with) != 1 || j.control.Good.Added != (Added{}) {
+	if with := slices.DeleteFunc(slices.Clone(j.tried), func(s Settings) bool {
+		return s.Added == Added{}
+	}); len(with) != 1 || j.control.Good.Added != (Added{}) {
 		t.Errorf("it tried %v", j.tried)
 	}
 }

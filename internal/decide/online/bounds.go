@@ -49,9 +49,8 @@ func (b Bounds) allows(knob string, value int) bool {
 
 // nearest returns the least value from wanted on that is allowed, or else the greatest, or -1.
 func (b Bounds) nearest(knob string, wanted int) int {
-	const farthest = 4096
 	found := -1
-	for value := 0; value <= farthest && found < wanted; value++ {
+	for value, most := 0, probe.TraitsOf(knob).Max; value <= most && found < wanted; value++ {
 		if b.allows(knob, value) {
 			found = value
 		}
@@ -86,7 +85,8 @@ func (b Bounds) candidates(current Settings, most int) []Settings {
 	for workers := range most + 1 {
 		for _, depth := range depths {
 			holdsPass := b.EpochBatches > 0 && depth > depths[0] && workers*depth/2 >= b.EpochBatches // half would do
-			if workers == b.own.Workers && depth == b.own.Prefetch || b.allows(probe.Workers, workers) && depth > 0 && !holdsPass {
+			if workers == b.own.Workers && depth == b.own.Prefetch ||
+				b.allows(probe.Workers, workers) && depth > 0 && !holdsPass {
 				all = append(all, current.with(workers, depth))
 			}
 		}

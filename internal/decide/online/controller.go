@@ -118,8 +118,12 @@ func (c *Controller) evidence() window {
 	case isLong && (c.memory.need == 0 || c.now < c.testedAt+keptSeconds):
 		c.memory.need = need
 	}
-	if last := long[len(long)-1]; isSudden && !isLong || isLong && last.LongestLoad < stragglerFactor*long.typicalLoad() ||
-		isLong && c.memory.stragglers.isKnown() && last.TypicalLoad < otherPace*long.typicalLoad() {
+	last, typical := long[len(long)-1], long.typicalLoad()
+	isCalm := last.LongestLoad < stragglerFactor*typical
+	if c.memory.stragglers.isKnown() {
+		isCalm = isCalm || last.TypicalLoad < otherPace*typical
+	}
+	if isSudden && !isLong || isLong && isCalm {
 		return c.recent
 	}
 	return nil
@@ -159,17 +163,20 @@ func (c *Controller) target(seen Report, headroom Headroom) (next Settings, gain
 	now := seen.observation()
 	model := c.memory.fit(seen, c.now, headroom.Cores)
 	isFed := now.Lost() < probe.FedShare
-	candidates := slices.DeleteFunc(c.bounds.candidates(c.Current, c.mostWorkers(seen, headroom.Cores)), func(s Settings) bool {
-		// The job's own are not ours to give back.
-		return isFed && (s.holdsMoreThan(c.Current) || s.Workers < c.Own.Workers || s.Added != c.Current.with(s.Workers, 0).Added)
-	})
+	candidates := c.bounds.candidates(c.Current, c.mostWorkers(seen, headroom.Cores))
+	if isFed { // only what feedtune has added is given back
+		candidates = slices.DeleteFunc(candidates, func(s Settings) bool {
+			return s.holdsMoreThan(c.Current) || s.Workers < c.Own.Workers || !s.keepsKnobsOf(c.Current)
+		})
+	}
 	next = best(model, candidates)
 	fits := func(s Settings) bool { return !s.holdsMoreThan(c.Current) || headroom.lacks(s) == "" }
 	if !fits(next) {
 		c.Tight = headroom.lacks(next)
 	}
 	candidates = slices.DeleteFunc(candidates, func(s Settings) bool { return !fits(s) })
-	if next = best(model, candidates); model.IsWorthTrying(next.queue(), now.Queue) && !c.memory.hasDropped(next, c.now) {
+	next = best(model, candidates)
+	if model.IsWorthTrying(next.queue(), now.Queue) && !c.memory.hasDropped(next, c.now) {
 		return next, model.Period(now.Queue) / model.Period(next.queue())
 	}
 	if now.IsFed() || now.Bottleneck(headroom.Cores) == supply.Cores || c.Current.Workers == 0 {
@@ -179,9 +186,10 @@ func (c *Controller) target(seen Report, headroom Headroom) (next Settings, gain
 	// can be no more may be in each other's way.
 	next = c.Current.with(c.Current.Workers, c.bounds.nearest(probe.Prefetch, 2*c.Current.Prefetch))
 	if seen.areWorkersBusy() {
-		if next = c.Current.with(c.bounds.nearest(probe.Workers, c.Current.Workers/2), c.Current.Prefetch); c.memory.knowsFewer(c.Current) {
+		if c.memory.knowsFewer(c.Current) {
 			return c.Current, 1
 		}
+		next = c.Current.with(c.bounds.nearest(probe.Workers, c.Current.Workers/2), c.Current.Prefetch)
 	}
 	if !slices.Contains(candidates, next) || c.memory.hasDropped(next, c.now) {
 		return c.Current, 1
@@ -226,121 +234,12 @@ func (c *Controller) await() {
 	}
 }
 
-func (c *Controller) judge(headroom func() Headroom) *Change {
-	verdict, after := c.verdict(headroom)
-	if verdict == abtest.Open {
-		return nil
-	}
-	before, hasGrown := c.test.before.sum(), c.Current.holdsMoreThan(c.Good)
-	if verdict == abtest.Drop && c.Current.Workers > c.Good.Workers && c.since.Validated > 0 {
-		if next := c.withKnob(after, headroom().Cores); next != c.Current { // they may be slower only for want of it
-			c.test.isKnob, c.Wanted = true, next
-			return nil
-		}
-	}
-	isKnob, need := c.test.isKnob, c.test.before.typicalNeed()
-	c.test, c.testedAt, c.memory.need = nil, c.now, 0
-	// Each turn back raises the price too, so that noise cannot keep it swinging.
-	if verdict == abtest.Drop && (!isKnob || hasGrown) || verdict == abtest.Keep && c.hasGrown && !hasGrown && !isKnob {
-		c.price = min(highestPrice, priceFactor*c.price)
-	}
-	if verdict == abtest.Drop {
-		after.Settings = c.Current.with(c.Current.Workers, c.Current.Prefetch)
-		c.memory.remember(after, c.now+stragglerSeconds*c.price)
-		c.Wanted, c.memory.need = c.Good, need
-		return nil
-	}
-	change := &Change{From: c.Good, To: c.Current, Before: before.rate(), After: after.rate()}
-	if isKnob { // what was learnt of the workers held without it
-		c.memory, c.price = memory{}, firstPrice
-	} else if c.hasGrown = hasGrown; c.Good.holdsMoreThan(c.Current) && change.After < abtest.LikelyGain*change.Before {
-		change.Cause = "the job is as fast with fewer"
-	}
-	c.Good = c.Current
-	return change
-}
-
-// verdict also returns the reports that it rests on.
-func (c *Controller) verdict(headroom func() Headroom) (abtest.Verdict, Report) {
-	before := c.test.before.sum()
-	isSmaller := !c.test.isKnob && c.Good.holdsMoreThan(c.Current)
-	// Workers that have delivered nothing did not cause a gain, and no knob of theirs could.
-	isIdle := !isSmaller && !c.test.isKnob && c.since.Validated == 0 && c.Current != c.Own
-	// The start of new workers only lowers this rate, since no batch lay ready for a step that starved.
-	if sinceGain := before.period() / c.since.period(); c.since.Batches >= max(2, c.Current.Workers) && c.since.Seconds > quickSeconds {
-		// Where typical batches keep up, the luck with stragglers decides so short a look.
-		wasShort := before.TypicalLoad > abtest.ClearGain*before.step()*float64(c.Good.Workers) || c.Current.Added != c.Good.Added
-		isSlower := c.memory.typical > abtest.ClearGain*before.TypicalLoad
-		if sinceGain > abtest.ClearGain && wasShort && !isSmaller && !isIdle {
-			return abtest.Keep, c.since
-		}
-		suppliesLess := c.since.perBatch(c.since.Load) > abtest.KnobGain*before.period()*float64(c.Current.Workers)
-		isWorse := sinceGain < 1/abtest.ClearGain && c.since.waitShare() > before.waitShare()
-		if c.since.Seconds > longSeconds && (suppliesLess && c.Current.Workers > c.Good.Workers || isWorse && c.since.Batches > 2*c.Current.Workers) &&
-			(isSlower || !c.memory.stragglers.isKnown()) {
-			return abtest.Drop, c.since
-		}
-	}
-	if _, isQuick := c.recent.latest(quickSeconds, quickReports); !isQuick {
-		return abtest.Open, c.since
-	}
-	// Stragglers are too rare to show in a short look.
-	_, isLast := c.recent.latest(max(longSeconds, min(keptSeconds/2, c.memory.stragglers.secondsForSome(before))), longReports)
-	after, gain := c.recent.sum(), abtest.Compare(c.test.before.arm(), c.recent.arm())
-	was, is := before.observation(), after.observation()
-	isAsFast := after.rate() > (1-2*supply.Indifference)*before.rate()
-	least := 1 + 2*supply.Indifference
-	switch {
-	case c.test.isKnob:
-		least = abtest.KnobGain
-	case isSmaller && c.Current.Workers >= c.Own.Workers:
-		keeps := is.Lost() < probe.FedShare || was.Lost() >= probe.FedShare && isAsFast
-		return decided(keeps, isLast || !keeps && gain.High < 1/abtest.KnobGain), after
-	case isSmaller:
-		least = abtest.LikelyGain
-	case isIdle || !c.isExplained(after, headroom().Cores):
-		return decided(false, isLast), after
-	case is.Lost() < was.Lost()/2 && isAsFast && isLast: // another rank may hold the rate back, until it has had its turn
-		return abtest.Keep, after
-	}
-	verdict := gain.Decide(least, isLast)
-	if !isLast && verdict == abtest.Drop {
-		return abtest.Open, after
-	}
-	// A loader that only takes the cores of the loop's other loaders gains nothing.
-	return decided(verdict == abtest.Keep && isAsFast, verdict != abtest.Open), after
-}
-
-func decided(keeps, isDecided bool) abtest.Verdict {
-	switch {
-	case !isDecided:
-		return abtest.Open
-	case keeps:
-		return abtest.Keep
-	}
-	return abtest.Drop
-}
-
-// isExplained reports whether more workers supply more. A few rounds give a rough rate, while the batches' own times
-// are many, and show whether the workers only share what there was.
-func (c *Controller) isExplained(after Report, cores float64) bool {
-	if c.Current.Workers <= c.Good.Workers || c.Current.Added.Persistent {
-		return true
-	}
-	before := c.test.before.sum().observation()
-	is := after.observation()
-	is.Load *= math.Exp(2 * math.Hypot(before.Error, is.Error))
-	is.Error, before.Error = 0, 0
-	model := supply.Fit([]supply.Observation{before, is}, cores).WithoutStep()
-	return c.Good.Workers == 0 || model.Period(before.Queue) > (1+supply.Indifference)*model.Period(is.Queue)
-}
-
 // retreat gives up the deep queues and half of the workers at once.
 func (c *Controller) retreat(resource string) *Change {
 	next, most := c.Own, -1
 	for _, s := range c.bounds.candidates(c.Current, c.Current.Workers) {
 		isHalf := s.Workers >= c.Own.Workers && s.Workers <= max(c.Own.Workers, c.Current.Workers/2)
-		if isHalf && c.Current.holdsMoreThan(s) && s.Added == c.Current.with(s.Workers, 0).Added &&
+		if isHalf && c.Current.holdsMoreThan(s) && s.keepsKnobsOf(c.Current) &&
 			s.Workers > most {
 			next, most = s, s.Workers
 		}

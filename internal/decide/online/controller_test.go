@@ -38,11 +38,20 @@ func TestItComesCloseToTheBestFixedSettings(t *testing.T) {
 		"starved without workers": {*jobOf(simulate.Job{Step: 0.1, Load: simulate.Constant(0.4)}), none, 900, 1.05},
 		"starved with two":        {*jobOf(simulate.Job{Step: 0.1, Load: simulate.Constant(1)}), two, 900, 1.1},
 		"a slow step":             {*jobOf(simulate.Job{Step: 2, Load: simulate.Constant(10)}), none, 900, 1.05},
-		"the store slows":         {*jobOf(simulate.Job{Step: 0.05, Load: after(45, 0.1, 0.8)}), Settings{Workers: 3, Prefetch: 2}, 1800, 1.15},
-		"bound by the CPU":        {*jobOf(simulate.Job{Step: 0.002, Load: simulate.Constant(0.1), CPU: 1}), none, 3600, 1.05},
-		"far too many":            {*jobOf(simulate.Job{Step: 0.002, Load: simulate.Constant(0.1), CPU: 1}), Settings{Workers: 32, Prefetch: 2}, 20_000, 1.1},
-		"stragglers":              {*jobOf(simulate.Job{Step: 0.05, Load: simulate.Constant(0.1), Stragglers: 30}), two, 6000, 1.1},
-		"a store that throttles":  {*jobOf(simulate.Job{Step: 0.05, Load: throttled}), two, 8000, 1.2},
+		"the store slows": {
+			*jobOf(simulate.Job{Step: 0.05, Load: after(45, 0.1, 0.8)}), Settings{Workers: 3, Prefetch: 2}, 1800, 1.15,
+		},
+		"bound by the CPU": {
+			*jobOf(simulate.Job{Step: 0.002, Load: simulate.Constant(0.1), CPU: 1}), none, 3600, 1.05,
+		},
+		"far too many": {
+			*jobOf(simulate.Job{Step: 0.002, Load: simulate.Constant(0.1), CPU: 1}),
+			Settings{Workers: 32, Prefetch: 2}, 20_000, 1.1,
+		},
+		"stragglers": {
+			*jobOf(simulate.Job{Step: 0.05, Load: simulate.Constant(0.1), Stragglers: 30}), two, 6000, 1.1,
+		},
+		"a store that throttles": {*jobOf(simulate.Job{Step: 0.05, Load: throttled}), two, 8000, 1.2},
 	} {
 		const seeds = 6
 		var ratios []float64
@@ -72,7 +81,8 @@ func TestWorkersThatDeliverNothingGetNoCreditForAFasterStore(t *testing.T) {
 func TestDataThatSlowsIsNotTakenForStragglers(t *testing.T) {
 	for moment := 20.0; moment < 22; moment += 0.25 {
 		j := *jobOf(simulate.Job{Step: 0.1, Load: after(moment, 0.2, 1.6)})
-		if j.run(Settings{Workers: 3, Prefetch: 2}, &Bounds{}, 600, 1); len(j.tried) != 2 || j.tried[1].Workers < 18 || j.at[1] > moment+10 {
+		if j.run(Settings{Workers: 3, Prefetch: 2}, &Bounds{}, 600, 1); len(j.tried) != 2 || j.tried[1].Workers < 18 ||
+			j.at[1] > moment+10 {
 			t.Errorf("slow from %g s, it tried %v at %.0f s", moment, j.tried, j.at)
 		}
 	}
@@ -99,7 +109,8 @@ func TestItGivesBackWhatAWarmCacheNoLongerNeedsAndStartsAgain(t *testing.T) {
 	for _, change := range j.changes {
 		workers = append(workers, change.To.Workers)
 	}
-	if !slices.Contains(workers, 2) || workers[0] < 10 || workers[len(workers)-1] < 10 || slices.Min(workers) < 2 || len(workers) > 5 {
+	if !slices.Contains(workers, 2) || workers[0] < 10 || workers[len(workers)-1] < 10 || slices.Min(workers) < 2 ||
+		len(workers) > 5 {
 		t.Errorf("the workers went %v", workers)
 	}
 }
@@ -112,8 +123,10 @@ func TestItDoesNotSwing(t *testing.T) {
 		return 0.2 * float64(max(4, workers))
 	}
 	for name, j := range map[string]simulate.Job{
-		"noisy": {Load: simulate.Constant(0.5), Jitter: 0.6}, "drifting": {Load: drifting, Jitter: 0.2}, "stragglers": {Load: simulate.Constant(0.3), Jitter: 0.2, Stragglers: 100},
-		"a full link": {Load: limited, Jitter: 0.3}, "bound by the CPU": {Load: simulate.Constant(0.8), CPU: 1, Jitter: 0.3},
+		"noisy": {Load: simulate.Constant(0.5), Jitter: 0.6}, "drifting": {Load: drifting, Jitter: 0.2},
+		"stragglers":       {Load: simulate.Constant(0.3), Jitter: 0.2, Stragglers: 100},
+		"a full link":      {Load: limited, Jitter: 0.3},
+		"bound by the CPU": {Load: simulate.Constant(0.8), CPU: 1, Jitter: 0.3},
 	} {
 		for seed := range uint64(2) {
 			j := jobOf(j)
@@ -133,7 +146,12 @@ func TestItKeepsItsBounds(t *testing.T) {
 	spec := func(knob, text string) studies.Spec { s, _ := studies.ParseSpec(knob, text); return s }
 	starved := *jobOf(simulate.Job{Step: 0.1, Load: simulate.Constant(2), Stragglers: 50})
 	j := starved
-	j.run(none, &Bounds{Specs: map[string]studies.Spec{probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3")}}, 2000, 1)
+	j.run(none,
+		&Bounds{
+			Specs: map[string]studies.Spec{
+				probe.Workers: spec(probe.Workers, "0,3,5"), probe.Prefetch: spec(probe.Prefetch, "3"),
+			},
+		}, 2000, 1)
 	if slices.ContainsFunc(j.tried, func(s Settings) bool {
 		return !slices.Contains([]Settings{none, SettingsOf(3, 3), SettingsOf(5, 3)}, s)
 	}) || j.control.Good.Workers != 5 {
@@ -152,7 +170,8 @@ func TestItShrinksBeforeMemoryRunsOut(t *testing.T) {
 	j := *jobOf(simulate.Job{Step: 0.1, Load: simulate.Constant(1)})
 	j.memory = func(now float64, s Settings) int64 { return 2000 - 100*int64(s.Workers) - 10*int64(min(now, 150)) }
 	j.run(two, &Bounds{}, 3000, 1)
-	if last := j.changes[len(j.changes)-1]; j.changes[0].To.Workers < 10 || last.To.Workers > 5 || last.To.Workers < 2 || last.Cause != "memory is running short" {
+	if last := j.changes[len(j.changes)-1]; j.changes[0].To.Workers < 10 || last.To.Workers > 5 ||
+		last.To.Workers < 2 || last.Cause != "memory is running short" {
 		t.Errorf("%+v", j.changes)
 	}
 }
@@ -171,7 +190,9 @@ func TestTheJobsOwnWorkersGetEqualShares(t *testing.T) {
 }
 
 func TestTheTimeSavedIsTrueAndTheRecordDoesNotGrow(t *testing.T) {
-	for name, load := range map[string]func(float64, probe.Config) float64{"steady": simulate.Constant(0.4), "a cache warms": after(10, 0.4, 0.15)} {
+	for name, load := range map[string]func(float64, probe.Config) float64{
+		"steady": simulate.Constant(0.4), "a cache warms": after(10, 0.4, 0.15),
+	} {
 		tuned := *jobOf(simulate.Job{Step: 0.1, Load: load, Jitter: 0.05})
 		plain := tuned
 		saved := plain.run(none, nil, 100_000, 1) - tuned.run(none, &Bounds{}, 100_000, 1)
@@ -179,7 +200,8 @@ func TestTheTimeSavedIsTrueAndTheRecordDoesNotGrow(t *testing.T) {
 			t.Errorf("%s: it claims %.0f s of %.0f", name, tuned.control.History.saved, saved)
 		}
 		timeline := tuned.control.History.Timeline(1)
-		if n := len(timeline); n > mostMoments || n < mostMoments/2 || tuned.now-timeline[n-1].Seconds > 1 || len(tuned.control.recent) > 10*keptSeconds+1 {
+		if n := len(timeline); n > mostMoments || n < mostMoments/2 || tuned.now-timeline[n-1].Seconds > 1 ||
+			len(tuned.control.recent) > 10*keptSeconds+1 {
 			t.Errorf("%s: %d moments, and %d reports", name, n, len(tuned.control.recent))
 		}
 	}
@@ -219,7 +241,8 @@ func TestAStarvedJobKeepsItsFirstChangeWithinFiveSeconds(t *testing.T) {
 func TestWorkersThatStartForEveryFewBatchesAreKeptAlive(t *testing.T) {
 	for _, canPersist := range []bool{true, false} {
 		j := jobOf(simulate.Job{Step: 0.02, Load: simulate.Constant(0.002), PassBatches: 2, Start: 0.06})
-		if j.run(two, &Bounds{CanPersist: canPersist}, 2000, 1); j.control.Good.Added.Persistent != canPersist || j.control.Good.Workers != 2 {
+		if j.run(two, &Bounds{CanPersist: canPersist}, 2000, 1); j.control.Good.Added.Persistent != canPersist ||
+			j.control.Good.Workers != 2 {
 			t.Errorf("it tried %v", j.tried)
 		}
 		if waiting, starting := j.control.History.Shares(); !canPersist && (waiting < 0.5 || starting < 0.9*waiting) {
@@ -237,7 +260,10 @@ func TestAPassOfOneBatchGetsNoWorkers(t *testing.T) {
 
 func TestTheWaitForAnotherLoaderIsNotTakenForTheStep(t *testing.T) {
 	c := NewController(none, none, Bounds{})
-	r := Report{Settings: none, Steady: true, Batches: 10, Samples: 10, Seconds: 0.9, Wait: 0.4, LongWait: 0.4, Others: 0.4, Load: 0.4, TypicalLoad: 0.04}
+	r := Report{
+		Settings: none, Steady: true, Batches: 10, Samples: 10, Seconds: 0.9, Wait: 0.4, LongWait: 0.4, Others: 0.4,
+		Load: 0.4, TypicalLoad: 0.04,
+	}
 	for range 3 {
 		c.Observe(r, func() Headroom { return Headroom{Cores: cores} })
 	}
@@ -257,7 +283,8 @@ func TestDeepQueuesAreGivenUpWhenMemoryRunsShort(t *testing.T) {
 func TestARetreatKeepsTheBounds(t *testing.T) {
 	workers, _ := studies.ParseSpec(probe.Workers, "0,3,16")
 	prefetch, _ := studies.ParseSpec(probe.Prefetch, "4")
-	c := NewController(none, SettingsOf(16, 4), Bounds{Specs: map[string]studies.Spec{probe.Workers: workers, probe.Prefetch: prefetch}})
+	c := NewController(none, SettingsOf(16, 4),
+		Bounds{Specs: map[string]studies.Spec{probe.Workers: workers, probe.Prefetch: prefetch}})
 	r := Report{Settings: c.Good, Steady: true, Batches: 10, Samples: 10, Seconds: 1}
 	if c.Observe(r, func() Headroom { return Headroom{Cores: cores, Short: "memory"} }); c.Wanted != SettingsOf(3, 4) {
 		t.Errorf("it wants %v", c.Wanted)
@@ -267,7 +294,10 @@ func TestARetreatKeepsTheBounds(t *testing.T) {
 func TestADeeperQueueThatIsSlowerIsDropped(t *testing.T) {
 	c, hasTried := NewController(two, two, Bounds{}), false
 	for range 200 {
-		r := Report{Settings: c.Wanted, Steady: true, Batches: 10, Samples: 10, Validated: 10, Seconds: 1, Wait: 0.2, LongWait: 0.2, Load: 0.5, TypicalLoad: 0.05}
+		r := Report{
+			Settings: c.Wanted, Steady: true, Batches: 10, Samples: 10, Validated: 10, Seconds: 1, Wait: 0.2,
+			LongWait: 0.2, Load: 0.5, TypicalLoad: 0.05,
+		}
 		if c.Wanted.Prefetch > 2 {
 			r.Seconds, hasTried = 1.19, true
 		}

@@ -96,9 +96,12 @@ func (m *memory) fit(seen Report, now, cores float64) *supply.Model {
 	slices.SortFunc(observations, func(a, b supply.Observation) int { return cmp.Compare(a.Load, b.Load) })
 	var stragglers supply.Stragglers
 	if t := m.stragglers; t.isKnown() {
-		stragglers = supply.Stragglers{Seconds: t.seconds / t.count, PerSample: t.count / t.batches, Load: seen.TypicalLoad, Batch: 1}
+		stragglers = supply.Stragglers{
+			Seconds: t.seconds / t.count, PerSample: t.count / t.batches, Load: seen.TypicalLoad, Batch: 1,
+		}
 		for i := range observations { // the model adds the stragglers itself
-			observations[i].Load = max(min(seen.TypicalLoad, observations[i].Load), observations[i].Load-t.seconds/t.batches)
+			observations[i].Load = max(min(seen.TypicalLoad, observations[i].Load),
+				observations[i].Load-t.seconds/t.batches)
 		}
 	}
 	model := supply.Fit(observations, cores)

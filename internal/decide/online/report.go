@@ -38,6 +38,8 @@ func (s Settings) queue() supply.Queue {
 	return supply.Queue{Workers: s.Workers, Prefetch: s.Prefetch, Persistent: s.Added.Persistent}
 }
 
+func (s Settings) keepsKnobsOf(other Settings) bool { return s.Added == other.with(s.Workers, 0).Added }
+
 func (s Settings) holdsMoreThan(other Settings) bool {
 	return s.Workers > other.Workers || s.Workers*s.Prefetch > other.Workers*other.Prefetch
 }
@@ -64,7 +66,8 @@ type Report struct {
 	Caveat  string  `json:"caveat"`
 	Seconds float64 `json:"seconds"`
 	// Of Seconds the loop spent Wait in this loader, and Others in its other ones. A device that had work meanwhile did
-	// not wait. Starting is the part of Wait in which passes began and ended, and LongWait that in which batches were loading.
+	// not wait. Starting is the part of Wait in which passes began and ended, and LongWait that in which batches were
+	// loading.
 	Wait     float64 `json:"wait"`
 	Others   float64 `json:"others"`
 	Starting float64 `json:"starting"`
@@ -75,7 +78,8 @@ type Report struct {
 	LongestLoad float64 `json:"longest_load"`
 	Load        float64 `json:"load"`
 	TypicalLoad float64 `json:"typical_load"`
-	// CPU is that of the rank and its workers. The workers spent these parts of it in threads of their own, and in the kernel.
+	// CPU is that of the rank and its workers. The workers spent these parts of it in threads of their own, and in the
+	// kernel.
 	CPU       float64 `json:"cpu"`
 	PoolCPU   float64 `json:"pool_cpu"`
 	KernelCPU float64 `json:"kernel_cpu"`
@@ -83,7 +87,8 @@ type Report struct {
 
 func (r *Report) add(next Report) {
 	r.Caveat = cmp.Or(r.Caveat, next.Caveat)
-	r.Settings, r.Batches, r.Samples, r.Seconds = next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
+	r.Settings, r.Batches, r.Samples, r.Seconds =
+		next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
 	r.Others, r.Starting = r.Others+next.Others, r.Starting+next.Starting
 	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated
@@ -108,7 +113,8 @@ const loadSpread = 0.2
 func (r Report) observation() supply.Observation {
 	o := supply.Observation{
 		Queue: r.Settings.queue(), Period: r.period(), Step: r.step(), Starting: r.perBatch(r.Starting),
-		Load: max(instant, r.perBatch(r.Load)), CPU: r.perBatch(r.CPU), Error: loadSpread / math.Sqrt(float64(max(1, r.Batches))),
+		Load: max(instant, r.perBatch(r.Load)), CPU: r.perBatch(r.CPU),
+		Error: loadSpread / math.Sqrt(float64(max(1, r.Batches))),
 	}
 	if !r.areWorkersBusy() { // busy ones also send, which is part of the wait for them
 		o.Receiving = max(0, r.perBatch(r.Wait-r.LongWait-r.Starting))

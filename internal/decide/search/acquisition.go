@@ -6,6 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/feedtune/feedtune/internal/decide/abtest"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -18,8 +19,6 @@ const (
 	// One probe also opens the way to others. So what it may teach counts for more
 	// than its own gain, and its cost for more than its own seconds.
 	exploration, costExponent = 1.5, 1.75
-	// windowNoise is the error that a probe is expected to have from its shortness.
-	windowNoise = 0.025
 )
 
 // gainPerCost is the knowledge gradient: the expected improvement of the incumbent's rate, from
@@ -37,7 +36,7 @@ func (s *bayesian) gainPerCost(b posterior, seconds float64) float64 {
 		lead = -math.Abs(lead)
 	}
 	// shift is how far the probe is likely to move the lead.
-	noise := s.surrogate.Noise*s.surrogate.Noise + windowNoise*windowNoise
+	noise := s.surrogate.Noise*s.surrogate.Noise + abtest.Noise*abtest.Noise/4
 	shift := exploration * math.Abs(b.Variance-s.surrogate.Covariance(b, rival)) / math.Sqrt(b.Variance+noise)
 	gain := expectedImprovement(lead, shift)
 	if gain < (leastGain+leastGainPerSecond*seconds)*s.stopFactor {
@@ -85,7 +84,6 @@ func (s *bayesian) savingPerCost(b posterior, seconds float64) float64 {
 // oldBatchSizeScore finds the best point at the user's own batch size, which is
 // shown next to an answer that changes it.
 func (s *bayesian) oldBatchSizeScore() func(posterior, float64) float64 {
-	const worthShowing = 0.1
 	keeps := func(b posterior) bool {
 		return s.grid.number(b.Indexes, probe.RoleBatch, 0) == float64(s.problem.Baseline.Int(probe.BatchSize))
 	}
@@ -99,6 +97,6 @@ func (s *bayesian) oldBatchSizeScore() func(posterior, float64) float64 {
 		if keeps(s.recommended) || !keeps(b) {
 			return 0
 		}
-		return max(0, b.Mean-known-worthShowing)
+		return max(0, b.Mean-known-math.Log(abtest.KnobGain))
 	}
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -23,9 +24,9 @@ type bayesian struct {
 	trials    []Trial
 	surrogate surrogate
 	visits    map[int]int
-	// fastest holds each point's highest rate as it was measured.
-	fastest  map[int]float64
-	unproven map[int]bool
+	// These hold each point's highest and lowest rate as it was measured.
+	fastest, slowest map[int]float64
+	unproven         map[int]bool
 	// excluded holds the points that failed or ran out of time.
 	excluded    map[int]bool
 	feasibility *feasibility
@@ -47,7 +48,9 @@ func (s *bayesian) Observe(history History) {
 	trials := history.Trials
 	*s = bayesian{
 		problem: s.problem, grid: s.grid, prior: s.prior,
-		trials: trials, visits: map[int]int{}, fastest: map[int]float64{}, excluded: ruledOutPoints(s.grid, trials), atCeiling: history.AtCeiling,
+		trials: trials, visits: map[int]int{}, fastest: map[int]float64{}, slowest: map[int]float64{},
+		excluded:  ruledOutPoints(s.grid, trials),
+		atCeiling: history.AtCeiling,
 	}
 	var stragglers supply.Stragglers
 	if !s.problem.Cheapest {
@@ -83,6 +86,7 @@ func (s *bayesian) Observe(history History) {
 		key := s.grid.key(p)
 		s.visits[key]++
 		s.fastest[key] = max(s.fastest[key], trial.Rate)
+		s.slowest[key] = min(cmp.Or(s.slowest[key], trial.Rate), trial.Rate)
 		if s.visits[key] == 1 && s.grid.inside(p) && !s.excluded[key] {
 			s.probed = append(s.probed, s.surrogate.at(p))
 		}
@@ -110,7 +114,8 @@ func (s *bayesian) trialsWithoutProgress() int {
 		if trial.Leader == nil {
 			continue
 		}
-		if mean, ok := means[s.grid.key(s.grid.locate(trial.Leader))]; ok && mean > s.incumbent.Mean-1.5*supply.Indifference {
+		if mean, ok := means[s.grid.key(s.grid.locate(trial.Leader))]; ok &&
+			mean > s.incumbent.Mean-1.5*supply.Indifference {
 			return len(s.trials) - 1 - i
 		}
 	}
@@ -185,8 +190,11 @@ func (s *bayesian) Prepare(rng *rand.Rand, costs Costs, limit time.Duration) boo
 	}
 	running := s.trials[len(s.trials)-1].Config
 	cost := func(b posterior) float64 {
-		seconds := costs.OfProbe(s.grid.number(b.Indexes, probe.RoleParallelism, 0), s.grid.number(b.Indexes, probe.RoleBatch, 1), s.slowishRate(b))
-		if slices.ContainsFunc(s.problem.Variables, func(name string) bool { return s.grid.config(b.Indexes)[name] != running[name] }) {
+		seconds := costs.OfProbe(s.grid.number(b.Indexes, probe.RoleParallelism, 0),
+			s.grid.number(b.Indexes, probe.RoleBatch, 1), s.slowishRate(b))
+		if slices.ContainsFunc(s.problem.Variables, func(name string) bool {
+			return s.grid.config(b.Indexes)[name] != running[name]
+		}) {
 			seconds += costs.Restart
 		}
 		return seconds
@@ -205,7 +213,8 @@ func (s *bayesian) Prepare(rng *rand.Rand, costs Costs, limit time.Duration) boo
 		}
 		s.next = s.maximize(rng, func(p point) float64 {
 			risk := s.feasibility.chance(p)
-			if s.excluded[s.grid.key(p)] || risk > mostRisk || s.grid.number(p, probe.RoleParallelism, 0) > mostWorkers {
+			if s.excluded[s.grid.key(p)] || risk > mostRisk ||
+				s.grid.number(p, probe.RoleParallelism, 0) > mostWorkers {
 				return 0
 			}
 			b := s.surrogate.at(p)

@@ -23,7 +23,8 @@ func NewCosts(trials []Trial) Costs {
 	for _, trial := range trials {
 		if trial.Rate > 0 && !trial.CutShort {
 			workers = append(workers, float64(trial.Config.Int(probe.Workers)))
-			overheads = append(overheads, max(0, trial.Seconds-trial.RestartSeconds-trial.WindowSeconds-RoundSamples(trial.Config)/trial.Rate))
+			overheads = append(overheads,
+				max(0, trial.Seconds-trial.RestartSeconds-trial.WindowSeconds-RoundSamples(trial.Config)/trial.Rate))
 		}
 	}
 	if len(workers) == 0 {

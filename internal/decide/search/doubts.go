@@ -2,6 +2,7 @@ package search
 
 import (
 	"math"
+	"slices"
 
 	"github.com/feedtune/feedtune/probe"
 )
@@ -10,22 +11,21 @@ import (
 // Where it and the probes are over doubtFactor apart, a further probe decides.
 const doubtFactor = 2
 
-// setAsideUnproven keeps the points that are rated far above all their probes, or whose probes all fell far
-// short of those of another that has had several, from being the answer.
+// setAsideUnproven keeps two kinds of points from being the answer: those rated far above all their probes, and
+// those rated above a rival whose repeated probes were all far faster.
 func (s *bayesian) setAsideUnproven() {
 	if s.problem.Cheapest {
 		return
 	}
 	s.unproven = map[int]bool{}
 	var proven []posterior
-	shown := 0.0
 	for _, b := range s.probed {
-		if key := s.grid.key(b.Indexes); s.visits[key] > 1 {
-			shown = max(shown, s.fastest[key])
-		}
-	}
-	for _, b := range s.probed {
-		if key := s.grid.key(b.Indexes); max(shown, math.Exp(b.Mean)) > doubtFactor*s.fastest[key] {
+		key := s.grid.key(b.Indexes)
+		isOutrun := slices.ContainsFunc(s.probed, func(rival posterior) bool {
+			theirs := s.grid.key(rival.Indexes)
+			return rival.Mean < b.Mean && s.visits[theirs] > 1 && s.slowest[theirs] > doubtFactor*s.fastest[key]
+		})
+		if isOutrun || math.Exp(b.Mean) > doubtFactor*s.fastest[key] {
 			s.unproven[key] = true
 		} else {
 			proven = append(proven, b)

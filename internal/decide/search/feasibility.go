@@ -61,7 +61,10 @@ func (g *Grid) levels(p point) []float64 {
 
 func newFeasibility(problem Problem, history History) *feasibility {
 	g, trials := problem.Grid, history.Trials
-	f := &feasibility{grid: g, usageModels: newUsageModels(g, trials, problem.MostShare), mostWorkers: history.MostWorkers, excludes: history.Excludes}
+	f := &feasibility{
+		grid: g, usageModels: newUsageModels(g, trials, problem.MostShare), mostWorkers: history.MostWorkers,
+		excludes: history.Excludes,
+	}
 	bad := slices.DeleteFunc(slices.Clone(trials), func(t Trial) bool { return !t.RuledOut })
 	done := map[string]bool{}
 	for _, trial := range bad {
@@ -86,7 +89,8 @@ func (f *feasibility) addRegions(trials, bad []Trial) {
 		}
 	}
 	for _, trial := range trials {
-		if p := f.grid.locate(trial.Config); trial.Usable && !slices.ContainsFunc(unsafe, equalTo(p)) && !slices.Contains(trial.OverLimit, bad[0].Trouble) {
+		if p := f.grid.locate(trial.Config); trial.Usable && !slices.ContainsFunc(unsafe, equalTo(p)) &&
+			!slices.Contains(trial.OverLimit, bad[0].Trouble) {
 			safe = append(safe, p)
 		}
 	}
@@ -161,7 +165,8 @@ func (f *feasibility) suspectValues(p point, safe, unsafe []point) (boundaries [
 
 // chance returns how likely a probe of p is to be wasted.
 func (f *feasibility) chance(p point) float64 {
-	if f.grid.number(p, probe.RoleParallelism, 0) > f.mostWorkers || slices.ContainsFunc(f.unstartable, func(q point) bool { return f.startsAlike(p, q) }) {
+	if f.grid.number(p, probe.RoleParallelism, 0) > f.mostWorkers ||
+		slices.ContainsFunc(f.unstartable, func(q point) bool { return f.startsAlike(p, q) }) {
 		return 1
 	}
 	if f.excludes != nil && f.excludes(f.grid.config(p)) {

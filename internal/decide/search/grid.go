@@ -176,7 +176,8 @@ func (g *Grid) axes() []gp.Axis {
 			axes[i].Unordered = axes[i].Unordered || !ok
 		}
 		// A variable that is unset has a default of its own, and that must not cost its many numbers their order.
-		if unset := slices.Index(knob.Values, nil); unset >= manyValues && axes[i].Unordered && areNumbers(knob.Values[:unset]) && unset == len(numbers)-1 {
+		if unset := slices.Index(knob.Values, nil); unset >= manyValues && axes[i].Unordered &&
+			areNumbers(knob.Values[:unset]) && unset == len(numbers)-1 {
 			numbers[unset], axes[i].Unordered = numbers[unset/2], false
 		}
 		axes[i].Positions = positions(knob.Role, numbers)

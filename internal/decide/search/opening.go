@@ -2,7 +2,9 @@ package search
 
 import (
 	"math"
+	"slices"
 
+	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -11,8 +13,31 @@ const longestFirstRound = 1.5
 
 const firstThreads, fewWorkers = 32, 4
 
-// feedingMargin allows for the step's own work on a batch, which the baseline counts as waiting.
-const feedingMargin = 1.25
+// enoughWorkers asks the supply model. Where the batch size is free, the step may yet become faster.
+func (s *bayesian) enoughWorkers() float64 {
+	base := s.trials[slices.IndexFunc(s.trials, func(t Trial) bool { return t.Usable })].Observation()
+	if base.CPU == 0 { // it was not measured
+		base.CPU = base.Period * float64(max(1, base.Workers)) / 2
+	}
+	batch := s.grid.byRole[probe.RoleBatch]
+	isFree := batch >= 0 && len(s.grid.space[batch].Values) > 1
+	if isFree && !s.problem.StepSleeps {
+		base.CPU = max(0, base.CPU-base.Step*float64(max(1, s.problem.Ranks)))
+	}
+	model := supply.Fit([]supply.Observation{base}, s.problem.Cores*float64(max(1, s.problem.Ranks)))
+	if isFree {
+		model = model.WithoutStep()
+	}
+	queues := []supply.Queue{{Workers: 1, Prefetch: base.Prefetch}}
+	if knob := s.grid.byRole[probe.RoleParallelism]; knob >= 0 {
+		for _, value := range s.grid.space[knob].Values {
+			if n, _ := Number(value); n > 1 && n <= min(s.mostWorkers(), s.feasibility.mostWorkers) {
+				queues = append(queues, supply.Queue{Workers: int(n), Prefetch: base.Prefetch})
+			}
+		}
+	}
+	return float64(model.Best(queues).Workers)
+}
 
 // firstGuess is the rule of thumb: enough workers to fill the cores or to feed the step, PyTorch's
 // prefetch, workers that last, a large buffer if the loader waits for its storage, and the largest
@@ -20,19 +45,17 @@ const feedingMargin = 1.25
 func (s *bayesian) firstGuess() point {
 	defaults := s.problem.Baseline
 	wanted := probe.Config{
-		probe.Workers:           min(s.prior.enoughWorkers, s.mostWorkers(), s.feasibility.mostWorkers),
+		probe.Workers:           s.enoughWorkers(),
 		probe.Prefetch:          max(2, defaults.Int(probe.Prefetch)),
 		probe.PersistentWorkers: true,
 		probe.BufferSize:        4 * defaults.Int(probe.BufferSize),
-	}
-	if batch := s.grid.byRole[probe.RoleBatch]; batch < 0 || len(s.grid.space[batch].Values) == 1 {
-		wanted[probe.Workers] = min(wanted[probe.Workers].(float64), math.Ceil(feedingMargin*s.prior.feedingWorkers))
 	}
 	if s.prior.waitsForStorage {
 		wanted[probe.BufferSize] = math.MaxInt
 	}
 	if _, has := defaults[probe.FetchThreads]; has && s.prior.waitsForStorage { // threads wait as well as workers do
-		wanted[probe.FetchThreads], wanted[probe.Workers] = firstThreads, min(wanted[probe.Workers].(float64), max(fewWorkers, s.problem.Cores))
+		wanted[probe.FetchThreads], wanted[probe.Workers] =
+			firstThreads, min(wanted[probe.Workers].(float64), max(fewWorkers, s.problem.Cores))
 	}
 	for _, knob := range probe.ExtraKnobs() { // whoever asks for one expects it to help
 		if knob.Extra.On != nil {
@@ -41,7 +64,9 @@ func (s *bayesian) firstGuess() point {
 	}
 	if threads, has := defaults[probe.ReadThreads].(int); has { // they start far sooner than processes
 		threads = max(4*threads, firstThreads)
-		wanted = probe.Config{probe.ReadThreads: threads, probe.ReadAhead: max(2*threads, defaults.Int(probe.ReadAhead))}
+		wanted = probe.Config{
+			probe.ReadThreads: threads, probe.ReadAhead: max(2*threads, defaults.Int(probe.ReadAhead)),
+		}
 	}
 	guess := s.grid.nearest(wanted, defaults)
 	knob := s.grid.byRole[probe.RoleBatch]
@@ -51,7 +76,8 @@ func (s *bayesian) firstGuess() point {
 	for index := range s.grid.space[knob].Values {
 		p := s.grid.with(guess, knob, index)
 		round := RoundSamples(s.grid.config(p)) / math.Exp(s.prior.at(p).logRate)
-		if round <= longestFirstRound && s.grid.number(p, probe.RoleBatch, 0) > s.grid.number(guess, probe.RoleBatch, 0) {
+		if round <= longestFirstRound &&
+			s.grid.number(p, probe.RoleBatch, 0) > s.grid.number(guess, probe.RoleBatch, 0) {
 			guess = p
 		}
 	}

@@ -21,7 +21,8 @@ func (g *Grid) SetParams(trial goptuna.Trial, config probe.Config) error {
 		return nil
 	}
 	for i, knob := range g.space {
-		if err := trial.Study.Storage.SetTrialParam(trial.ID, knob.Name, float64(p[i]), distribution(knob)); err != nil {
+		if err := trial.Study.Storage.SetTrialParam(trial.ID, knob.Name, float64(p[i]),
+			distribution(knob)); err != nil {
 			return err
 		}
 	}

@@ -16,15 +16,11 @@ import (
 // agree with the baseline's probe. Their mean is the first guess, and their
 // spread tells the surrogate in which ways that guess is likely to be wrong.
 type prior struct {
-	grid     *Grid
-	cheapest bool
-	baseline logKnobs
-	ensemble []loaderModel
-	// enoughWorkers would keep every core busy.
-	enoughWorkers   float64
+	grid            *Grid
+	cheapest        bool
+	baseline        logKnobs
+	ensemble        []loaderModel
 	waitsForStorage bool
-	// feedingWorkers would supply what the step takes at the baseline's batch size.
-	feedingWorkers float64
 	// known caches the ensemble's prediction, by the point's key.
 	known map[int]priorPrediction
 }
@@ -79,7 +75,10 @@ func (d decline) at(x float64) float64 { return d.slope * max(0, x-d.from) }
 
 func newPrior(problem Problem, base Trial) *prior {
 	g := problem.Grid
-	p := &prior{grid: g, cheapest: problem.Cheapest, baseline: g.logKnobs(g.locate(base.Config)), known: map[int]priorPrediction{}}
+	p := &prior{
+		grid: g, cheapest: problem.Cheapest, baseline: g.logKnobs(g.locate(base.Config)),
+		known: map[int]priorPrediction{},
+	}
 	low, high := g.extremes()
 	rate, wait := math.Log2(base.Rate), min(0.999, max(0.02, base.WaitShare))
 	perWorker := rate - math.Log2(wait)
@@ -97,9 +96,8 @@ func newPrior(problem Problem, base Trial) *prior {
 		}
 		onCPU = min(1, max(0.02, (base.Cores/float64(max(1, problem.Ranks))-stepping)/loading))
 	}
-	p.enoughWorkers, p.waitsForStorage = problem.Cores/onCPU, onCPU < 0.6
-	p.feedingWorkers = math.Exp2(rate - math.Log2(1-wait) - perWorker)
-	ofCores, offCPU := perWorker+math.Log2(p.enoughWorkers), 1-onCPU
+	p.waitsForStorage = onCPU < 0.6
+	ofCores, offCPU := perWorker+math.Log2(problem.Cores/onCPU), 1-onCPU
 
 	for _, draw := range stratified(ensembleSize) {
 		// sometimes is 0 in the given share of the loaders, and in the rest up to most.
@@ -151,7 +149,8 @@ func (g *Grid) extremes() (low, high logKnobs) {
 	least, most := make(point, len(g.space)), make(point, len(g.space))
 	for i, axis := range g.axes() {
 		positions := axis.Positions[:len(g.space[i].Values)]
-		least[i], most[i] = slices.Index(positions, slices.Min(positions)), slices.Index(positions, slices.Max(positions))
+		least[i], most[i] =
+			slices.Index(positions, slices.Min(positions)), slices.Index(positions, slices.Max(positions))
 	}
 	return g.logKnobs(least), g.logKnobs(most)
 }
@@ -171,7 +170,8 @@ func (m *loaderModel) rates(at logKnobs, by scaleFactors) (rate, ofStep float64)
 	if at.inProcess {
 		return softMin(loader-log2(left(m.perBatch, by.batch)), ofStep, 1), ofStep
 	}
-	loader -= log2(left(m.perBatch, by.batch)*left(m.perRefill, by.prefetch)) + m.prefetch.at(at.prefetch) + m.crowding.at(at.workers)
+	loader -= log2(left(m.perBatch, by.batch)*left(m.perRefill, by.prefetch)) + m.prefetch.at(at.prefetch) +
+		m.crowding.at(at.workers)
 	return softMin(loader, ofStep, sharpness), ofStep
 }
 
@@ -194,7 +194,9 @@ func (p *prior) at(where point) priorPrediction {
 	}
 	at, n := p.grid.logKnobs(where), float64(len(p.ensemble))
 	o.Point = gp.Point{Indexes: where, Features: make([]float64, len(p.ensemble))}
-	by := scaleFactors{math.Exp2(-at.prefetch), math.Exp2(p.baseline.batch - at.batch), math.Exp2(p.baseline.buffer - at.buffer)}
+	by := scaleFactors{
+		math.Exp2(-at.prefetch), math.Exp2(p.baseline.batch - at.batch), math.Exp2(p.baseline.buffer - at.buffer),
+	}
 	for i := range p.ensemble {
 		rate, ofStep := p.ensemble[i].rates(at, by)
 		o.logRate += rate * math.Ln2 / n

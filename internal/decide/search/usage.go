@@ -28,7 +28,9 @@ type usageTerms [7]float64
 func (g *Grid) usageTerms(p point) usageTerms {
 	workers, batch := g.number(p, probe.RoleParallelism, 1), g.number(p, probe.RoleBatch, 1)
 	loaders, queue := max(1, workers), workers*g.number(p, probe.RoleQueueDepth, 2)
-	return usageTerms{1, workers, queue, queue * batch, batch, loaders * batch, loaders * g.number(p, probe.RoleBuffer, 1)}
+	return usageTerms{
+		1, workers, queue, queue * batch, batch, loaders * batch, loaders * g.number(p, probe.RoleBuffer, 1),
+	}
 }
 
 // A usageFit holds the weight of each term.

@@ -6,6 +6,8 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
+const mostGuessed = 0.2
+
 // A Probe is a measurement with its settings.
 type Probe struct {
 	Config probe.Config `json:"config"`
@@ -28,8 +30,9 @@ func (p Probe) Observation() Observation {
 		Queue: QueueOf(p.Config), Period: period, Step: (1 - p.WaitShare) * period, CPU: p.Cores * period,
 		Receiving: p.HandoverShare * period, Starting: p.StartShare * period, Error: p.RelativeError,
 	}
-	if isGuess := p.Symptoms.ReceivingShare == 0; isGuess && o.Lost() > o.Starved()+p.StartShare+probe.FedShare {
-		o.Receiving = 0 // the short waits of a fast loader look like it
+	// Where receiving was not measured, the short waits of a fast loader may have passed for it.
+	if p.Symptoms.ReceivingShare == 0 && p.HandoverShare > mostGuessed {
+		o.Receiving = 0
 	}
 	if p.BatchSamples > 0 {
 		o.MostLoad = p.FirstBatchSeconds / p.BatchSamples

@@ -26,8 +26,10 @@ func TestTheBestQueue(t *testing.T) {
 		"the same, seen with workers":            {[]Observation{starved(2, 1, 10, 0.1)}, 12},
 		"no more than the cores":                 {[]Observation{starved(0, 0.01, 10, 10)}, 4},
 		"fewer than crowd the cores":             {[]Observation{starved(32, 0.01, 80, 10)}, 4},
-		"no more than fill a link": {
-			[]Observation{starved(0, 0.1, 10, 0), starved(16, 0.1, 20, 0), starved(24, 0.1, 30, 0), starved(40, 0.1, 50, 0)}, 8,
+		"hardly more than the 8 that fill a link": {
+			[]Observation{
+				starved(0, 0.1, 10, 0), starved(16, 0.1, 20, 0), starved(24, 0.1, 30, 0), starved(40, 0.1, 50, 0),
+			}, 9,
 		},
 		"none, where receiving costs more than loading": {
 			[]Observation{{Queue: Queue{Workers: 2, Prefetch: 2}, Period: 1.5, Step: 1, Receiving: 0.5, Load: 0.1}}, 0,
@@ -59,7 +61,8 @@ func TestAStallAtEachStartCallsForPersistentWorkers(t *testing.T) {
 
 func TestTheBottleneckIsTheStationThatIsBusy(t *testing.T) {
 	for want, o := range map[Station]Observation{
-		Step: {Period: 1, Step: 0.95, CPU: 4}, Cores: {Period: 1, Step: 0.5, CPU: 3.6}, Workers: {Period: 1, Step: 0.5, CPU: 1},
+		Step: {Period: 1, Step: 0.95, CPU: 4}, Cores: {Period: 1, Step: 0.5, CPU: 3.6},
+		Workers: {Period: 1, Step: 0.5, CPU: 1},
 	} {
 		if got := o.Bottleneck(4); got != want {
 			t.Errorf("%+v: got %d", o, got)

@@ -14,7 +14,8 @@ import (
 // ownFormats hold every knob under feedtune's name for it.
 var ownFormats = []string{"json", "yaml", "toml", "env"}
 
-// beyondLoader returns the answer's knobs that no loader takes as an argument: variables, and those that the agent adds.
+// beyondLoader returns the answer's knobs that no loader takes as an argument: variables, and those that the agent
+// adds.
 func beyondLoader(study *studies.Study) []string {
 	return slices.DeleteFunc(study.Best.Config.Names(), func(knob string) bool {
 		return !slices.Contains(study.Variables, knob) && !probe.TraitsOf(knob).IsAdded()

@@ -16,15 +16,18 @@ func asCSV(study *studies.Study, _ string) (Result, error) {
 	for _, knob := range knobs {
 		rows[0] = append(rows[0], knob)
 	}
-	rows[0] = append(rows[0], "samples_per_second", "first_batch_seconds", "memory_bytes", "cores", "end_seconds", "failure", "ruled_out", "message")
+	rows[0] = append(rows[0], "samples_per_second", "first_batch_seconds", "memory_bytes", "cores", "end_seconds",
+		"failure", "ruled_out", "message")
 	for i, trial := range study.Trials {
 		values := []any{i + 1, trial.Phase, trial.State}
 		for _, knob := range knobs {
 			values = append(values, trial.Config.Value(knob))
 		}
 		failure := cmp.Or(trial.Error, &probe.Failure{})
-		values = append(values, measured(trial.Rate), measured(trial.FirstBatchSeconds), measured(trial.Resources.Memory.Used), measured(trial.Cores),
-			trial.EndSeconds, failure.Code, strings.TrimSpace(strings.Join(trial.OverLimit, " ")+" "+trial.Wrong), failure.Message)
+		values = append(values, measured(trial.Rate), measured(trial.FirstBatchSeconds),
+			measured(trial.Resources.Memory.Used), measured(trial.Cores),
+			trial.EndSeconds, failure.Code, strings.TrimSpace(strings.Join(trial.OverLimit, " ")+" "+trial.Wrong),
+			failure.Message)
 		rows = append(rows, values)
 	}
 	data, err := csvOf(rows)

@@ -15,7 +15,9 @@ const microBatchKey, totalBatchKey = "train_micro_batch_size_per_gpu", "train_ba
 
 // isDeepSpeed is needed because other trainers call the loader's own batch train_batch_size.
 func isDeepSpeed(name string, table *inplace.Table) bool {
-	signs := []string{microBatchKey, "zero_optimization", "steps_per_print", "wall_clock_breakdown", "gradient_clipping"}
+	signs := []string{
+		microBatchKey, "zero_optimization", "steps_per_print", "wall_clock_breakdown", "gradient_clipping",
+	}
 	if strings.EqualFold(filepath.Ext(name), ".json") {
 		signs = append(signs, "gradient_accumulation_steps")
 	}
@@ -26,7 +28,8 @@ func isDeepSpeed(name string, table *inplace.Table) bool {
 func setMicroBatch(table *inplace.Table, values map[string]string, size int) (notes []string, err error) {
 	micro, _ := strconv.Atoi(table.Literal(microBatchKey))
 	if micro <= 0 { // such as "auto"
-		return []string{fmt.Sprintf("%s is left to the trainer; give that a batch size of %d", microBatchKey, size)}, nil
+		return []string{fmt.Sprintf("%s is left to the trainer; give that a batch size of %d", microBatchKey, size)},
+			nil
 	}
 	values[microBatchKey] = strconv.Itoa(size)
 	if !table.Has(totalBatchKey) || micro == size || strings.Trim(table.Literal(totalBatchKey), `"'`) == "auto" {
@@ -34,8 +37,12 @@ func setMicroBatch(table *inplace.Table, values map[string]string, size int) (no
 	}
 	total, err := strconv.Atoi(table.Literal(totalBatchKey))
 	if err != nil || total%micro != 0 {
-		return nil, fmt.Errorf("%s is no multiple of %s, so nothing was changed; fix one of them", totalBatchKey, microBatchKey)
+		return nil,
+			fmt.Errorf("%s is no multiple of %s, so nothing was changed; fix one of them", totalBatchKey, microBatchKey)
 	}
 	values[totalBatchKey] = strconv.Itoa(total / micro * size)
-	return []string{fmt.Sprintf("%s follows the micro batch, from %d to %s; to keep it, change gradient_accumulation_steps", totalBatchKey, total, values[totalBatchKey])}, nil
+	return []string{
+		fmt.Sprintf("%s follows the micro batch, from %d to %s; to keep it, change gradient_accumulation_steps",
+			totalBatchKey, total, values[totalBatchKey]),
+	}, nil
 }

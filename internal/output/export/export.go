@@ -25,8 +25,9 @@ type Result struct {
 type format func(study *studies.Study, at string) (Result, error)
 
 var formats = map[string]format{
-	"transformers": asTransformers, "lightning": asLightning, "hydra": asHydra, "mmengine": asMMEngine, "timm": asTimm, "ultralytics": asUltralytics,
-	"python": asPython, "csv": asCSV, "optuna": asOptuna,
+	"transformers": asTransformers, "lightning": asLightning, "hydra": asHydra, "mmengine": asMMEngine, "timm": asTimm,
+	"ultralytics": asUltralytics,
+	"python":      asPython, "csv": asCSV, "optuna": asOptuna,
 	"json":  asJSON,
 	"yaml":  asYAML,
 	"toml":  asTOML,
@@ -54,8 +55,10 @@ func Answer(study *studies.Study, format, at string) (Result, error) {
 	switch format = strings.ToLower(format); {
 	case formats[format] == nil:
 		return Result{}, fmt.Errorf("there is no format %q; choose from %s", format, strings.Join(Formats(), ", "))
-	case at != "" && (!slices.Contains([]string{"lightning", "hydra", "mmengine"}, format) || !dottedPath.MatchString(at)):
-		return Result{}, errors.New("--at is for --into and the formats lightning, hydra and mmengine, and takes names joined by dots, such as data.loader")
+	case at != "" &&
+		(!slices.Contains([]string{"lightning", "hydra", "mmengine"}, format) || !dottedPath.MatchString(at)):
+		return Result{}, errors.New("--at is for --into and the formats lightning, hydra and mmengine, and takes " +
+			"names joined by dots, such as data.loader")
 	case study.Best == nil && format != "csv" && format != "optuna":
 		return Result{}, noAnswer(study)
 	}
@@ -86,8 +89,9 @@ func shownOnly(study *studies.Study) (*studies.Study, []string) {
 }
 
 func withheldNote(what, reason string) string {
-	return fmt.Sprintf("%s keeps your own settings: faster ones were not shown to keep the training the same, since %s. "+
-		"`feedtune run` validates each batch, and a new `feedtune tune` checks them", what, reason)
+	return fmt.Sprintf(
+		"%s keeps your own settings: faster ones were not shown to keep the training the same, since %s. "+
+			"`feedtune run` validates each batch, and a new `feedtune tune` checks them", what, reason)
 }
 
 func noAnswer(study *studies.Study) error {
@@ -101,7 +105,8 @@ func header(study *studies.Study) string {
 	if studies.IsTooWide(best.Low, best.High) {
 		interval = "a rough figure"
 	}
-	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval, study.Host.String())
+	lines := fmt.Sprintf("# feedtune study %q: %.0f samples/s (%s) on %q\n", study.Name, best.Rate, interval,
+		study.Host.String())
 	if study.IsWithheld() {
 		lines = fmt.Sprintf("# feedtune study %q, without the settings that were not checked\n", study.Name)
 	}
@@ -116,7 +121,9 @@ func header(study *studies.Study) string {
 
 // fixedThreads names the variables for thread pools that were set, and not searched.
 func fixedThreads(study *studies.Study) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(study.Host.Threads)), func(name string) bool { return slices.Contains(study.Variables, name) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(study.Host.Threads)), func(name string) bool {
+		return slices.Contains(study.Variables, name)
+	})
 }
 
 // byKnob encodes one knob at a time, which keeps them in display order.

@@ -30,7 +30,8 @@ func Into(study *studies.Study, name string, text []byte, at string) (Result, er
 		return Result{}, err
 	}
 	settings, notes := settingsFor(withinLoader(study), name+" at "+cmp.Or(at, "its top"), func(knob string) string {
-		names := append([]string{loaderKey(knob), knob, transformersKeys[knob], ultralyticsKeys[knob]}, otherNames[knob]...)
+		names := append([]string{loaderKey(knob), knob, transformersKeys[knob], ultralyticsKeys[knob]},
+			otherNames[knob]...)
 		if knob == probe.BatchSize && isDeepSpeed(name, table) {
 			names = []string{microBatchKey}
 		}
@@ -44,12 +45,14 @@ func Into(study *studies.Study, name string, text []byte, at string) (Result, er
 		if table.Has("<<") {
 			remedy = "those that it takes through << may be shared, so write them there as keys of its own"
 		}
-		return Result{}, fmt.Errorf("%s has none of the keys for %s at %s; %s", name, strings.Join(study.Best.Config.Names(), ", "), cmp.Or(at, "its top"), remedy)
+		return Result{}, fmt.Errorf("%s has none of the keys for %s at %s; %s", name,
+			strings.Join(study.Best.Config.Names(), ", "), cmp.Or(at, "its top"), remedy)
 	}
 	values := map[string]string{}
 	for _, s := range settings {
 		switch {
-		case study.Best.Config.IsIdle(s.knob) && s.key == s.knob && s.key != loaderKey(s.knob): // as for a factory, it keeps its value
+		case study.Best.Config.IsIdle(s.knob) && s.key == s.knob && s.key != loaderKey(s.knob):
+			// As for a factory, it keeps its value.
 		case s.value == nil && !table.HasNull:
 			notes = append(notes, fmt.Sprintf("%s must be None, which TOML cannot say; remove that key", s.key))
 		case s.key == microBatchKey:
@@ -66,5 +69,6 @@ func Into(study *studies.Study, name string, text []byte, at string) (Result, er
 	if err != nil {
 		return Result{}, err
 	}
-	return withOtherLoaders(Result{Data: data, Notes: slices.Concat(withheld, notes, notesBeyondLoader(study, ""))}, study, "")
+	return withOtherLoaders(Result{Data: data, Notes: slices.Concat(withheld, notes, notesBeyondLoader(study, ""))},
+		study, "")
 }

@@ -21,7 +21,9 @@ type setting struct {
 
 // settingsFor translates the answer. A knob that has no key goes to the notes. With 0
 // workers it clears what PyTorch would reject, since the user's own value would otherwise stay.
-func settingsFor(study *studies.Study, target string, keyOf func(knob string) string) (settings []setting, notes []string) {
+func settingsFor(study *studies.Study, target string, keyOf func(
+	knob string,
+) string) (settings []setting, notes []string) {
 	config := maps.Clone(study.Best.Config)
 	for _, knob := range probe.KnownKnobs() {
 		if config.IsIdle(knob.Name) {
@@ -32,7 +34,8 @@ func settingsFor(study *studies.Study, target string, keyOf func(knob string) st
 		if key := keyOf(knob); key != "" {
 			settings = append(settings, setting{knob, key, config[knob]})
 		} else if !config.IsIdle(knob) {
-			notes = append(notes, fmt.Sprintf("%s has no key for %s; set it in your own code", target, probe.Config{knob: config[knob]}))
+			notes = append(notes,
+				fmt.Sprintf("%s has no key for %s; set it in your own code", target, probe.Config{knob: config[knob]}))
 		}
 	}
 	return settings, notes

@@ -31,10 +31,12 @@ func asOptuna(study *studies.Study, _ string) (Result, error) {
 			params[knob] = encode(trial.Config.Value(knob))
 		}
 		line := map[string]any{
-			"op_code": createTrial, "study_id": 0, "state": optunaStates[trial.State], "params": params, "distributions": distributions,
+			"op_code": createTrial, "study_id": 0, "state": optunaStates[trial.State], "params": params,
+			"distributions":  distributions,
 			"datetime_start": at(trial.EndSeconds - trial.Seconds), "datetime_complete": at(trial.EndSeconds),
 			"user_attrs": map[string]any{
-				"phase": trial.Phase, "failure": trial.Failure, "over_limit": trial.OverLimit, "wrong": trial.Wrong, "first_batch_seconds": trial.FirstBatchSeconds,
+				"phase": trial.Phase, "failure": trial.Failure, "over_limit": trial.OverLimit, "wrong": trial.Wrong,
+				"first_batch_seconds": trial.FirstBatchSeconds,
 			},
 		}
 		if trial.Rate > 0 {
@@ -80,5 +82,6 @@ func distributionOf(study *studies.Study, knob string) (distribution string, int
 		return fmt.Sprintf(form, slices.Min(numbers), slices.Max(numbers)), func(value any) any { return value }
 	}
 	choices, _ := json.Marshal(values) // they came from JSON
-	return fmt.Sprintf(`{"name": "CategoricalDistribution", "attributes": {"choices": %s}}`, choices), func(value any) any { return slices.Index(values, value) }
+	return fmt.Sprintf(`{"name": "CategoricalDistribution", "attributes": {"choices": %s}}`, choices),
+		func(value any) any { return slices.Index(values, value) }
 }

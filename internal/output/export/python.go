@@ -8,7 +8,8 @@ import (
 
 func asPython(study *studies.Study, _ string) (Result, error) {
 	settings, notes := loaderSettings(study, "DataLoader")
-	text := header(study) + pythonDict("loader_settings", settings) + "# loader = DataLoader(dataset, **loader_settings)\n"
+	text := header(study) + pythonDict("loader_settings", settings) +
+		"# loader = DataLoader(dataset, **loader_settings)\n"
 	return Result{Data: []byte(text), Notes: notes}, nil
 }
 

@@ -16,12 +16,15 @@ func SweepCSV(table *sweep.Table) ([]byte, error) {
 			configs[[2]string{kind.Name, c.Cell}] = c.Config.String()
 		}
 	}
-	rows := [][]any{{"node", "kind", "hardware", "cell", "state", "samples_per_second", "low", "high", "accelerators", "cache", "bottleneck",
+	rows := [][]any{{"node", "kind", "hardware", "cell", "state", "samples_per_second", "low", "high", "accelerators",
+		"cache", "bottleneck",
 		"config", "kind_config", "of_kind", "slow", "cause", "error", "study"}}
 	for _, r := range table.Rows {
 		best := cmp.Or(r.Best, &probe.Summary{})
-		rows = append(rows, []any{r.Node, r.Kind, hardware[r.Kind], r.Cell, r.State, measured(best.Rate), measured(best.Low), measured(best.High), measured(r.Accelerators), r.Cache, r.Bottleneck,
-			best.Config.String(), configs[[2]string{r.Kind, r.Cell}], measured(r.OfKind), r.Slow, r.Cause, r.Error, r.Study})
+		rows = append(rows, []any{r.Node, r.Kind, hardware[r.Kind], r.Cell, r.State, measured(best.Rate),
+			measured(best.Low), measured(best.High), measured(r.Accelerators), r.Cache, r.Bottleneck,
+			best.Config.String(), configs[[2]string{r.Kind, r.Cell}], measured(r.OfKind), r.Slow, r.Cause, r.Error,
+			r.Study})
 	}
 	return csvOf(rows)
 }

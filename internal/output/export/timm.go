@@ -7,7 +7,9 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-var timmKeys = map[string]string{probe.Workers: "--workers", probe.BatchSize: "--batch-size", probe.PinMemory: "--pin-mem"}
+var timmKeys = map[string]string{
+	probe.Workers: "--workers", probe.BatchSize: "--batch-size", probe.PinMemory: "--pin-mem",
+}
 
 func asTimm(study *studies.Study, _ string) (Result, error) {
 	settings, notes := settingsFor(study, "timm's train.py", among(timmKeys))
@@ -20,7 +22,8 @@ func asTimm(study *studies.Study, _ string) (Result, error) {
 		}
 	}
 	if study.Best.Config.InProcess() {
-		notes = append(notes, "timm's create_loader asks for persistent workers by default, which PyTorch rejects with 0 workers; if it fails, use --workers 1")
+		notes = append(notes, "timm's create_loader asks for persistent workers by default, which PyTorch rejects "+
+			"with 0 workers; if it fails, use --workers 1")
 	}
 	return Result{Data: []byte(strings.Join(words, " ") + "\n"), Notes: notes}, nil
 }

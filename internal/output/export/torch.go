@@ -14,7 +14,9 @@ func asTorch(study *studies.Study, _ string) (Result, error) {
 	for _, knob := range config.Names() {
 		switch traits := probe.TraitsOf(knob); {
 		case traits.Argument == "":
-			notes = append(notes, fmt.Sprintf("%s is no argument of DataLoader; set it where you build the dataset", probe.Config{knob: config[knob]}))
+			notes = append(notes,
+				fmt.Sprintf("%s is no argument of DataLoader; set it where you build the dataset",
+					probe.Config{knob: config[knob]}))
 		case !traits.NeedsWorkers || !config.InProcess():
 			arguments[traits.Argument] = config[knob]
 		}

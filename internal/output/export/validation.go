@@ -31,7 +31,9 @@ var carriers = map[string]carrier{
 	},
 	"json": func(training, other []byte, name string) []byte {
 		var joined bytes.Buffer
-		_ = json.Indent(&joined, fmt.Appendf(bytes.TrimSuffix(training, []byte("}\n")), ",%q:%s}\n", name, other), "", "  ") // both are objects
+		// Both are objects.
+		_ = json.Indent(&joined, fmt.Appendf(bytes.TrimSuffix(training, []byte("}\n")), ",%q:%s}\n", name, other), "",
+			"  ")
 		return joined.Bytes()
 	},
 	"env": func(training, other []byte, name string) []byte {
@@ -42,7 +44,9 @@ var carriers = map[string]carrier{
 	},
 	"python": func(training, other []byte, name string) []byte { return fmt.Appendf(training, "%s_%s", name, other) },
 	"mmengine": func(training, other []byte, name string) []byte {
-		return append(training, bytes.Replace(other, []byte("train_"), []byte(cmp.Or(map[string]string{"validation": "val_"}[name], "test_")), 1)...)
+		return append(training,
+			bytes.Replace(other, []byte("train_"),
+				[]byte(cmp.Or(map[string]string{"validation": "val_"}[name], "test_")), 1)...)
 	},
 }
 

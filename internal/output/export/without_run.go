@@ -14,9 +14,12 @@ import (
 )
 
 // keywordTakers are the functions in which a library takes its loader's settings.
-var keywordTakers = map[string]string{"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()", "grain": "Grain's options"}
+var keywordTakers = map[string]string{
+	"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()", "grain": "Grain's options",
+}
 
-// WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other target.
+// WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other
+// target.
 func WithoutRun(study *studies.Study) string {
 	found := target.ScriptOf(study.Settings)
 	if found == nil || study.IsWithheld() {
@@ -56,7 +59,8 @@ func WithoutRun(study *studies.Study) string {
 	if ways == nil {
 		return ""
 	}
-	return strings.Join(slices.Concat([]string{"Or, without it: " + strings.Join(ways, ", and ") + "."}, caveats(study, found, neither)), " ") + "\n"
+	return strings.Join(slices.Concat([]string{"Or, without it: " + strings.Join(ways, ", and ") + "."},
+		caveats(study, found, neither)), " ") + "\n"
 }
 
 // limitsOfRun names the changes that only an edit gives in full, since run applies what it can validate.
@@ -68,7 +72,8 @@ func limitsOfRun(study *studies.Study, found *python.Found) (notes []string) {
 		if knob == probe.PinMemory || hasWorkers && (isStreams || knob == probe.PersistentWorkers) {
 			left = append(left, knob)
 		} else if isStreams {
-			notes = append(notes, "Under run a stream gets workers only from its second pass on, if each repeats the first.")
+			notes = append(notes,
+				"Under run a stream gets workers only from its second pass on, if each repeats the first.")
 		}
 	}
 	if left != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 func TestTheAnswerSaysWhatRunCannotGive(t *testing.T) {
-	const found = `{"stream": %t, "trainer": {"keywords": {"workers": "num_workers", "persistent_workers": "persistent"}}}`
+	const found = `{"stream": %t, "trainer": {"keywords": {"workers": "num_workers", "persistent_workers": ` +
+		`"persistent"}}}`
 	for _, c := range []struct {
 		isStream bool
 		own      int
@@ -22,7 +23,9 @@ func TestTheAnswerSaysWhatRunCannotGive(t *testing.T) {
 		{true, 0, "if each repeats the first."},
 		{true, 2, "Only that sets workers and persistent_workers, which run cannot validate."},
 	} {
-		study := &studies.Study{Best: &probe.Summary{Config: probe.Config{probe.Workers: 8, probe.PersistentWorkers: true}}}
+		study := &studies.Study{
+			Best: &probe.Summary{Config: probe.Config{probe.Workers: 8, probe.PersistentWorkers: true}},
+		}
 		study.Defaults = probe.Config{probe.Workers: c.own, probe.PersistentWorkers: false}
 		study.Settings = map[string]string{target.ScriptKey: fmt.Sprintf(found, c.isStream)}
 		if text := WithoutRun(study); !strings.HasSuffix(text, c.ending+"\n") {

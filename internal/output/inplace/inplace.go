@@ -39,9 +39,14 @@ var locators = map[string]locator{".yaml": locateYAML, ".yml": locateYAML, ".jso
 // Find reads the table at a dotted path, which is "" for the top. The format follows from the name.
 func Find(name string, text []byte, at string) (*Table, error) {
 	extension := strings.ToLower(filepath.Ext(name))
-	t := &Table{HasNull: extension != ".toml", name: name, text: text, locate: locators[extension], path: strings.FieldsFunc(at, func(r rune) bool { return r == '.' })}
+	t := &Table{
+		HasNull: extension != ".toml", name: name, text: text, locate: locators[extension],
+		path: strings.FieldsFunc(at, func(r rune) bool { return r == '.' }),
+	}
 	if t.locate == nil {
-		return nil, fmt.Errorf("%s is not named .yaml, .yml, .json or .toml, so its format is unknown; rename it, or use --out", name)
+		return nil,
+			fmt.Errorf(
+				"%s is not named .yaml, .yml, .json or .toml, so its format is unknown; rename it, or use --out", name)
 	}
 	var err error
 	if t.values, err = t.read(text); err != nil {
@@ -94,10 +99,13 @@ func (t *Table) Set(literals map[string]string) ([]byte, error) {
 	for _, key := range slices.SortedFunc(maps.Keys(literals), lastFirst) {
 		at := t.values[key]
 		if at.from == at.to {
-			return nil, fmt.Errorf("%s: %s is not one plain value of its own, so nothing was changed; give it one, such as 0", t.name, key)
+			return nil,
+				fmt.Errorf("%s: %s is not one plain value of its own, so nothing was changed; give it one, such as 0",
+					t.name, key)
 		}
 		if at.sharedWith != "" && t.Literal(key) != literals[key] {
-			return nil, fmt.Errorf("%s: %s would change with %s, through an anchor or an interpolation, so nothing was changed; give it a value of its own, or set %s to %s by hand",
+			return nil, fmt.Errorf("%s: %s would change with %s, through an anchor or an interpolation, so nothing "+
+				"was changed; give it a value of its own, or set %s to %s by hand",
 				t.name, at.sharedWith, key, key, literals[key])
 		}
 		text = slices.Replace(text, at.from, at.to, []byte(literals[key])...)
@@ -105,7 +113,8 @@ func (t *Table) Set(literals map[string]string) ([]byte, error) {
 	after, err := t.read(text)
 	for key, literal := range literals {
 		if at := after[key]; err != nil || string(text[at.from:at.to]) != literal {
-			return nil, fmt.Errorf("%s: %s would not read back as %s, so nothing was changed; set it by hand", t.name, key, literal)
+			return nil, fmt.Errorf("%s: %s would not read back as %s, so nothing was changed; set it by hand", t.name,
+				key, literal)
 		}
 	}
 	return text, nil
@@ -117,7 +126,8 @@ func Difference(name string, before, after []byte) string {
 	was, is := bytes.Split(withLineFeeds(before), []byte("\n")), bytes.Split(withLineFeeds(after), []byte("\n"))
 	for i := range min(len(was), len(is)) {
 		if !bytes.Equal(was[i], is[i]) {
-			fmt.Fprintf(&text, "%s:%d\n-%s\n+%s\n", name, i+1, bytes.TrimRight(was[i], "\r"), bytes.TrimRight(is[i], "\r"))
+			fmt.Fprintf(&text, "%s:%d\n-%s\n+%s\n", name, i+1, bytes.TrimRight(was[i], "\r"),
+				bytes.TrimRight(is[i], "\r"))
 		}
 	}
 	return text.String()

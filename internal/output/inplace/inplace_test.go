@@ -67,7 +67,8 @@ func FuzzSet(f *testing.F) {
 		if err != nil || !table.Has("n") {
 			return
 		}
-		if got, err := table.Set(map[string]string{"n": "8"}); err == nil && strings.Count(Difference("a", []byte(text), got), "\n") > 3 {
+		if got, err := table.Set(map[string]string{"n": "8"}); err == nil &&
+			strings.Count(Difference("a", []byte(text), got), "\n") > 3 {
 			t.Errorf("more than a line changed: %q", got)
 		}
 	})

@@ -27,7 +27,8 @@ func locateTOML(text []byte, path []string) (values map[string]span, err error) 
 			values = map[string]span{}
 		}
 		at := span{from: int(value.Raw.Offset), to: int(value.Raw.Offset + value.Raw.Length)}
-		if value.Kind == unstable.InlineTable || value.Kind == unstable.Array || bytes.Contains(text[at.from:at.to], []byte("\n")) {
+		if value.Kind == unstable.InlineTable || value.Kind == unstable.Array ||
+			bytes.Contains(text[at.from:at.to], []byte("\n")) {
 			at = span{}
 		}
 		values[full[len(full)-1]] = at

@@ -37,7 +37,9 @@ func liveCharts(study *studies.Study) []chart {
 	}
 	return []chart{
 		against("The rate over time", rateLabel, func(m studies.Moment) float64 { return m.Rate }),
-		against("The wait for data over time", "% of the time", func(m studies.Moment) float64 { return 100 * m.WaitShare }),
+		against("The wait for data over time", "% of the time", func(m studies.Moment) float64 {
+			return 100 * m.WaitShare
+		}),
 		against("The workers over time", probe.Workers, knob(probe.Workers)),
 		against("The prefetch over time", probe.Prefetch, knob(probe.Prefetch)),
 	}

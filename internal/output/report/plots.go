@@ -29,27 +29,41 @@ func intervals(title string, bars []bar) chart {
 	c := chart{Title: title, Caption: intervalCaption, X: named("", names, across), Y: linear(rateLabel, most, up)}
 	for i, b := range bars {
 		x, width := float64(i), 0.6*c.X.step()
-		c.Boxes = append(c.Boxes, box{c.X.at(x) - width/2, c.Y.at(b.Rate), width, bottom - c.Y.at(b.Rate), 1, b.class, b.name + ": " + view.Rate(b.Rate)})
+		c.Boxes = append(c.Boxes,
+			box{c.X.at(x) - width/2, c.Y.at(b.Rate), width, bottom - c.Y.at(b.Rate), 1, b.class, b.name + ": " +
+				view.Rate(b.Rate)})
 		if !studies.IsTooWide(b.Low, b.High) {
-			c.addLine("ink", [2]float64{x - 0.1, b.Low}, [2]float64{x + 0.1, b.Low}, [2]float64{x, b.Low}, [2]float64{x, b.High}, [2]float64{x - 0.1, b.High}, [2]float64{x + 0.1, b.High})
+			c.addLine("ink", [2]float64{x - 0.1, b.Low}, [2]float64{x + 0.1, b.Low}, [2]float64{x, b.Low},
+				[2]float64{x, b.High}, [2]float64{x - 0.1, b.High}, [2]float64{x + 0.1, b.High})
 		}
 	}
 	return c
 }
 
 func timeSplit(d *studies.Diagnosis) chart {
-	stages := slices.DeleteFunc(append(probe.Stages(), "waiting", "step"), func(stage string) bool { _, known := d.Split[stage]; return !known })
+	stages := slices.DeleteFunc(append(probe.Stages(), "waiting", "step"), func(stage string) bool {
+		_, known := d.Split[stage]
+		return !known
+	})
 	names := make([]string, len(stages))
 	for i, stage := range stages {
-		names[i] = map[string]string{probe.Reading: "read", probe.Decoding: "decode", probe.Transforming: "transf", probe.Collating: "coll.", "waiting": "wait", "step": "step"}[stage]
+		names[i] = map[string]string{
+			probe.Reading: "read", probe.Decoding: "decode", probe.Transforming: "transf", probe.Collating: "coll.",
+			"waiting": "wait", "step": "step",
+		}[stage]
 	}
-	c := chart{Title: "Where the time goes", Caption: "Blue is the loader's work, and grey the training loop's time.", X: named("", names, across), Y: linear("%", 100, up)}
+	c := chart{
+		Title: "Where the time goes", Caption: "Blue is the loader's work, and grey the training loop's time.",
+		X: named("", names, across), Y: linear("%", 100, up),
+	}
 	for i, stage := range stages {
 		class, y, width := "trial", c.Y.at(100*d.Split[stage]), 0.7*c.X.step()
 		if slices.Contains(probe.Stages(), stage) {
 			class = "answer"
 		}
-		c.Boxes = append(c.Boxes, box{c.X.at(float64(i)) - width/2, y, width, bottom - y, 1, class, fmt.Sprintf("%s: %.0f%%", stage, 100*d.Split[stage])})
+		c.Boxes = append(c.Boxes,
+			box{c.X.at(float64(i)) - width/2, y, width, bottom - y, 1, class, fmt.Sprintf("%s: %.0f%%", stage,
+				100*d.Split[stage])})
 	}
 	return c
 }
@@ -63,14 +77,18 @@ func scatter(c chart, study *studies.Study, x func(studies.Trial) (float64, bool
 	c.Y = linear(rateLabel, most, up)
 	for i, trial := range study.Trials {
 		at, shown := x(trial)
-		d := dot{c.X.at(at), c.Y.at(trial.Rate), classOf(study, trial), fmt.Sprintf("trial %d: %s", i+1, view.Rate(trial.Rate))}
+		d := dot{
+			c.X.at(at), c.Y.at(trial.Rate), classOf(study, trial),
+			fmt.Sprintf("trial %d: %s", i+1, view.Rate(trial.Rate)),
+		}
 		if shown && trial.Troubled() {
 			c.Crosses = append(c.Crosses, d)
 		} else if shown && trial.Rate > 0 {
 			c.Dots = append(c.Dots, d)
 		}
 	}
-	slices.SortStableFunc(c.Dots, func(a, b dot) int { return strings.Compare(b.Class, a.Class) }) // the trials go underneath
+	// The trials go underneath.
+	slices.SortStableFunc(c.Dots, func(a, b dot) int { return strings.Compare(b.Class, a.Class) })
 	return c
 }
 
@@ -96,9 +114,10 @@ func knobAxis(study *studies.Study, knob string, along direction) (axis, probe.V
 func byKnob(study *studies.Study) (charts []chart) {
 	for _, knob := range study.KnobNames() {
 		if x, values := knobAxis(study, knob, across); len(values) > 1 {
-			charts = append(charts, scatter(chart{Title: "Rate against " + knob, X: x}, study, func(t studies.Trial) (float64, bool) {
-				return float64(slices.Index(values, t.Config.Value(knob))), true
-			}))
+			charts = append(charts,
+				scatter(chart{Title: "Rate against " + knob, X: x}, study, func(t studies.Trial) (float64, bool) {
+					return float64(slices.Index(values, t.Config.Value(knob))), true
+				}))
 		}
 	}
 	return charts
@@ -112,15 +131,23 @@ func workersByPrefetch(study *studies.Study) []chart {
 	}
 	best, barred, most := map[[2]int]float64{}, map[[2]int]bool{}, 0.0
 	for _, trial := range study.Trials {
-		cell := [2]int{slices.Index(workers, trial.Config[probe.Workers]), slices.Index(depths, trial.Config[probe.Prefetch])}
-		best[cell], barred[cell], most = max(best[cell], trial.Rate), barred[cell] || trial.Troubled(), max(most, trial.Rate)
+		cell := [2]int{
+			slices.Index(workers, trial.Config[probe.Workers]), slices.Index(depths, trial.Config[probe.Prefetch]),
+		}
+		best[cell], barred[cell], most = max(best[cell], trial.Rate), barred[cell] ||
+			trial.Troubled(), max(most, trial.Rate)
 	}
-	c := chart{Title: "Workers by prefetch", Caption: "The stronger the colour, the higher the best rate there. Blank was not tried.", X: x, Y: y}
+	c := chart{
+		Title:   "Workers by prefetch",
+		Caption: "The stronger the colour, the higher the best rate there. Blank was not tried.", X: x, Y: y,
+	}
 	for i := range workers {
 		for j := range depths {
 			cell, atX, atY := [2]int{i, j}, x.at(float64(i)), y.at(float64(j))
 			if rate := best[cell]; rate > 0 {
-				c.Boxes = append(c.Boxes, box{atX - 0.48*x.step(), atY - 0.48*y.step(), 0.96 * x.step(), 0.96 * y.step(), 0.1 + 0.9*rate*rate/(most*most), "answer", view.Rate(rate)})
+				c.Boxes = append(c.Boxes,
+					box{atX - 0.48*x.step(), atY - 0.48*y.step(), 0.96 * x.step(), 0.96 * y.step(), 0.1 +
+						0.9*rate*rate/(most*most), "answer", view.Rate(rate)})
 			}
 			if barred[cell] {
 				c.Crosses = append(c.Crosses, dot{atX, atY, "", "a trial here failed or was ruled out"})
@@ -142,11 +169,17 @@ func byMemory(study *studies.Study) []chart {
 	if most == 0 {
 		return nil
 	}
-	return []chart{scatter(chart{Title: "Rate against memory", X: linear("MiB, with full queues", most, across)}, study, mebibytes)}
+	return []chart{
+		scatter(chart{Title: "Rate against memory", X: linear("MiB, with full queues", most, across)}, study,
+			mebibytes),
+	}
 }
 
 func overTime(study *studies.Study) chart {
-	c := scatter(chart{Title: "The search over time", Caption: "The line is the mean rate of the answer at that moment.", X: linear("seconds", study.Seconds, across)},
+	c := scatter(chart{
+		Title: "The search over time", Caption: "The line is the mean rate of the answer at that moment.",
+		X: linear("seconds", study.Seconds, across),
+	},
 		study, func(t studies.Trial) (float64, bool) { return t.EndSeconds, true })
 	sums, counts := map[string]float64{}, map[string]float64{}
 	var steps [][2]float64
@@ -173,13 +206,18 @@ func waits(ofBest, ofBaseline []probe.Batch) []chart {
 	for class, batches := range map[string][]probe.Batch{"answer": ofBest, "baseline": ofBaseline} {
 		for i := 1; i < min(len(batches), shownBatches); i++ {
 			wait := 1000 * batches[i].Wait.Seconds()
-			series[class], count, most = append(series[class], [2]float64{float64(i + 1), wait}), max(count, i+1), max(most, wait)
+			series[class], count, most =
+				append(series[class], [2]float64{float64(i + 1), wait}), max(count, i+1), max(most, wait)
 		}
 	}
 	if count == 0 {
 		return nil
 	}
-	c := chart{Title: "The wait for each batch", Caption: "From the second batch of the latest probe. Workers deliver in bursts.", X: linear("batch", float64(count), across), Y: linear("ms", most, up)}
+	c := chart{
+		Title:   "The wait for each batch",
+		Caption: "From the second batch of the latest probe. Workers deliver in bursts.",
+		X:       linear("batch", float64(count), across), Y: linear("ms", most, up),
+	}
 	c.addLine("baseline", series["baseline"]...)
 	c.addLine("answer", series["answer"]...)
 	return []chart{c}

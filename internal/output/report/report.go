@@ -79,18 +79,28 @@ func Fragment(study *studies.Study) ([]byte, error) {
 
 func sectionOf(subject Subject) section {
 	study := subject.Study
-	s := section{Subject: subject, Action: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)), Facts: factsOf(study)}
+	s := section{
+		Subject: subject, Action: "It has no answer yet.", Failures: strings.TrimSpace(view.Failures(study)),
+		Facts: factsOf(study),
+	}
 	if study.Live != nil {
-		s.Verdict, s.Table = view.Verdict(study), view.SummaryRows([]string{"now", "its own"}, study.Best, study.Baseline)
+		s.Verdict, s.Table =
+			view.Verdict(study), view.SummaryRows([]string{"now", "its own"}, study.Best, study.Baseline)
 		s.Charts, s.Bottleneck = liveCharts(study), view.Table(view.LiveRows(study.Live))+view.SameTraining(study)
-		s.Facts = slices.DeleteFunc(s.Facts, func(fact []string) bool { return slices.Contains([]string{"trials", "space", "seed"}, fact[0]) })
+		s.Facts = slices.DeleteFunc(s.Facts, func(fact []string) bool {
+			return slices.Contains([]string{"trials", "space", "seed"}, fact[0])
+		})
 	} else if study.Best != nil {
-		s.Verdict, s.Table = strings.TrimSpace(view.Verdict(study)+"\n"+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+view.WholeJob(study.WholeJob)), view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
+		s.Verdict, s.Table =
+			strings.TrimSpace(view.Verdict(study)+"\n"+view.SameTraining(study)+" "+view.SlowestNode(study.SlowestNode)+
+				view.WholeJob(study.WholeJob)),
+			view.SummaryRows([]string{"best", "baseline"}, study.Best, study.Baseline)
 		bars := []bar{{"best", "answer", study.Best}}
 		if study.Baseline != nil {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})
 		}
-		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)}, view.Knobs(study)+view.Diagnosis(study.Diagnosis)
+		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)},
+			view.Knobs(study)+view.Diagnosis(study.Diagnosis)
 	}
 	if study.Best != nil {
 		if s.Action = view.Action(study); s.Action == "" {
@@ -98,7 +108,8 @@ func sectionOf(subject Subject) section {
 		}
 	}
 	if len(study.Trials) > 0 {
-		s.Charts = slices.Concat(s.Charts, byKnob(study), workersByPrefetch(study), byMemory(study), []chart{overTime(study)}, waits(subject.OfBest, subject.OfBaseline))
+		s.Charts = slices.Concat(s.Charts, byKnob(study), workersByPrefetch(study), byMemory(study),
+			[]chart{overTime(study)}, waits(subject.OfBest, subject.OfBaseline))
 	}
 	return s
 }
@@ -114,7 +125,8 @@ func factsOf(study *studies.Study) [][]string {
 	return slices.DeleteFunc([][]string{
 		{"target", study.Target}, {"started", study.Created.UTC().Format("2006-01-02 15:04 MST")},
 		{"trials", fmt.Sprintf("%d in %.0f s", len(study.Trials), study.Seconds)}, {"space", study.Space.String()},
-		{"hardware", study.Host.String()}, {"threads", pairs(study.Host.Threads, "=")}, {"versions", pairs(study.Versions, " ")},
+		{"hardware", study.Host.String()}, {"threads", pairs(study.Host.Threads, "=")},
+		{"versions", pairs(study.Versions, " ")},
 		{"seed", fmt.Sprint(study.Seed)},
 	}, func(fact []string) bool { return fact[1] == "" })
 }

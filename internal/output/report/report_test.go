@@ -36,7 +36,9 @@ func subject(t testing.TB, name string, budget time.Duration) Subject {
 			return nil
 		},
 		Usage: func(c probe.Config) host.Usage {
-			return host.Usage{Resources: host.Resources{Memory: host.Use{Used: int64(1+c.Int(probe.Workers)) << 27, Limit: 1 << 36}}}
+			return host.Usage{
+				Resources: host.Resources{Memory: host.Use{Used: int64(1+c.Int(probe.Workers)) << 27, Limit: 1 << 36}},
+			}
 		},
 	}
 	var space studies.Space
@@ -45,7 +47,12 @@ func subject(t testing.TB, name string, budget time.Duration) Subject {
 		space = append(space, studies.Knob{Name: knob[0], Values: spec.Values()})
 	}
 	space = append(space, studies.Knob{Name: "mode", Values: probe.Values{"plain", markup}})
-	study, err := tuner.Tune(t.Context(), loader, tuner.Options{Name: name, Budget: budget, Definition: studies.Definition{Space: space, Sampler: studies.SamplerRandom, Host: host.Info{Cores: 16}}})
+	study, err := tuner.Tune(t.Context(), loader,
+		tuner.Options{
+			Name: name, Budget: budget, Definition: studies.Definition{
+				Space: space, Sampler: studies.SamplerRandom, Host: host.Info{Cores: 16},
+			},
+		})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,8 +71,10 @@ func saved(t *testing.T, text []byte, err error) string {
 func browser(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.ExecPath(testenv.Tool(t, "debian/run/chromium")),
-		chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
+	ctx, cancel = chromedp.NewExecAllocator(ctx,
+		append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
+			chromedp.ExecPath(testenv.Tool(t, "debian/run/chromium")),
+			chromedp.WSURLReadTimeout(time.Minute), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
@@ -85,9 +94,11 @@ func TestInABrowser(t *testing.T) {
 	const look = `({
 		Ran: document.title == 'ran' || !!document.querySelector('img, #injected, script'),
 		Name: document.querySelector('h2').textContent, Traceback: document.querySelector('h3 + pre').textContent,
-		Page: getComputedStyle(document.body).backgroundColor, Overflows: document.documentElement.scrollWidth > innerWidth,
+		Page: getComputedStyle(document.body).backgroundColor,
+		Overflows: document.documentElement.scrollWidth > innerWidth,
 		SideBySide: new Set([...document.querySelectorAll('section')].map(s => s.offsetTop)).size == 1,
-		Plots: [...document.querySelectorAll('section:first-child svg')].filter(s => s.querySelector('circle, rect, polyline[points*=","]')).length,
+		Plots: [...document.querySelectorAll('section:first-child svg')]
+			.filter(s => s.querySelector('circle, rect, polyline[points*=","]')).length,
 		Crosses: document.querySelectorAll('svg[aria-label="Workers by prefetch"] .barred').length,
 		SmallestText: Math.min(...[...document.querySelectorAll('svg')].map(s => 12 * s.clientWidth / 400)),
 	})`
@@ -108,11 +119,13 @@ func TestInABrowser(t *testing.T) {
 			t.Errorf("%v: markup did not stay text: %+v", c, seen)
 		}
 		isDark := seen.Page != "rgb(255, 255, 255)"
-		if seen.Overflows || seen.Plots != 10 || seen.Crosses == 0 || seen.SmallestText < 9 || seen.SideBySide != (c.width > 1000) || isDark != (c.scheme == "dark" && c.media == "screen") {
+		if seen.Overflows || seen.Plots != 10 || seen.Crosses == 0 || seen.SmallestText < 9 ||
+			seen.SideBySide != (c.width > 1000) || isDark != (c.scheme == "dark" && c.media == "screen") {
 			t.Errorf("%v: %+v", c, seen)
 		}
 		if *screenshots != "" {
-			_ = os.WriteFile(filepath.Join(*screenshots, fmt.Sprint(c.media, "-", c.scheme, "-", c.width, ".png")), picture, 0o600)
+			_ = os.WriteFile(filepath.Join(*screenshots, fmt.Sprint(c.media, "-", c.scheme, "-", c.width, ".png")),
+				picture, 0o600)
 		}
 	}
 }

@@ -43,7 +43,8 @@ func Sweep(table *sweep.Table) ([]byte, error) {
 		}
 		nodes, o.Parts = nodes+len(kind.Nodes), append(o.Parts, p)
 	}
-	o.Verdict = fmt.Sprintf("Nodes: %d. Kinds of hardware: %d. Slow nodes: %d. Failed cells: %d.", nodes, len(table.Kinds), len(slow), table.Count(sweep.Failed))
+	o.Verdict = fmt.Sprintf("Nodes: %d. Kinds of hardware: %d. Slow nodes: %d. Failed cells: %d.", nodes,
+		len(table.Kinds), len(slow), table.Count(sweep.Failed))
 	return render("overview.html", o)
 }
 
@@ -52,10 +53,16 @@ func byNode(cell sweep.KindCell, rows []*sweep.Row) chart {
 	for i, row := range rows {
 		names[i], most = row.Node, max(most, row.Best.Rate)
 	}
-	c := chart{Title: cell.Cell, Caption: "The line is the kind's median. A cross is a slow node.", X: named("node", names, across), Y: linear(rateLabel, most, up)}
+	c := chart{
+		Title: cell.Cell, Caption: "The line is the kind's median. A cross is a slow node.",
+		X: named("node", names, across), Y: linear(rateLabel, most, up),
+	}
 	c.addLine("answer", [2]float64{-1, cell.Rate}, [2]float64{float64(len(rows)), cell.Rate})
 	for i, row := range rows {
-		d := dot{c.X.at(float64(i)), c.Y.at(row.Best.Rate), "trial", row.Node + ": " + cmp.Or(row.Cause, view.Rate(row.Best.Rate))}
+		d := dot{
+			c.X.at(float64(i)), c.Y.at(row.Best.Rate), "trial",
+			row.Node + ": " + cmp.Or(row.Cause, view.Rate(row.Best.Rate)),
+		}
 		if row.Slow {
 			c.Crosses = append(c.Crosses, d)
 		} else {

@@ -46,7 +46,12 @@ func Comparison(rows []compare.Row) string {
 
 // ComparisonRows has a row for each library, below the titles.
 func ComparisonRows(rows []compare.Row) [][]string {
-	table := [][]string{{"rank", "library", "default/s (95%)", "tuned/s (95%)", "2 epochs", "first batch", "cores", "memory", "conversion", "best settings"}}
+	table := [][]string{
+		{
+			"rank", "library", "default/s (95%)", "tuned/s (95%)", "2 epochs", "first batch", "cores", "memory",
+			"conversion", "best settings",
+		},
+	}
 	withInterval := func(s *probe.Summary) string {
 		if s == nil {
 			return "-"
@@ -65,8 +70,10 @@ func ComparisonRows(rows []compare.Row) [][]string {
 		if r.Conversion.Bytes > 0 {
 			conversion = duration(r.Conversion.Seconds) + ", " + humanize.IBytes(uint64(r.Conversion.Bytes))
 		}
-		table = append(table, []string{strconv.Itoa(r.Rank), r.Library, withInterval(r.Baseline), withInterval(r.Best), epochs, duration(r.Best.FirstBatchSeconds),
-			fmt.Sprintf("%.1f", r.Best.Cores), humanize.IBytes(uint64(r.Best.Resources.Memory.Used)), conversion, r.Best.Config.String()})
+		table = append(table, []string{strconv.Itoa(r.Rank), r.Library, withInterval(r.Baseline), withInterval(r.Best),
+			epochs, duration(r.Best.FirstBatchSeconds),
+			fmt.Sprintf("%.1f", r.Best.Cores), humanize.IBytes(uint64(r.Best.Resources.Memory.Used)), conversion,
+			r.Best.Config.String()})
 	}
 	return table
 }
@@ -86,17 +93,20 @@ func ComparisonFindings(rows []compare.Row) (lines []string) {
 		if r.Best == nil {
 			lines = append(lines, r.Library+": "+cmp.Or(headline(r.Error), "it was interrupted"))
 		} else if codes != nil {
-			lines = append(lines, fmt.Sprintf("%s has warnings (%s); `feedtune show %s` explains them.", r.Library, strings.Join(codes, ", "), shell.Quote(r.Name)))
+			lines = append(lines, fmt.Sprintf("%s has warnings (%s); `feedtune show %s` explains them.", r.Library,
+				strings.Join(codes, ", "), shell.Quote(r.Name)))
 		}
 		if r.Best != nil && r.BudgetNeeded > 0 {
-			lines = append(lines, fmt.Sprintf("%s: it cannot tell yet; --budget %s should do.", r.Library, budget(r.BudgetNeeded)))
+			lines = append(lines,
+				fmt.Sprintf("%s: it cannot tell yet; --budget %s should do.", r.Library, budget(r.BudgetNeeded)))
 		}
 		if r.Best != nil {
 			caches[r.Best.Cache] = true
 		}
 	}
 	if caches["warm"] && caches["cold"] {
-		lines = append(lines, "Some libraries read from the page cache and others from storage; --cold makes that even.")
+		lines = append(lines,
+			"Some libraries read from the page cache and others from storage; --cold makes that even.")
 	}
 	return lines
 }
@@ -117,5 +127,6 @@ func ComparisonVerdict(rows []compare.Row) string {
 	case len(rows) == 1 || rows[1].Best == nil:
 		return "Only " + first[0] + " has an answer."
 	}
-	return fmt.Sprintf("The fastest is %s, at %s the rate of %s.", first[0], times(rows[0].Best.Rate/rows[1].Best.Rate), rows[1].Library)
+	return fmt.Sprintf("The fastest is %s, at %s the rate of %s.", first[0],
+		times(rows[0].Best.Rate/rows[1].Best.Rate), rows[1].Library)
 }

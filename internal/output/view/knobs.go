@@ -34,9 +34,11 @@ func Knobs(study *studies.Study) (text string) {
 	for _, s := range study.Suggestions {
 		flag, price := "in_order=true,false", "It changes the order of the batches"
 		if s.Knob == probe.FetchThreads {
-			flag, price = fmt.Sprintf("%s=1..%d", s.Knob, max(32, s.Config.Int(s.Knob))), "It needs a dataset that is safe in threads, and makes random draws unrepeatable"
+			flag, price = fmt.Sprintf("%s=1..%d", s.Knob, max(32, s.Config.Int(s.Knob))),
+				"It needs a dataset that is safe in threads, and makes random draws unrepeatable"
 		}
-		text += fmt.Sprintf("About %.1fx more is possible if %s: one probe of %s gave %s samples/s. %s; to search it, tune again with --param %s\n",
+		text += fmt.Sprintf("About %.1fx more is possible if %s: one probe of %s gave %s samples/s. %s; to search "+
+			"it, tune again with --param %s\n",
 			s.Gain, probe.TraitsOf(s.Knob).Extra.Effect, oneLine(s.Config.String()), Rate(s.Rate), price, flag)
 	}
 	return text

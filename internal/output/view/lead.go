@@ -37,7 +37,8 @@ func budget(seconds float64) string {
 	return text
 }
 
-// Action says what to change and what that saves, where a gain is confirmed or a live run has made it. Otherwise it is "".
+// Action says what to change and what that saves, where a gain is confirmed or a live run has made it. Otherwise it is
+// "".
 func Action(study *studies.Study) string {
 	if study.Live != nil && !study.Best.Config.Same(study.Defaults) {
 		return oneLine(fmt.Sprintf("Go on with %s, which the next live run starts with.", study.Best.Config))
@@ -47,7 +48,9 @@ func Action(study *studies.Study) string {
 	}
 	var changes []string
 	for _, knob := range study.ChangedKnobs() {
-		changes = append(changes, fmt.Sprintf("%s from %s to %s", knob, probe.FormatValue(knob, study.Defaults.Value(knob)), probe.FormatValue(knob, study.Best.Config[knob])))
+		changes = append(changes,
+			fmt.Sprintf("%s from %s to %s", knob, probe.FormatValue(knob, study.Defaults.Value(knob)),
+				probe.FormatValue(knob, study.Best.Config[knob])))
 	}
 	text := fmt.Sprintf("Change %s: about %s as fast", strings.Join(changes, ", "), times(study.Gain.Ratio))
 	if saved := study.Baseline.EpochSeconds - study.Best.EpochSeconds; saved > 0 && study.Best.EpochSeconds > 0 {
@@ -57,12 +60,15 @@ func Action(study *studies.Study) string {
 }
 
 func fedVerdict(study *studies.Study) string {
-	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)", 100*study.Fed.WaitShare, duration(study.Seconds))
+	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)",
+		100*study.Fed.WaitShare, duration(study.Seconds))
 	if study.Fed.WaitShare > 2*probe.FedShare {
-		text += "\nThat wait is not for loading: it is the time that a ready batch takes to reach the loop, or an epoch to start."
+		text += "\nThat wait is not for loading: it is the time that a ready batch takes to reach the loop, or an " +
+			"epoch to start."
 	}
 	if enough := study.Fed.EnoughWorkers; enough > 0 {
-		text += fmt.Sprintf("\nAbout %d of its %d workers would feed it too; --goal cheapest searches for the least that do.", enough, study.Defaults.Int(probe.Workers))
+		text += fmt.Sprintf("\nAbout %d of its %d workers would feed it too; --goal cheapest searches for the least "+
+			"that do.", enough, study.Defaults.Int(probe.Workers))
 	}
 	return text
 }

@@ -25,7 +25,9 @@ func List(entries []studies.Overview) string {
 		case e.GainConfirmed:
 			gain = times(e.Gain.Ratio)
 		}
-		rows = append(rows, []string{e.Study, e.Created.Local().Format("2006-01-02 15:04"), strconv.Itoa(e.TrialCount), rate, gain, e.Target})
+		rows = append(rows, []string{
+			e.Study, e.Created.Local().Format("2006-01-02 15:04"), strconv.Itoa(e.TrialCount), rate, gain, e.Target,
+		})
 	}
 	return Table(rows)
 }

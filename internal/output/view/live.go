@@ -20,15 +20,20 @@ func LiveVerdict(study *studies.Study) string {
 	}
 	switch {
 	case !best.Config.Same(study.Defaults) && live.OwnRate > 0:
-		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved, Rate(best.Rate), best.Config, Rate(live.OwnRate), study.Defaults)
+		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved,
+			Rate(best.Rate), best.Config, Rate(live.OwnRate), study.Defaults)
 	case !best.Config.Same(study.Defaults):
-		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time saved is not known.", Rate(best.Rate), best.Config)
+		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time "+
+			"saved is not known.", Rate(best.Rate), best.Config)
 	case len(live.OtherLoaders) > 0:
-		return fmt.Sprintf("%s, against the rates that its other loaders were measured at with their own settings.", saved)
+		return fmt.Sprintf("%s, against the rates that its other loaders were measured at with their own settings.",
+			saved)
 	case len(live.Changes) > 0:
-		return fmt.Sprintf("%s, against the %s samples/s that its own %s were measured at. It has those again.", saved, Rate(live.OwnRate), study.Defaults)
+		return fmt.Sprintf("%s, against the %s samples/s that its own %s were measured at. It has those again.", saved,
+			Rate(live.OwnRate), study.Defaults)
 	}
-	unchanged := fmt.Sprintf("Nothing was changed: with its own %s the job waited for data %.1f%% of the time.", study.Defaults, 100*live.WaitShare)
+	unchanged := fmt.Sprintf("Nothing was changed: with its own %s the job waited for data %.1f%% of the time.",
+		study.Defaults, 100*live.WaitShare)
 	if live.StartShare > live.WaitShare/2 && live.WaitShare > 1-supply.BusyStep {
 		unchanged += " Most of that was at the start of its epochs."
 	}
@@ -57,7 +62,8 @@ func liveStudy(study *studies.Study) string {
 	if !study.Finished {
 		state += " so far"
 	}
-	text := fmt.Sprintf("Study %s: %s, tuned live %s\n%s\n\n", oneLine(study.Name), oneLine(study.Target), state, oneLine(study.Live.Where))
+	text := fmt.Sprintf("Study %s: %s, tuned live %s\n%s\n\n", oneLine(study.Name), oneLine(study.Target), state,
+		oneLine(study.Live.Where))
 	text += summaries([]string{"now", "its own"}, study.Best, study.Baseline) + "\n"
 	if rows := LiveRows(study.Live); rows != nil {
 		text += Table(rows) + "\n"

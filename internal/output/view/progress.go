@@ -110,7 +110,8 @@ func (p *Progress) Update(update tuner.Progress) {
 
 func trialLine(update tuner.Progress) string {
 	trial := update.Trial
-	line := fmt.Sprintf("[%3.0f s left] trial %d (%s) %s: ", update.Left.Seconds(), update.Number, trial.Phase, trial.Config)
+	line := fmt.Sprintf("[%3.0f s left] trial %d (%s) %s: ", update.Left.Seconds(), update.Number, trial.Phase,
+		trial.Config)
 	switch {
 	case trial.Error != nil:
 		return line + stateOf(trial) + ": " + trial.Error.Message

@@ -15,7 +15,8 @@ func SameTraining(study *studies.Study) string {
 		return ""
 	}
 	if study.IsWithheld() {
-		return fmt.Sprintf("Same training: not shown for %s, since %s. Do not set that by hand; an export keeps your own values.",
+		return fmt.Sprintf(
+			"Same training: not shown for %s, since %s. Do not set that by hand; an export keeps your own values.",
 			strings.Join(same.Withheld, " and "), oneLine(same.Reason))
 	}
 	if !same.Checked {

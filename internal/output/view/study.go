@@ -22,9 +22,11 @@ func Study(study *studies.Study) string {
 		return liveStudy(study)
 	}
 	if study.Fed != nil {
-		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
+		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) +
+			WholeJob(study.WholeJob) + warningLines(study.Warnings)
 	}
-	text := strings.TrimLeft(Action(study)+"\n\n", "\n") + fmt.Sprintf("Study %s: %s, %d trials in %s", oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
+	text := strings.TrimLeft(Action(study)+"\n\n", "\n") + fmt.Sprintf("Study %s: %s, %d trials in %s",
+		oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
 	if study.Traffic.Requests > 0 {
 		text += ", " + traffic(study.Traffic)
 	}
@@ -42,7 +44,8 @@ func Study(study *studies.Study) string {
 	if study.WholeJob != nil && len(study.WholeJob.OtherLoaders) > 0 {
 		verdict = "For the training loader: " + verdict
 	}
-	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" + Knobs(study) + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
+	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" +
+		Knobs(study) + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
 		SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 }
 
@@ -95,13 +98,18 @@ func SummaryRows(titles []string, columns ...*probe.Summary) [][]string {
 		return when(s.WaitShare < 0.995, fmt.Sprintf("%.0f%%", 100*(1-s.WaitShare)))
 	})
 	add("factory", func(s *probe.Summary) string { return when(s.FactorySeconds >= 0.1, duration(s.FactorySeconds)) })
-	add("first batch", func(s *probe.Summary) string { return when(s.FirstBatchSeconds > 0, duration(s.FirstBatchSeconds)) })
+	add("first batch", func(s *probe.Summary) string {
+		return when(s.FirstBatchSeconds > 0, duration(s.FirstBatchSeconds))
+	})
 	add("longest stall", func(s *probe.Summary) string {
 		return when(s.Traffic.Requests > 0 || s.LongestStallSeconds > 1, duration(s.LongestStallSeconds))
 	})
 	add("a probe's traffic", func(s *probe.Summary) string {
 		n := int64(s.Probes)
-		return when(s.Traffic.Requests > 0, traffic(probe.Traffic{Requests: s.Traffic.Requests / n, Retries: (s.Traffic.Retries + n - 1) / n, Bytes: s.Traffic.Bytes / n}))
+		return when(s.Traffic.Requests > 0,
+			traffic(probe.Traffic{
+				Requests: s.Traffic.Requests / n, Retries: (s.Traffic.Retries + n - 1) / n, Bytes: s.Traffic.Bytes / n,
+			}))
 	})
 	add("one epoch", func(s *probe.Summary) string { return when(s.EpochSeconds > 0, duration(s.EpochSeconds)) })
 	for _, resource := range host.AllResources() {
@@ -131,10 +139,14 @@ func Verdict(study *studies.Study) string {
 	case hasWarning(study, advice.BaselineFailed):
 		return "Your present settings fail. These run, and keep the limits."
 	case hasWarning(study, equivalence.DuplicateSamples) && study.Best.Config.Int(probe.Workers) <= 1:
-		return "Several workers would repeat each other's samples, so this is only the best with one. Fix that and tune again."
+		return "Several workers would repeat each other's samples, so this is only the best with one. Fix that and " +
+			"tune again."
 	case study.Trials[0].Wrong != "" && study.Trials[0].Wrong != equivalence.TooFewShards:
-		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Fix that and tune again."
-	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t studies.Trial) bool { return t.Wrong != "" && t.Rate > abtest.LikelyGain*study.Best.High }):
+		return "Your present settings spoil the data, as the warning explains. These are the best that do not. Fix " +
+			"that and tune again."
+	case keepsBaseline && slices.ContainsFunc(study.Trials, func(t studies.Trial) bool {
+		return t.Wrong != "" && t.Rate > abtest.LikelyGain*study.Best.High
+	}):
 		return "Keep your present settings: faster ones would change the training, as the warning explains."
 	case keepsBaseline && study.Finished && study.BudgetNeeded > 0:
 		return "Cannot tell yet whether there is a gain: the probes were too noisy." + budgetAdvice(study)
@@ -143,9 +155,11 @@ func Verdict(study *studies.Study) string {
 	case keepsBaseline || study.Baseline == nil:
 		return "No gain found so far." + budgetAdvice(study)
 	case gain == nil:
-		return fmt.Sprintf("About %s the baseline's rate, not confirmed.", times(study.Best.Rate/study.Baseline.Rate)) + budgetAdvice(study)
+		return fmt.Sprintf("About %s the baseline's rate, not confirmed.",
+			times(study.Best.Rate/study.Baseline.Rate)) + budgetAdvice(study)
 	case studies.IsTooWide(gain.Low, gain.High) && study.GainConfirmed:
-		return fmt.Sprintf("Faster than the baseline (%s), but it cannot tell yet by how much.", gainInterval(*gain)) + budgetAdvice(study)
+		return fmt.Sprintf("Faster than the baseline (%s), but it cannot tell yet by how much.", gainInterval(*gain)) +
+			budgetAdvice(study)
 	case studies.IsTooWide(gain.Low, gain.High):
 		return "Cannot tell yet whether these settings are faster: the probes were too noisy." + budgetAdvice(study)
 	}
@@ -158,9 +172,11 @@ func Verdict(study *studies.Study) string {
 		return fmt.Sprintf("%s faster than the baseline (%s). The tuning pays for itself after %s of the job.",
 			times(gain.Ratio), interval, duration(study.PaybackSeconds))
 	case gain.Ratio >= abtest.LikelyGain:
-		return fmt.Sprintf("No gain confirmed: the best ran at %s the baseline's rate, but the probes were noisy (%s).", times(gain.Ratio), interval)
+		return fmt.Sprintf("No gain confirmed: the best ran at %s the baseline's rate, but the probes were "+
+			"noisy (%s).", times(gain.Ratio), interval)
 	case !study.BaselineAllowed():
-		return fmt.Sprintf("No gain found: the best inside the given ranges and the limits runs at %s the baseline's rate (%s).", times(gain.Ratio), interval)
+		return fmt.Sprintf("No gain found: the best inside the given ranges and the limits runs at %s the baseline's "+
+			"rate (%s).", times(gain.Ratio), interval)
 	}
 	return fmt.Sprintf("No gain found, but these settings do as well with less CPU or memory (%s).", interval)
 }
@@ -202,7 +218,9 @@ func times(ratio float64) string {
 // Trials returns a table of every trial.
 func Trials(study *studies.Study) string {
 	knobs := study.KnobNames()
-	rows := [][]string{slices.Concat([]string{"trial", "phase"}, knobs, []string{"samples/s", "first batch", "memory", "state"})}
+	rows := [][]string{
+		slices.Concat([]string{"trial", "phase"}, knobs, []string{"samples/s", "first batch", "memory", "state"}),
+	}
 	for i, trial := range study.Trials {
 		row := []string{strconv.Itoa(i + 1), trial.Phase}
 		for _, knob := range knobs {

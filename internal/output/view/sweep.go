@@ -38,13 +38,19 @@ func KindTitle(kind sweep.Kind) string {
 
 // KindRows has a row for each cell, below the titles.
 func KindRows(kind sweep.Kind) [][]string {
-	rows := [][]string{{"cell", "nodes", "samples/s", "95% interval", "accelerators", "page cache", "bound by", "best settings"}}
+	rows := [][]string{
+		{"cell", "nodes", "samples/s", "95% interval", "accelerators", "page cache", "bound by", "best settings"},
+	}
 	for _, c := range kind.Cells {
 		accelerators := ""
 		if c.Accelerators > 0 {
 			accelerators = Rate(c.Accelerators)
 		}
-		rows = append(rows, []string{c.Cell, strconv.Itoa(c.Nodes), Rate(c.Rate), interval(c.Low, c.High), accelerators, c.Cache, c.Bottleneck, c.Config.String()})
+		rows = append(rows,
+			[]string{
+				c.Cell, strconv.Itoa(c.Nodes), Rate(c.Rate), interval(c.Low, c.High), accelerators, c.Cache,
+				c.Bottleneck, c.Config.String(),
+			})
 	}
 	return withoutEmptyColumns(rows)
 }
@@ -67,29 +73,40 @@ func SweepFindings(table *sweep.Table) (lines []string) {
 	for _, row := range table.Rows {
 		switch {
 		case row.Slow:
-			lines = append(lines, fmt.Sprintf("slow: %s on %s, %.0f%% below kind %s: %s.", row.Node, row.Cell, 100*(1-row.OfKind), row.Kind, row.Cause))
+			lines = append(lines,
+				fmt.Sprintf("slow: %s on %s, %.0f%% below kind %s: %s.", row.Node, row.Cell, 100*(1-row.OfKind),
+					row.Kind, row.Cause))
 		case row.State == sweep.Failed:
 			lines = append(lines, fmt.Sprintf("failed: %s on %s: %s", row.Node, row.Cell, headline(row.Error)))
 		}
-		slow, compared, hasWorkloads = slow || row.Slow, compared || row.OfKind > 0, hasWorkloads || row.Accelerators > 0
+		slow, compared, hasWorkloads = slow || row.Slow, compared || row.OfKind > 0, hasWorkloads ||
+			row.Accelerators > 0
 		wasCached = wasCached || row.Accelerators > 0 && (row.Cache == "warm" || row.Cache == "mixed")
 	}
 	isUndecided := slices.ContainsFunc(table.Kinds, func(kind sweep.Kind) bool {
 		return slices.ContainsFunc(kind.Cells, func(c sweep.KindCell) bool { return studies.IsTooWide(c.Low, c.High) })
 	})
 	for _, r := range table.Regressions {
-		lines = append(lines, fmt.Sprintf("regression: %s on %s, from %s to %s samples/s: %s.", r.Node, r.Cell, Rate(r.Before), Rate(r.Rate), r.Cause))
+		lines = append(lines,
+			fmt.Sprintf("regression: %s on %s, from %s to %s samples/s: %s.", r.Node, r.Cell, Rate(r.Before),
+				Rate(r.Rate), r.Cause))
 	}
 	for _, note := range []struct {
 		applies bool
 		text    string
 	}{
-		{table.Count(sweep.Waiting) > 0, fmt.Sprintf("%d of %d cells have not run.", table.Count(sweep.Waiting), len(table.Rows))},
+		{table.Count(sweep.Waiting) > 0, fmt.Sprintf("%d of %d cells have not run.", table.Count(sweep.Waiting),
+			len(table.Rows))},
 		{isUndecided, "Where it cannot tell yet, the probes were too noisy; three times the budget should do."},
 		{compared && !slow, "No node is slower than its kind beyond the noise."},
-		{table.Compared > 0 && table.Regressions == nil, fmt.Sprintf("No regression is confirmed in the %d of %d cells that both databases have.", table.Compared, len(table.Rows))},
-		{hasWorkloads, "Accelerators: how many one node keeps 90% busy with the built-in loader, if each takes what the workload's preset says."},
-		{wasCached, "Where the page cache is warm or mixed, data came from memory, so storage may feed fewer. Raise --data-size, or check that --data-dir is no tmpfs. A network file system may always say warm."},
+		{table.Compared > 0 &&
+			table.Regressions == nil,
+			fmt.Sprintf("No regression is confirmed in the %d of %d cells that both databases have.", table.Compared,
+				len(table.Rows))},
+		{hasWorkloads, "Accelerators: how many one node keeps 90% busy with the built-in loader, if each takes what " +
+			"the workload's preset says."},
+		{wasCached, "Where the page cache is warm or mixed, data came from memory, so storage may feed fewer. Raise " +
+			"--data-size, or check that --data-dir is no tmpfs. A network file system may always say warm."},
 	} {
 		if note.applies {
 			lines = append(lines, note.text)
@@ -112,5 +129,6 @@ func Plan(plan sweep.Plan) string {
 	for _, cell := range plan.Cells {
 		rows = append(rows, []string{cell.Label, cell.Budget.String()})
 	}
-	return Table(rows) + fmt.Sprintf("\nOn each node: %d cells, in at most %s and their starts.\n", len(plan.Cells), plan.Cost())
+	return Table(rows) + fmt.Sprintf("\nOn each node: %d cells, in at most %s and their starts.\n", len(plan.Cells),
+		plan.Cost())
 }

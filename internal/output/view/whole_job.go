@@ -12,14 +12,16 @@ func WholeJob(job *studies.WholeJob) (text string) {
 		return ""
 	}
 	for _, other := range job.OtherLoaders {
-		text += fmt.Sprintf("Besides the training, %s, takes %.0f%% of the job's time", oneLine(other.Where), 100*other.Share)
+		text += fmt.Sprintf("Besides the training, %s, takes %.0f%% of the job's time", oneLine(other.Where),
+			100*other.Share)
 		if other.Assumed {
 			text += " if it is read once in each epoch"
 		}
 		if other.Config == nil {
 			text += fmt.Sprintf(". It keeps its settings, since %s.\n", oneLine(other.Reason))
 		} else {
-			text += fmt.Sprintf(". With %s a pass takes %s in place of %s.\n", other.Config, duration(other.PassSeconds), duration(other.BaselinePassSeconds))
+			text += fmt.Sprintf(". With %s a pass takes %s in place of %s.\n", other.Config,
+				duration(other.PassSeconds), duration(other.BaselinePassSeconds))
 		}
 	}
 	const whole = "The whole job, with its validation and saving,"
@@ -35,6 +37,7 @@ func SlowestNode(node *studies.SlowestNode) string {
 	if node == nil {
 		return ""
 	}
-	return fmt.Sprintf("The slowest node is %s. It waits for data %.0f%% of the time with the baseline, where the next waits %.0f%%, and %.0f%% with the answer.\n",
+	return fmt.Sprintf("The slowest node is %s. It waits for data %.0f%% of the time with the baseline, where the "+
+		"next waits %.0f%%, and %.0f%% with the answer.\n",
 		oneLine(node.Name), 100*node.WaitShare, 100*node.NextWaitShare, 100*node.AnswerWaitShare)
 }

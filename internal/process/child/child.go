@@ -45,7 +45,10 @@ type State interface {
 }
 
 func newProcess(options Options) *Process {
-	return &Process{scratch: options.Scratch, exited: make(chan struct{}), output: &outputTail{echo: options.Echo, onLine: options.OnLine}}
+	return &Process{
+		scratch: options.Scratch, exited: make(chan struct{}),
+		output: &outputTail{echo: options.Echo, onLine: options.OnLine},
+	}
 }
 
 // outputGrace is how long an ended program's output is waited for, which orphaned workers keep open.
@@ -77,7 +80,9 @@ func Start(cmd *exec.Cmd, options Options) (*Process, error) {
 func (p *Process) follow(pid int, options Options, wait func() State) {
 	p.pid = pid
 	p.line.arm(pid)
-	p.forget = entrust(cleanupTarget{Leader: pid, Grace: options.Grace, Lifeline: filepath.Join(options.Scratch.Dir, lifelineFile)})
+	p.forget = entrust(cleanupTarget{
+		Leader: pid, Grace: options.Grace, Lifeline: filepath.Join(options.Scratch.Dir, lifelineFile),
+	})
 	offerToOOMKiller(pid)
 	go func() {
 		p.state = wait()

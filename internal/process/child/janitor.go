@@ -106,7 +106,8 @@ func entrust(c cleanupTarget) (forget func()) {
 		}
 		edit()
 		if janitor.process != nil {
-			_ = json.NewEncoder(janitor.updates).Encode(slices.Collect(maps.Values(janitor.targets))) // see startJanitor
+			// See startJanitor.
+			_ = json.NewEncoder(janitor.updates).Encode(slices.Collect(maps.Values(janitor.targets)))
 		}
 		if len(janitor.targets) == 0 {
 			stopJanitor()
@@ -122,7 +123,9 @@ func startJanitor() {
 	if _, err := os.Stat(self); err != nil {
 		self, _ = os.Executable()
 	}
-	cmd := &exec.Cmd{Path: self, Args: []string{"janitor-of-probes"}, Dir: "/", Env: append(os.Environ(), janitorVariable+"=1")}
+	cmd := &exec.Cmd{
+		Path: self, Args: []string{"janitor-of-probes"}, Dir: "/", Env: append(os.Environ(), janitorVariable+"=1"),
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of the terminal's signals
 	updates, err := cmd.StdinPipe()
 	if err == nil && cmd.Start() == nil {

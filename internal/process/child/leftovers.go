@@ -52,7 +52,8 @@ func (s *Scratch) RemoveLeftovers() {
 	var pids []int
 	for _, n := range s.takeNotes(leftoversFile) {
 		pids = append(pids, n.Pid)
-		if folder, _ := filepath.EvalSymlinks(filepath.Dir(n.Path)); n.isCurrent() && (folder == "/dev/shm" || folder == filepath.Dir(s.Dir)) {
+		if folder, _ := filepath.EvalSymlinks(filepath.Dir(n.Path)); n.isCurrent() &&
+			(folder == "/dev/shm" || folder == filepath.Dir(s.Dir)) {
 			_ = os.RemoveAll(n.Path)
 		}
 	}

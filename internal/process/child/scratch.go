@@ -38,7 +38,9 @@ type Scratch struct {
 func NewScratch() (*Scratch, error) {
 	s, err := NewScratchIn(os.TempDir())
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to a folder that has room and that you may write to", err)
+		return nil,
+			fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to a folder that has room and that you may "+
+				"write to", err)
 	}
 	return s, nil
 }

@@ -29,7 +29,8 @@ var (
 	shellFlags  = regexp.MustCompile(`^[-+][aefuxc]+$`)
 	setsPath    = regexp.MustCompile(`\bPATH=`)
 	namesPython = regexp.MustCompile(`(?i)python|\$\{?py|\.py\b|torchrun|accelerate|deepspeed|\$@`)
-	// These start the program that follows them. Any other bare name may be a function, or is found among the stand-ins.
+	// These start the program that follows them. Any other bare name may be a function, or is found among the
+	// stand-ins.
 	starters = strings.Fields("exec env nohup time nice ionice taskset numactl timeout stdbuf setsid srun mpirun")
 )
 
@@ -53,7 +54,9 @@ func Inline(command, environment []string) (inlined, variables []string) {
 	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.Contains(flag, "c") }) {
 		bytes, _ := os.ReadFile(rest[0]) // the shell reports a script that cannot be read
 		if edited, isEdited := withKeptHook(string(bytes), isBash); isEdited {
-			return slices.Concat(shell, flags, []string{"-c", evalScript}, rest), []string{scriptVariable + "=" + edited}
+			return slices.Concat(shell, flags, []string{"-c", evalScript}, rest), []string{
+				scriptVariable + "=" + edited,
+			}
 		}
 	} else if edited, isEdited := withKeptHook(text, isBash); isEdited {
 		return slices.Concat(shell, flags, []string{edited}, rest[1:]), nil
@@ -140,7 +143,7 @@ func withKeptHook(text string, isBash bool) (edited string, isEdited bool) {
 	if commands == nil || knowsItsFile {
 		return "", false
 	}
-	edits := append(commands, sources...)
+	edits := slices.Concat(commands, sources)
 	slices.SortStableFunc(edits, func(a, b insertion) int { return int(b.start) - int(a.start) })
 	for _, edit := range edits {
 		text = text[:edit.start] + edit.text + text[edit.end:]
@@ -163,7 +166,9 @@ func keepFor(call *syntax.CallExpr, text string, isBash, activates bool) []inser
 			return []insertion{{at, at, `"$` + folderVariable + `":`}}
 		}
 	}
-	if isBash && !slices.ContainsFunc(call.Assigns, func(a *syntax.Assign) bool { return a.Name.Value == "PYTHONPATH" }) {
+	if isBash && !slices.ContainsFunc(call.Assigns, func(a *syntax.Assign) bool {
+		return a.Name.Value == "PYTHONPATH"
+	}) {
 		return nil
 	}
 	return []insertion{{first.Pos().Offset(), first.Pos().Offset(), keepHook}}

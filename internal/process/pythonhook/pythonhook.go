@@ -93,7 +93,9 @@ func EnvironmentIn(parent string) ([]string, error) {
 	if err := writeLinks(filepath.Join(dir, standInsFolder), names, self); err != nil {
 		return nil, err
 	}
-	environment := []string{"PYTHONPATH=" + withHook(dir), "BASH_ENV=" + filepath.Join(dir, trapFile), folderVariable + "=" + dir}
+	environment := []string{
+		"PYTHONPATH=" + withHook(dir), "BASH_ENV=" + filepath.Join(dir, trapFile), folderVariable + "=" + dir,
+	}
 	if own := os.Getenv("BASH_ENV"); own != "" && filepath.Base(own) != trapFile {
 		environment = append(environment, "_FEEDTUNE_BASH_ENV="+own)
 	}

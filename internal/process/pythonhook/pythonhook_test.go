@@ -18,7 +18,8 @@ func TestTheHookOutlivesAWrapperThatSetsPythonPath(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const check = `import sys; assert sys.prefix != sys.base_prefix and "feedtune_agent.script.hook" in sys.modules and "/mine" in sys.path, sys.path`
+	const check = `import sys; assert sys.prefix != sys.base_prefix and "feedtune_agent.script.hook" in sys.modules ` +
+		`and "/mine" in sys.path, sys.path`
 	environment = append(environment, `_FEEDTUNE_HOOK={"mode":"run"}`, "PYTHON="+python, "CHECK="+check)
 	run := func(command ...string) {
 		t.Helper()
@@ -47,9 +48,12 @@ func TestTheHookOutlivesAWrapperThatSetsPythonPath(t *testing.T) {
 		{"bash", `PYTHONPATH=/mine "$PYTHON" -c "$CHECK"`},
 		{"bash", `set -eu; export PYTHONPATH=/mine; exec "$PYTHON" -c "$CHECK"`},
 		{"bash", `PATH=${PYTHON%/*}:$PATH; PYTHONPATH=/mine python -c "$CHECK"`},
-		{"bash", `: word; [ "$_" = word ] || exit 1; false; [ $? = 1 ] && [ -z "$( (set -x; :) 2>&1 | grep feedtune)" ]`},
-		{"python", `import os, subprocess, sys; subprocess.run([sys.executable, "-c", os.environ["CHECK"]], env={"PYTHONPATH": "/mine"}, check=True)`},
-		{"python", `import os, sys; os.environ["PYTHONPATH"] = "/mine"; os.execv(sys.executable, [sys.executable, "-c", os.environ["CHECK"]])`},
+		{"bash", `: word; [ "$_" = word ] || exit 1; false; [ $? = 1 ] && [ -z "$( (set -x; :) 2>&1 | grep ` +
+			`feedtune)" ]`},
+		{"python", `import os, subprocess, sys; subprocess.run([sys.executable, "-c", os.environ["CHECK"]], ` +
+			`env={"PYTHONPATH": "/mine"}, check=True)`},
+		{"python", `import os, sys; os.environ["PYTHONPATH"] = "/mine"; os.execv(sys.executable, [sys.executable, ` +
+			`"-c", os.environ["CHECK"]])`},
 	} {
 		run(wrapper[0], "-c", wrapper[1])
 		if wrapper[0] != "python" && !strings.Contains(wrapper[1], "$_") {
@@ -58,7 +62,8 @@ func TestTheHookOutlivesAWrapperThatSetsPythonPath(t *testing.T) {
 	}
 	run("env", "A=b", "PYTHONPATH=/mine", python, "-c", check)
 	own := script(`#!/bin/bash -e
-[ "$1 $#" = "a b 1" ] && [ -f "${BASH_SOURCE[0]}" ] && [ "${BASH_SOURCE%/*}" = "${0%/*}" ] && [ -z "$_FEEDTUNE_SCRIPT" ] || exit 3
+[ "$1 $#" = "a b 1" ] && [ -f "${BASH_SOURCE[0]}" ] && [ "${BASH_SOURCE%/*}" = "${0%/*}" ] &&
+  [ -z "$_FEEDTUNE_SCRIPT" ] || exit 3
 [ "$(cat <<'END'
 PYTHONPATH=. /bin/python
 END

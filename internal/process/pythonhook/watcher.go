@@ -17,7 +17,8 @@ import (
 )
 
 // Remedy says how a command keeps the hook.
-const Remedy = "The hook travels in PYTHONPATH, so add to that variable (PYTHONPATH=$PYTHONPATH:DIR) and do not replace " +
+const Remedy = "The hook travels in PYTHONPATH, so add to that variable (PYTHONPATH=$PYTHONPATH:DIR) and do not " +
+	"replace " +
 	"or clear it. Leave out Python's -I, -E and -S. Or install feedtune into the job's environment."
 
 const (
@@ -41,7 +42,9 @@ func Survey(leader int, list string) (usesTorch, isHooked bool) {
 	members := append(host.Descendants(leader), leader)
 	usesTorch = slices.ContainsFunc(members, hasLoadedTorch) // first, since the hook comes before PyTorch
 	hooked := Hooked(list)
-	return usesTorch, slices.ContainsFunc(members, func(pid int) bool { return slices.Contains(hooked, innermostID(pid)) })
+	return usesTorch, slices.ContainsFunc(members, func(pid int) bool {
+		return slices.Contains(hooked, innermostID(pid))
+	})
 }
 
 // innermostID is the id that a process knows itself by, also in a container.
@@ -92,7 +95,8 @@ func init() {
 	isLost := watch(job, list)
 	_ = os.Remove(list) // the hook adds to it only while it exists
 	if isLost {
-		fmt.Fprintln(os.Stderr, "feedtune: warning: the job is not tuned, since its Python started without feedtune's hook.", Remedy)
+		fmt.Fprintln(os.Stderr,
+			"feedtune: warning: the job is not tuned, since its Python started without feedtune's hook.", Remedy)
 	}
 	os.Exit(0)
 }

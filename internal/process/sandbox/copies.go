@@ -19,7 +19,8 @@ func (s *Sandbox) CopyWarning() string {
 	var name string
 	var total int64
 	_ = filepath.Walk(s.layer(), func(_ string, file fs.FileInfo, _ error) error {
-		if file != nil && file.Mode().IsRegular() && file.Size() >= largeCopy && file.ModTime().Before(began.ModTime()) {
+		if file != nil && file.Mode().IsRegular() && file.Size() >= largeCopy &&
+			file.ModTime().Before(began.ModTime()) {
 			name, total = file.Name(), total+file.Size()
 		}
 		return nil
@@ -27,6 +28,7 @@ func (s *Sandbox) CopyWarning() string {
 	if total == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d MiB of files such as %s were copied to the scratch layer, since they were moved or opened for updating; "+
+	return fmt.Sprintf("%d MiB of files such as %s were copied to the scratch layer, since they were moved or opened "+
+		"for updating; "+
 		"open data for reading only, or the probes read the copy", total>>20, name)
 }

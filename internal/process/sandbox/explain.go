@@ -21,7 +21,8 @@ func (s *Sandbox) String() string {
 		None:     "none: the program's writes are real",
 	}[s.Kind]
 	if s.Kind == Python && s.supervisor == nil {
-		line = "guards in Python only: its writes go to a scratch folder" + except + "; native code that they do not know can still write"
+		line = "guards in Python only: its writes go to a scratch folder" + except +
+			"; native code that they do not know can still write"
 	}
 	if s.Kind == Landlock && s.sharedMemory == nil && s.supervisor == nil && !s.isAllowed(sharedMemoryDir) {
 		line += "; in /dev/shm, only Python's are kept from your files"
@@ -33,7 +34,8 @@ func (s *Sandbox) String() string {
 		}
 	}
 	if closed != nil {
-		line += ". Protected too, though named as a cache: " + strings.Join(closed, ", ") + " (--allow-write keeps what is added there)"
+		line += ". Protected too, though named as a cache: " + strings.Join(closed, ", ") +
+			" (--allow-write keeps what is added there)"
 	}
 	return line
 }
@@ -59,18 +61,22 @@ func (s *Sandbox) Explain(failure *probe.Failure) *probe.Failure {
 	case stopped != nil:
 		failure.Message, failure.Remedy = stopped.Error(), ""
 	case s.Kind == Overlay && last(beyondKernel) != "":
-		failure.Remedy = "The overlay that protects your files cannot change those of another owner or group, nor rename an older folder: " +
+		failure.Remedy = "The overlay that protects your files cannot change those of another owner or group, nor " +
+			"rename an older folder: " +
 			last(beyondKernel) + "\nFor a Python program, try --protection landlock. " + allow
 	case s.Kind == Overlay && last(notMounted) != "":
-		failure.Remedy = "The overlay that protects your files cannot reach a folder that is mounted on first use: " + last(notMounted) +
+		failure.Remedy = "The overlay that protects your files cannot reach a folder that is mounted on first use: " +
+			last(notMounted) +
 			"\nList that folder with ls and try again, or pass --protection landlock."
 	case last(refusedWrite) == "" && len(unsent) > 0:
-		failure.Remedy = "A probe must change nothing over the network, so feedtune answered " + redact.Text(string(unsent)) +
+		failure.Remedy = "A probe must change nothing over the network, so feedtune answered " +
+			redact.Text(string(unsent)) +
 			" itself. If that request only reads, pass --allow-write URL. Otherwise: " + failure.Remedy
 	case last(refusedWrite) != "":
 		failure.Remedy = "A write may have been refused to protect your files: " + last(refusedWrite) + "\n" + allow
 	case unused == nil && last(missingFile) != "":
-		failure.Remedy = "Under the protection " + s.Kind + ", what Python has written is hidden from other programs and most native code: " +
+		failure.Remedy = "Under the protection " + s.Kind +
+			", what Python has written is hidden from other programs and most native code: " +
 			last(missingFile) + "\n" + allow + " Otherwise: " + failure.Remedy
 	}
 	return failure

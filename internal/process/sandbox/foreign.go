@@ -30,7 +30,8 @@ func surveyForeign(arguments []string) (paths []string, found bool) {
 		return nil, false
 	}
 	waiting, seen, copies := startingPoints(arguments), map[string]bool{}, 0
-	for end := time.Now().Add(surveyTime); len(waiting) > 0 && len(seen) < mostFolders && time.Now().Before(end); waiting = waiting[1:] {
+	for end := time.Now().Add(surveyTime); len(waiting) > 0 && len(seen) < mostFolders &&
+		time.Now().Before(end); waiting = waiting[1:] {
 		dir, err := resolve(waiting[0])
 		if err != nil || seen[dir] {
 			continue
@@ -81,7 +82,9 @@ func startingPoints(arguments []string) []string {
 			}
 		}
 	}
-	for _, word := range strings.FieldsFunc(strings.Join(arguments, " "), func(r rune) bool { return strings.ContainsRune(" =,;>'\"", r) }) {
+	for _, word := range strings.FieldsFunc(strings.Join(arguments, " "), func(r rune) bool {
+		return strings.ContainsRune(" =,;>'\"", r)
+	}) {
 		add(word)
 	}
 	for _, variable := range os.Environ() {

@@ -18,7 +18,8 @@ func adoptForeign(paths []string, folder, lower, upper string) {
 		adopt(filepath.Dir(inside))
 		if info.IsDir() {
 			_ = os.Mkdir(upper+inside, info.Mode().Perm()|0o700)
-		} else if text, err := os.ReadFile(lower + inside); err == nil && os.WriteFile(upper+inside, text, info.Mode().Perm()|0o600) != nil {
+		} else if text, err := os.ReadFile(lower + inside); err == nil &&
+			os.WriteFile(upper+inside, text, info.Mode().Perm()|0o600) != nil {
 			_ = os.Remove(upper + inside) // half a copy would hide the whole file
 		}
 		_ = os.Chtimes(upper+inside, info.ModTime(), info.ModTime())

@@ -73,7 +73,8 @@ func throughHelper(cmd *exec.Cmd, withNamespaces bool) error {
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN},
 	}
 	if os.Geteuid() == 0 { // root must keep its access to other users' data
-		cmd.SysProcAttr.UidMappings, cmd.SysProcAttr.GidMappings = knownIDs("uid_map", same(0)), knownIDs("gid_map", same(os.Getegid()))
+		cmd.SysProcAttr.UidMappings, cmd.SysProcAttr.GidMappings =
+			knownIDs("uid_map", same(0)), knownIDs("gid_map", same(os.Getegid()))
 	}
 	return nil
 }

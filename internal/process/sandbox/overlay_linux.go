@@ -26,7 +26,8 @@ func overlayEverything(o policy) error {
 	}
 	// Only those who share these mounts see this file, which tells the agent that it is protected.
 	inside := filepath.Join(o.Scratch, "inside")
-	return errors.Join(os.MkdirAll(inside, 0o700), unix.Mount("tmpfs", inside, "tmpfs", 0, ""), os.WriteFile(filepath.Join(inside, "yes"), nil, 0o600))
+	return errors.Join(os.MkdirAll(inside, 0o700), unix.Mount("tmpfs", inside, "tmpfs", 0, ""),
+		os.WriteFile(filepath.Join(inside, "yes"), nil, 0o600))
 }
 
 // inOwnMounts covers shared memory and whatever cover does, and leaves the allowed folders as they are.
@@ -41,7 +42,8 @@ func inOwnMounts(o policy, propagation uintptr, cover func() error) error {
 	// The copies stay writable, since they are taken first.
 	copies := make([]int, len(o.Allowed))
 	for i, dir := range o.Allowed {
-		if copies[i], err = unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE); err != nil {
+		if copies[i], err = unix.OpenTree(unix.AT_FDCWD, dir,
+			unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE); err != nil {
 			return fmt.Errorf("%s: %w", dir, err)
 		}
 	}
@@ -76,7 +78,8 @@ func coverFolders(o policy) error {
 	}
 	for _, mount := range mounts {
 		// A mount that we cannot reach, the program cannot reach either.
-		err := unix.MountSetattr(unix.AT_FDCWD, mount, unix.AT_NO_AUTOMOUNT, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		err := unix.MountSetattr(unix.AT_FDCWD, mount, unix.AT_NO_AUTOMOUNT,
+			&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 		if _, unreachable := os.Stat(mount); err != nil && unreachable == nil && !errors.Is(err, unix.EINVAL) {
 			return fmt.Errorf("cannot make %s read-only: %w", mount, err)
 		}
@@ -116,7 +119,8 @@ func mountPoints() ([]string, error) {
 	mounts, err := procfs.GetMounts()
 	var points []string
 	for _, mount := range mounts {
-		point, unquoteErr := strconv.Unquote(`"` + strings.ReplaceAll(mount.MountPoint, `"`, `\"`) + `"`) // spaces are in octal
+		// Spaces are in octal.
+		point, unquoteErr := strconv.Unquote(`"` + strings.ReplaceAll(mount.MountPoint, `"`, `\"`) + `"`)
 		if err = errors.Join(err, unquoteErr); !isUntouched(point) {
 			points = append(points, point)
 		}
@@ -135,7 +139,8 @@ func openLayers(scratch string) (string, error) {
 		return "", err
 	}
 	dir, err := os.MkdirTemp(scratch, "layers")
-	if err == nil && slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}, uint32(system.Type)) {
+	if err == nil && slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC},
+		uint32(system.Type)) {
 		err = unix.Mount(dir, dir, "", unix.MS_BIND, "")
 	} else if err == nil { // a container's overlay, or a network file system, cannot hold an upper layer
 		err = unix.Mount("tmpfs", dir, "tmpfs", 0, "")
@@ -159,7 +164,8 @@ func foldersToCover(mounts []string, here string) []string {
 	var folders []string
 	var visit func(dir string)
 	visit = func(dir string) {
-		if !slices.ContainsFunc(mounts, func(mount string) bool { return mount != dir && within(mount, dir) }) && dir != "/" {
+		if !slices.ContainsFunc(mounts, func(mount string) bool { return mount != dir && within(mount, dir) }) &&
+			dir != "/" {
 			folders = append(folders, dir)
 			return
 		}
@@ -178,7 +184,8 @@ func foldersToCover(mounts []string, here string) []string {
 	for _, start := range []string{here, home, temporary} {
 		for dir := start; len(dir) > 1 && !isUntouched(dir); dir = filepath.Dir(dir) {
 			var parent unix.Stat_t
-			foreign := unix.Stat(filepath.Dir(dir), &parent) != nil || int(parent.Uid) != os.Geteuid() || int(parent.Gid) != os.Getegid()
+			foreign := unix.Stat(filepath.Dir(dir), &parent) != nil || int(parent.Uid) != os.Geteuid() ||
+				int(parent.Gid) != os.Getegid()
 			if foreign && os.Geteuid() != 0 || filepath.Dir(dir) == "/run" {
 				visit(dir)
 				break

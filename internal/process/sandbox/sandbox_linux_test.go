@@ -16,14 +16,17 @@ func TestTheKernelAloneProtectsFiles(t *testing.T) {
 	t.Setenv("HOME", root)
 	t.Setenv("XDG_CACHE_HOME", "")
 	t.Setenv("TORCHINDUCTOR_CACHE_DIR", filepath.Join(root, "inductor"))
-	here, outside, allowed := filepath.Join(root, "a, b:c"), filepath.Join(root, "outside"), filepath.Join(root, "allowed")
+	here, outside, allowed :=
+		filepath.Join(root, "a, b:c"), filepath.Join(root, "outside"), filepath.Join(root, "allowed")
 	for _, dir := range []string{here, outside, allowed} {
-		if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "last.pt"), []byte("precious\n"), 0o600)); err != nil {
+		if err := errors.Join(os.Mkdir(dir, 0o700),
+			os.WriteFile(filepath.Join(dir, "last.pt"), []byte("precious\n"), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	t.Chdir(here)
-	const script = `cat last.pt; echo rubbish > last.pt; touch new; rm -f ../outside/last.pt; echo kept > ../allowed/last.pt; cat last.pt; ls . ../outside`
+	const script = `cat last.pt; echo rubbish > last.pt; touch new; rm -f ../outside/last.pt; echo kept > ` +
+		`../allowed/last.pt; cat last.pt; ls . ../outside`
 	for kind, seen := range map[string]string{
 		Overlay:  "precious rubbish .: last.pt new ../outside:",
 		Landlock: "precious precious .: last.pt ../outside: last.pt",
@@ -43,7 +46,8 @@ func TestTheKernelAloneProtectsFiles(t *testing.T) {
 			}
 		}
 		box.Close()
-		after, _ := exec.CommandContext(t.Context(), "sh", "-c", "cat * ../outside/* ../allowed/*; echo > ../allowed/last.pt").Output()
+		after, _ := exec.CommandContext(t.Context(), "sh", "-c",
+			"cat * ../outside/* ../allowed/*; echo > ../allowed/last.pt").Output()
 		if _, err := os.Stat(box.Dir); string(after) != "precious\nprecious\nkept\n" || err == nil {
 			t.Errorf("after %s the files hold %q, and the scratch folder is gone: %v", kind, after, err != nil)
 		}

@@ -42,7 +42,8 @@ func TestMappedDataIsCopiedOnlyOnceItIsWritten(t *testing.T) {
 	before := digest(t, "big")
 	for _, kind := range []string{Overlay, Landlock, Python} {
 		box := open(t, kind)
-		run(t, box, python, "-c", `import numpy; m = numpy.memmap("big", "f4", offset=8); assert m.flags.writeable and not m.any()`)
+		run(t, box, python, "-c",
+			`import numpy; m = numpy.memmap("big", "f4", offset=8); assert m.flags.writeable and not m.any()`)
 		if warning := box.CopyWarning(); warning != "" {
 			t.Errorf("under %s: %s", kind, warning)
 		}
@@ -50,7 +51,8 @@ func TestMappedDataIsCopiedOnlyOnceItIsWritten(t *testing.T) {
 		if warning := box.CopyWarning(); !strings.HasPrefix(warning, "64 MiB of files such as big ") {
 			t.Errorf("under %s a copy gave the warning %q", kind, warning)
 		}
-		run(t, box, python, "-c", `import numpy; m = numpy.memmap("big", "f4", offset=8); m[:2] += 1; m[-1] = 2; m[2:3] += 3
+		run(t, box, python, "-c",
+			`import numpy; m = numpy.memmap("big", "f4", offset=8); m[:2] += 1; m[-1] = 2; m[2:3] += 3
 assert numpy.fromfile("big", "f4")[[1, 2, 3, 4, -1]].tolist() == [0, 1, 1, 3, 2]`)
 	}
 	if digest(t, "big") != before {
@@ -64,9 +66,11 @@ func TestDownloadsPersistWhereACacheHoldsNothingOfTheUsers(t *testing.T) {
 	must(t, os.MkdirAll(home+"/store/datasets", 0o700), os.WriteFile(home+"/store/datasets/mine", nil, 0o600))
 	t.Setenv("HF_HOME", home+"/store")
 	t.Setenv("TRITON_CACHE_DIR", home+"/new/triton")
-	run(t, open(t, Overlay), "sh", "-c", "cd; touch .cache/torch/a store/hub/a new/triton/a store/a store/datasets/a; rm store/datasets/mine")
+	run(t, open(t, Overlay), "sh", "-c",
+		"cd; touch .cache/torch/a store/hub/a new/triton/a store/a store/datasets/a; rm store/datasets/mine")
 	for path, kept := range map[string]bool{
-		".cache/torch/a": true, "store/hub/a": true, "new/triton/a": true, "store/datasets/mine": true, "store/a": false, "store/datasets/a": false,
+		".cache/torch/a": true, "store/hub/a": true, "new/triton/a": true, "store/datasets/mine": true,
+		"store/a": false, "store/datasets/a": false,
 	} {
 		if _, err := os.Stat(filepath.Join(home, path)); (err == nil) != kept {
 			t.Errorf("%s: %v", path, err)

@@ -59,7 +59,8 @@ func callOf(number int32) call {
 
 // filterOf returns the BPF program that hands those calls to the supervisor. Opening a file to read it costs nothing.
 func filterOf(o policy) []byte {
-	const load, equals, hasBit = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
+	const load, equals, hasBit = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ,
+		unix.BPF_JMP | unix.BPF_JSET
 	const argumentsAt, writing = 16, unix.O_ACCMODE | unix.O_CREAT | unix.O_TRUNC
 	allow := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}
 	notify := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF}
@@ -96,7 +97,9 @@ func submit(o policy) error {
 	}
 	defer connection.Close()
 	code := filterOf(o)
-	program := unix.SockFprog{Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
+	program := unix.SockFprog{
+		Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0])),
+	}
 	err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP,
 		unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))

@@ -30,7 +30,8 @@ func init() {
 	}
 	err := refuseLauncher(os.Args)
 	if err != nil {
-		_ = os.WriteFile(filepath.Join(filepath.Dir(dir), stoppedFile), []byte(err.Error()), 0o600) // stderr says it too
+		// Stderr says it too.
+		_ = os.WriteFile(filepath.Join(filepath.Dir(dir), stoppedFile), []byte(err.Error()), 0o600)
 	} else {
 		err = becomeReal(name, slices.DeleteFunc(path, isOurs))
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/feedtune/feedtune/internal/process/pythonhook"
 )
 
-// taskLaunchers start one feedtune for each task. Each has a variable that counts the tasks, and some that name the launch.
+// taskLaunchers start one feedtune for each task. Each has a variable that counts the tasks, and some that name the
+// launch.
 var taskLaunchers = [][]string{
 	{"SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"},
 	{"OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},

@@ -27,7 +27,8 @@ func TestTheTasksOfANodeShareTheirSharedMemory(t *testing.T) {
 		other, err2 := New(kind, nil)
 		must(t, err1, err2)
 		device := output(t, one, "stat -c %d /dev/shm; echo c > "+segment+"; echo x > "+staged+"/data; echo x > "+file)
-		if got := output(t, other, "cat "+staged+"/data "+file+" "+segment+"; stat -c %d /dev/shm"); got != "a b c "+device {
+		if got := output(t, other, "cat "+staged+"/data "+file+" "+segment+"; stat -c %d /dev/shm"); got != "a b c "+
+			device {
 			t.Errorf("%s: the second task saw %q, and the first the device %s", kind, got, device)
 		}
 		dir := one.tasks.dir

@@ -34,7 +34,8 @@ var plainWrites = []write{
 	{"remove-tree", `import shutil; shutil.rmtree("dir"); assert not os.path.exists("dir")`, ""},
 	{"replace", `Path("new").write_text("x"); os.replace("new", "old"); assert text("old") == "x"`, ""},
 	{"replace-from-tmp", `import tempfile; os.replace(tempfile.mkstemp()[1], "old"); assert text("old") == ""`, ""},
-	{"rename-folder", `os.rename("dir", "dir.1"); os.mkdir("dir"); assert text("dir.1/old") == "good" and not os.listdir("dir")`, ""},
+	{"rename-folder", `os.rename("dir", "dir.1"); os.mkdir("dir"); assert text("dir.1/old") == "good" and not ` +
+		`os.listdir("dir")`, ""},
 	{"copy-tree", `import shutil; shutil.copytree("dir", "copy"); assert text("copy/old") == "good"`, ""},
 	{"hard-link", `os.link("old", "twin"); open("twin", "a").write("x"); assert text("twin") == "goodx"`, ""},
 	{"symlink", `os.symlink("dir", "latest"); assert text("latest/old") == "good"`, ""},
@@ -42,39 +43,60 @@ var plainWrites = []write{
 	{"chmod", `os.chmod("old", 0o600)`, ""},
 	{"chmod-descriptor", `os.fchmod(os.open("old", os.O_RDONLY), 0o600)`, ""},
 	{"times", `os.utime("old", (1, 1))`, ""},
-	{"folder-descriptor", `os.write(os.open("old", os.O_WRONLY, dir_fd=os.open("dir", os.O_RDONLY)), b"x"); assert text("dir/old") == "xood"`, ""},
-	{"mmap", `import mmap; m = mmap.mmap(os.open("old", os.O_RDWR), 0); m[:1] = b"x"; m.flush(); assert text("old") == "xood"`, ""},
-	{"chdir", `os.mkdir("o"); here = os.getcwd(); os.chdir("o"); Path("f").write_text(text("../old")); assert os.getcwd() == here + "/o" and text(here + "/o/f") == "good"`, ""},
-	{"sqlite", `import sqlite3; sqlite3.connect("db").execute("create table t(a)"); sqlite3.connect("file:db?mode=rw", uri=True).execute("drop table t")`, ""},
+	{"folder-descriptor", `os.write(os.open("old", os.O_WRONLY, dir_fd=os.open("dir", os.O_RDONLY)), b"x"); assert ` +
+		`text("dir/old") == "xood"`, ""},
+	{"mmap", `import mmap; m = mmap.mmap(os.open("old", os.O_RDWR), 0); m[:1] = b"x"; m.flush(); assert text("old") ` +
+		`== "xood"`, ""},
+	{"chdir", `os.mkdir("o"); here = os.getcwd(); os.chdir("o"); Path("f").write_text(text("../old")); assert ` +
+		`os.getcwd() == here + "/o" and text(here + "/o/f") == "good"`, ""},
+	{"sqlite", `import sqlite3; sqlite3.connect("db").execute("create table t(a)"); ` +
+		`sqlite3.connect("file:db?mode=rw", uri=True).execute("drop table t")`, ""},
 	{"child", `python("open('old', 'w').write('x')", env={"PYTHONPATH": "."}); assert text("old") == "x"`, ""},
 	{"isolated-child", `python("open('old', 'w').write('x')", "-I"); assert text("old") == "x"`, guardsOnly},
 	{"raw-file", `import io; io.FileIO("old", "w").write(b"x"); assert text("old") == "x"`, guardsOnly},
-	{"native", `import ctypes; c = ctypes.CDLL(None); assert not any([c.truncate(b"old", 0), c.unlink(b"dir/old"), c.creat(b"new", 0o600) < 0])`, guardsOnly},
-	{"native-through-link", `import ctypes; c = ctypes.CDLL(None); assert c.write(c.open(b"dir/../link", 1), b"x", 1) == 1`, guardsOnly},
+	{"native", `import ctypes; c = ctypes.CDLL(None); assert not any([c.truncate(b"old", 0), c.unlink(b"dir/old"), ` +
+		`c.creat(b"new", 0o600) < 0])`, guardsOnly},
+	{"native-through-link", `import ctypes; c = ctypes.CDLL(None); assert c.write(c.open(b"dir/../link", 1), ` +
+		`b"x", 1) == 1`, guardsOnly},
 	{"native-rename", `import ctypes; assert not ctypes.CDLL(None).rename(b"old", b"dir/old")`, guardsOnly},
-	{"native-metadata", `import ctypes; c = ctypes.CDLL(None); assert not any([c.chmod(b"old", 0o400), c.fchmod(c.open(b"dir/old", 0), 0o400)])`, guardsOnly},
-	{"shell", `shell("echo x > old; touch dir/new; mv dir dir.1"); assert text("old") == "x\n" and text("dir.1/old") == "good"`, guardsOnly},
+	{"native-metadata", `import ctypes; c = ctypes.CDLL(None); assert not any([c.chmod(b"old", 0o400), ` +
+		`c.fchmod(c.open(b"dir/old", 0), 0o400)])`, guardsOnly},
+	{"shell", `shell("echo x > old; touch dir/new; mv dir dir.1"); assert text("old") == "x\n" and text("dir.1/old") ` +
+		`== "good"`, guardsOnly},
 }
 
 var libraryWrites = []write{
 	{"torch", `import torch; torch.save(1, "old"); assert torch.load("old") == 1`, ""},
 	{"torchscript", `import torch; torch.jit.script(torch.nn.Linear(1, 1)).save("old"); torch.jit.load("old")`, ""},
-	{"traced-function", `import torch; torch.jit.trace(torch.neg, torch.ones(1)).save("old"); torch.jit.load("old")`, ""},
-	{"torch-package", "import torch.package as p\nwith p.PackageExporter('old') as e: e.save_text('a', 'b', 'x')\nassert p.PackageImporter('old').load_text('a', 'b') == 'x'", ""},
-	{"torch-mapped", `import torch; torch.from_file("old", True, 4, dtype=torch.uint8).fill_(120); assert text("old") == "xxxx"`, ""},
-	{"async-checkpoint", `import torch, torch.distributed.checkpoint as c; c.async_save({"w": torch.ones(1)}, checkpoint_id="dir").result()
+	{
+		"traced-function",
+		`import torch; torch.jit.trace(torch.neg, torch.ones(1)).save("old"); torch.jit.load("old")`, "",
+	},
+	{"torch-package", "import torch.package as p\nwith p.PackageExporter('old') as e: e.save_text('a', 'b', " +
+		"'x')\nassert p.PackageImporter('old').load_text('a', 'b') == 'x'", ""},
+	{"torch-mapped", `import torch; torch.from_file("old", True, 4, dtype=torch.uint8).fill_(120); assert ` +
+		`text("old") == "xxxx"`, ""},
+	{"async-checkpoint",
+		`import torch, torch.distributed.checkpoint as c
+c.async_save({"w": torch.ones(1)}, checkpoint_id="dir").result()
 w = {"w": torch.zeros(1)}; c.load(w, checkpoint_id="dir"); assert w["w"] == 1`, ""},
-	{"safetensors", `import numpy, safetensors.numpy as s; s.save_file({"w": numpy.ones(1)}, "old"); assert list(s.load_file("old")) == ["w"]`, ""},
+	{"safetensors", `import numpy, safetensors.numpy as s; s.save_file({"w": numpy.ones(1)}, "old"); assert ` +
+		`list(s.load_file("old")) == ["w"]`, ""},
 	{"memmap", `import numpy; m = numpy.memmap("old"); m[0] = 120; m.flush(); assert text("old") == "xood"`, ""},
-	{"tokenizers", `import tokenizers as t; os.mkdir("o"); k = t.Tokenizer(t.models.BPE()); k.save("o/t.json"); k.save("old"); k.model.save("o")
+	{"tokenizers",
+		`import tokenizers as t; os.mkdir("o"); k = t.Tokenizer(t.models.BPE())
+k.save("o/t.json"); k.save("old"); k.model.save("o")
 t.Tokenizer.from_file("o/t.json"); assert "vocab.json" in os.listdir("o")`, ""},
-	{"parquet", `import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"a": [1]}), "old"); assert len(q.read_table("old")) == 1`, ""},
-	{"arrow", `import datasets; assert datasets.Dataset.from_dict({"a": [1]}).map(lambda r: r, cache_file_name="cache/c.arrow")[0] == {"a": 1}`, ""},
+	{"parquet", `import pyarrow as a, pyarrow.parquet as q; q.write_table(a.table({"a": [1]}), "old"); assert ` +
+		`len(q.read_table("old")) == 1`, ""},
+	{"arrow", `import datasets; assert datasets.Dataset.from_dict({"a": [1]}).map(lambda r: r, ` +
+		`cache_file_name="cache/c.arrow")[0] == {"a": 1}`, ""},
 	{"hdf5", `import h5py
 with h5py.File("old", "w") as f: f["a"] = 1
 with h5py.File("old", "a") as f: f["b"] = 2
 assert list(h5py.File("old")) == ["a", "b"]`, ""},
-	{"torchvision", `import torch, torchvision.io as v; v.write_png(torch.zeros(1, 2, 2, dtype=torch.uint8), "old"); assert v.read_image("old").shape == (1, 2, 2)`, ""},
+	{"torchvision", `import torch, torchvision.io as v; v.write_png(torch.zeros(1, 2, 2, dtype=torch.uint8), "old"); ` +
+		`assert v.read_image("old").shape == (1, 2, 2)`, ""},
 	{"hydra", `import hydra; sys.argv[1:], kept = ["hydra.job.chdir=true", "hydra.run.dir=o/1"], sys.argv[1:]
 try: hydra.main(version_base=None)(lambda _: Path("f").write_text("x"))()
 finally: sys.argv[1:] = kept
@@ -134,7 +156,8 @@ func plant(t *testing.T, places []string, writes []write) {
 	for _, place := range places {
 		for _, w := range writes {
 			dir := filepath.Join(place, w.name)
-			must(t, os.MkdirAll(dir+"/dir", 0o770), os.WriteFile(dir+"/old", []byte("good"), 0o660), os.WriteFile(dir+"/dir/old", []byte("good"), 0o660), os.Symlink("old", dir+"/link"))
+			must(t, os.MkdirAll(dir+"/dir", 0o770), os.WriteFile(dir+"/old", []byte("good"), 0o660),
+				os.WriteFile(dir+"/dir/old", []byte("good"), 0o660), os.Symlink("old", dir+"/link"))
 		}
 	}
 }
@@ -156,7 +179,8 @@ func runWrites(t *testing.T, box *Sandbox, python, script string, places []strin
 	must(t, err)
 	output, err := cmd.CombinedOutput()
 	var failures map[string]string
-	if lines := bytes.Split(bytes.TrimSpace(output), []byte("\n")); err != nil || json.Unmarshal(lines[len(lines)-1], &failures) != nil {
+	if lines := bytes.Split(bytes.TrimSpace(output), []byte("\n")); err != nil ||
+		json.Unmarshal(lines[len(lines)-1], &failures) != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	for _, place := range places {
@@ -213,8 +237,10 @@ func TestAGroupsFoldersTakeEveryWrite(t *testing.T) {
 		box, err := New(Overlay, nil)
 		must(t, err)
 		defer box.Close()
-		large := write{name: "large", code: `open("old", "w").write("x"); os.rename("dir", "d"); assert text("old") == "x" and os.listdir("d") == ["old"]`}
-		runWrites(t, box, systemPython, root+"/writes.py", []string{root + "/job"}, append(slices.Clone(plainWrites), large))
+		large := write{name: "large", code: `open("old", "w").write("x"); os.rename("dir", "d"); assert text("old") ` +
+			`== "x" and os.listdir("d") == ["old"]`}
+		runWrites(t, box, systemPython, root+"/writes.py", []string{root + "/job"},
+			append(slices.Clone(plainWrites), large))
 		return
 	}
 	testenv.Python(t)
@@ -230,7 +256,8 @@ func TestAGroupsFoldersTakeEveryWrite(t *testing.T) {
 	plant(t, []string{root + "/job"}, append(slices.Clone(plainWrites), write{name: "large"}))
 	self, _ := os.ReadFile("/proc/self/exe")
 	script, _ := os.ReadFile("testdata/writes.py")
-	must(t, os.Truncate(root+"/job/large/old", 2*largestCopiedFile), os.Truncate(root+"/job/large/dir/old", 2*largestCopiedFile),
+	must(t, os.Truncate(root+"/job/large/old", 2*largestCopiedFile),
+		os.Truncate(root+"/job/large/dir/old", 2*largestCopiedFile),
 		os.WriteFile(root+"/test", self, 0o755), os.WriteFile(root+"/writes.py", script, 0o644))
 	must(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode()&fs.ModeSymlink == 0 {

@@ -53,7 +53,9 @@ type Result struct {
 func Run(ctx context.Context, landscape *replay.Landscape, options Options) (Result, error) {
 	best := slices.MaxFunc(landscape.Points, func(a, b replay.Point) int { return cmp.Compare(a.Rate, b.Rate) }).Rate
 	if best <= 0 {
-		return Result{}, fmt.Errorf(`%s has no "points[].rate" to score against; write it again with `+"`feedtune record`", landscape.Name)
+		return Result{},
+			fmt.Errorf(`%s has no "points[].rate" to score against; write it again with `+"`feedtune record`",
+				landscape.Name)
 	}
 	all, err := Studies(ctx, landscape, options)
 	if err != nil {
@@ -100,8 +102,10 @@ func Studies(ctx context.Context, landscape *replay.Landscape, options Options) 
 			objective := replay.New(landscape)
 			objective.FreshProcess = options.FreshProcess
 			all[i], err = tuner.Tune(ctx, objective, tuner.Options{
-				Definition: studies.Definition{Space: t.Space, Host: t.Host, Sampler: options.Sampler, Seed: options.FirstSeed + uint64(i)},
-				Budget:     options.Budget,
+				Definition: studies.Definition{
+					Space: t.Space, Host: t.Host, Sampler: options.Sampler, Seed: options.FirstSeed + uint64(i),
+				},
+				Budget: options.Budget,
 			})
 			if errors.Is(err, tuner.ErrNoAnswer) {
 				err = nil // it scores 0

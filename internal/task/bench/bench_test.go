@@ -76,7 +76,10 @@ func TestAGeneratedPointPlaysAtItsRate(t *testing.T) {
 }
 
 func TestTheSearchFindsTheTopOfEveryKindOfLandscape(t *testing.T) {
-	for _, name := range []string{"remote-shards", "interior-1", "cliff-1", "plateau-1", "interacting-3", "inverse-1", "large-3", "stragglers-1", "latency-1"} {
+	for _, name := range []string{
+		"remote-shards", "interior-1", "cliff-1", "plateau-1", "interacting-3", "inverse-1", "large-3", "stragglers-1",
+		"latency-1",
+	} {
 		result, err := Run(t.Context(), one(t, name), ours(3))
 		if err != nil || result.FinalShare < 0.9 || result.To90 == nil {
 			t.Errorf("%s ends at %.3f, error %v", name, result.FinalShare, err)
@@ -88,9 +91,13 @@ func TestTheSearchFindsTheTopOfEveryKindOfLandscape(t *testing.T) {
 func flat(t *testing.T, noise float64) *replay.Landscape {
 	landscape := one(t, "flat-2")
 	landscape.NoiseSD = noise
-	landscape.Space = map[string]probe.Values{probe.Workers: {0, 2, 4}, probe.Prefetch: {1}, probe.BatchSize: {8, 16}, probe.BufferSize: {1 << 16}}
+	landscape.Space = map[string]probe.Values{
+		probe.Workers: {0, 2, 4}, probe.Prefetch: {1}, probe.BatchSize: {8, 16}, probe.BufferSize: {1 << 16},
+	}
 	landscape.Points = slices.DeleteFunc(landscape.Points, func(p replay.Point) bool {
-		return slices.ContainsFunc(landscape.Knobs(), func(knob string) bool { return !slices.Contains(landscape.Space[knob], p.Config[knob]) })
+		return slices.ContainsFunc(landscape.Knobs(), func(knob string) bool {
+			return !slices.Contains(landscape.Space[knob], p.Config[knob])
+		})
 	})
 	if err := landscape.Validate(); err != nil {
 		t.Fatal(err)
@@ -109,7 +116,8 @@ func honesty(t *testing.T, landscape *replay.Landscape, seeds int) (claimed, cov
 		}
 	}
 	claimed, covered = claimed/float64(seeds), covered/float64(seeds)
-	t.Logf("%s, noise %v, %d studies: %.1f%% claim a gain, %.1f%% cover the truth", landscape.Name, landscape.NoiseSD, seeds, 100*claimed, 100*covered)
+	t.Logf("%s, noise %v, %d studies: %.1f%% claim a gain, %.1f%% cover the truth", landscape.Name, landscape.NoiseSD,
+		seeds, 100*claimed, 100*covered)
 	return claimed, covered
 }
 

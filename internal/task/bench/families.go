@@ -24,7 +24,9 @@ var families = []family{
 	{"plateau", "a broad flat top, where the step is the limit", plateau},
 	{"interacting", "the best value of each knob depends on another", interacting},
 	{"inverse", "few workers and small batches are best", inverse},
-	{"large", "over 10,000 points, with an optimum inside", func(d dice) shape { return blend(interior(d), interacting(d)) }},
+	{"large", "over 10,000 points, with an optimum inside", func(d dice) shape {
+		return blend(interior(d), interacting(d))
+	}},
 	{"noisy", "an optimum inside, under noise of 20%", interior},
 	{"flat", "no knob has any effect", func(dice) shape { return func(setting) float64 { return 0 } }},
 	{"stragglers", "heavy-tailed batch times, which deep queues hide", stragglers},
@@ -67,7 +69,8 @@ func cliff(d dice) shape {
 	knee, edge, drop := d.between(2.5, 4.5), d.between(9.2, 12.2), d.between(0.5, 1.4)
 	prefetch, batch, buffer := d.between(-3, -1), d.between(2.5, 5), d.between(14, 17)
 	return func(s setting) float64 {
-		value := scaling(s.workers, knee, 0) + levelling(s.prefetch, prefetch) + levelling(s.batch, batch) + levelling(s.buffer, buffer)
+		value := scaling(s.workers, knee, 0) + levelling(s.prefetch, prefetch) + levelling(s.batch, batch) +
+			levelling(s.buffer, buffer)
 		if s.workers+s.prefetch+s.batch > edge {
 			value -= drop
 		}
@@ -78,7 +81,8 @@ func cliff(d dice) shape {
 func plateau(d dice) shape {
 	knee, batch, buffer := d.between(1.5, 4), d.between(2, 4.5), d.between(14, 17.5)
 	return func(s setting) float64 {
-		return min(0, (s.workers-knee)*math.Ln2+levelling(s.batch, batch)+levelling(s.buffer, buffer)+levelling(s.prefetch, -2))
+		return min(0,
+			(s.workers-knee)*math.Ln2+levelling(s.batch, batch)+levelling(s.buffer, buffer)+levelling(s.prefetch, -2))
 	}
 }
 
@@ -113,7 +117,8 @@ func latency(d dice) shape {
 	knee, fall := d.between(4.8, 6.5), d.between(0.1, 0.4)
 	prefetch, batch, buffer := d.between(-4, -2), d.hill(d.between(3, 6)), d.between(15, 19)
 	return func(s setting) float64 {
-		return scaling(s.workers, knee, fall) + levelling(s.prefetch, prefetch) + batch(s.batch) + levelling(s.buffer, buffer)
+		return scaling(s.workers, knee, fall) + levelling(s.prefetch, prefetch) + batch(s.batch) +
+			levelling(s.buffer, buffer)
 	}
 }
 

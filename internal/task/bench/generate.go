@@ -67,7 +67,8 @@ func Generate(name string, instance int) (*replay.Landscape, error) {
 		m.tailIndex = d.between(1.3, 2)
 	case "latency":
 		landscape.Host.Cores = math.Exp2(float64(1 + d.IntN(3)))
-		m.cores, m.busyEach = landscape.Host.Cores, d.between(0.4, 1)*(landscape.Host.Cores-1)/float64(configs[top].Int(probe.Workers))
+		m.cores, m.busyEach =
+			landscape.Host.Cores, d.between(0.4, 1)*(landscape.Host.Cores-1)/float64(configs[top].Int(probe.Workers))
 	}
 	for i, config := range configs {
 		landscape.Points = append(landscape.Points, m.run(config, m.topRate*math.Exp(values[i]-values[top])))

@@ -63,7 +63,8 @@ func find(name string) (*replay.Landscape, error) {
 	if instance, err := strconv.Atoi(number); err == nil {
 		return Generate(family, instance)
 	}
-	return nil, fmt.Errorf("there is no landscape %q; name a file, a set (recorded, develop, report), one of %v, or an instance such as cliff-3",
+	return nil, fmt.Errorf("there is no landscape %q; name a file, a set (recorded, develop, report), one of %v, or "+
+		"an instance such as cliff-3",
 		name, expand("recorded"))
 }
 

@@ -23,7 +23,8 @@ func inBatches(ids []int64, sizes []int) (batches [][]int64) {
 }
 
 // batchOrder compares the batches of two epochs. score is how far batches that follow each other in one
-// lie apart in the other, from 0 for next to each other to 1 for a full permutation. isKept says that most hold the same samples in both.
+// lie apart in the other, from 0 for next to each other to 1 for a full permutation. isKept says that most hold the
+// same samples in both.
 func batchOrder(first, second [][]int64) (score float64, among int, isKept bool) {
 	home := map[int64]int{}
 	for number, batch := range second {
@@ -85,7 +86,8 @@ func sizesVary(pass Pass) bool {
 // order of the batches. It reports false for any other loader. distance is that of neighbouring samples.
 func (e evidence) checkGroups(data Pass, distance int) (outcome, bool) {
 	first, second := e.epochs[0], e.epochs[1]
-	score, among, isKept := batchOrder(inBatches(e.identity.of(first), first.Sizes), inBatches(e.identity.of(second), second.Sizes))
+	score, among, isKept := batchOrder(inBatches(e.identity.of(first), first.Sizes),
+		inBatches(e.identity.of(second), second.Sizes))
 	byLength := sizesVary(data)
 	// Few batches fall into a poor order by chance: this is three standard deviations.
 	fair := min(fairShuffle, 1-4/math.Sqrt(float64(among)))
@@ -96,20 +98,25 @@ func (e evidence) checkGroups(data Pass, distance int) (outcome, bool) {
 	case !first.Groups && !first.HasIndices && (score < groupedStream || distance <= 1):
 		return outcome{}, false
 	case among == 0:
-		return say(Unchecked, "a sampler that groups its samples is judged by the order of its batches, which takes %d that come back in another epoch", leastBatches), true
+		return say(Unchecked, "a sampler that groups its samples is judged by the order of its batches, which takes "+
+			"%d that come back in another epoch", leastBatches), true
 	case score < poorShuffle && !isMixed && among > leastCompared:
 		return outcome{}, false
 	}
-	measured := say(Passed, "batches that follow each other end up %.0f%% as far apart as in a full permutation of %d batches", 100*score, among).message
+	measured := say(Passed,
+		"batches that follow each other end up %.0f%% as far apart as in a full permutation of %d batches", 100*score,
+		among).message
 	field, share := clumping(data)
 	switch {
 	case !isMixed:
 		return say(Warning, "%s. %s", measured, mixBatches), true
 	case isKept && !byLength && share > 0:
-		return say(Fault, "each batch holds the same samples in every epoch, and %.0f%% of them have the same %s as the one before. "+
+		return say(Fault, "each batch holds the same samples in every epoch, and %.0f%% of them have the same %s as "+
+			"the one before. "+
 			"Shuffle the samples before they are cut into batches", 100*share, field), true
 	case isKept && !byLength:
-		return say(Warning, "%s, but each holds the same samples in every epoch. Unless they are grouped on purpose, shuffle the samples before they are cut into batches", measured), true
+		return say(Warning, "%s, but each holds the same samples in every epoch. Unless they are grouped on purpose, "+
+			"shuffle the samples before they are cut into batches", measured), true
 	}
 	return say(Passed, "like samples are grouped into batches, and %s", measured), true
 }

@@ -56,8 +56,15 @@ func (p Pass) after(samples int) *Pass {
 	return &rest
 }
 
-func (b Builtin) read(ctx context.Context, options stream.Options, order Order, mostBatches int) (Pass, stream.Position, error) {
-	notes := notes{Pass: Pass{Hashes: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, IgnoresGlobalSeeds: true, State: "loader", Complete: true}, kinds: map[Kind]int{}}
+func (b Builtin) read(
+	ctx context.Context, options stream.Options, order Order, mostBatches int,
+) (Pass, stream.Position, error) {
+	notes := notes{
+		Pass: Pass{
+			Hashes: map[string][]int64{}, Saved: map[string][]byte{}, SharedQueue: true, IgnoresGlobalSeeds: true,
+			State: "loader", Complete: true,
+		}, kinds: map[Kind]int{},
+	}
 	var position stream.Position
 	began := time.Now()
 	for batch, err := range b.Dataset.Batches(ctx, options) {
@@ -71,7 +78,8 @@ func (b Builtin) read(ctx context.Context, options stream.Options, order Order, 
 			notes.add(sample, notes.Samples < order.Keep)
 		}
 		position, notes.Seconds = batch.Position(), time.Since(began).Seconds()
-		if notes.Seconds-notes.FirstBatchSeconds > order.Limit.Seconds() || notes.Samples >= cmp.Or(order.MostSamples, mostSamples) || notes.Batches == mostBatches {
+		if notes.Seconds-notes.FirstBatchSeconds > order.Limit.Seconds() ||
+			notes.Samples >= cmp.Or(order.MostSamples, mostSamples) || notes.Batches == mostBatches {
 			notes.Complete = false
 			break
 		}
@@ -105,7 +113,8 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 	note := func(kind Kind, fingerprint uint64, extension string, content func() []byte) {
 		if !laterInList.MatchString(kind.Field) {
 			if _, known := n.kinds[kind]; !known {
-				n.kinds[kind], n.Kinds = len(n.Kinds), append(n.Kinds, Kind{kind.Field, kind.Type, kind.Shape, 0, number})
+				n.kinds[kind], n.Kinds =
+					len(n.Kinds), append(n.Kinds, Kind{kind.Field, kind.Type, kind.Shape, 0, number})
 			}
 			n.Kinds[n.kinds[kind]].Count++
 		}
@@ -113,7 +122,8 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 			n.Hashes[kind.Field] = append(padded(n.Hashes[kind.Field], number), int64(fingerprint>>8|leastHash))
 		}
 		if keep {
-			n.Saved[notInAName.ReplaceAllString(fmt.Sprintf("%d.%.80s.%s", number, kind.Field, extension), "_")] = content()
+			n.Saved[notInAName.ReplaceAllString(fmt.Sprintf("%d.%.80s.%s", number, kind.Field, extension),
+				"_")] = content()
 		}
 	}
 	for field, data := range sample.Fields {
@@ -126,11 +136,12 @@ func (n *notes) add(sample stream.Sample, keep bool) {
 	for field, picture := range sample.Images {
 		size := picture.Bounds().Size()
 		middle := fmt.Sprint(size, picture.At(size.X/2, size.Y/2), picture.At(size.X/3, size.Y/4))
-		note(Kind{Field: field, Type: "image", Shape: fmt.Sprintf("%dx%d", size.Y, size.X)}, maphash.String(hashSeed, middle), "png", func() []byte {
-			var encoded bytes.Buffer
-			_ = png.Encode(&encoded, picture) // an image that was decoded can be encoded
-			return encoded.Bytes()
-		})
+		note(Kind{Field: field, Type: "image", Shape: fmt.Sprintf("%dx%d", size.Y, size.X)},
+			maphash.String(hashSeed, middle), "png", func() []byte {
+				var encoded bytes.Buffer
+				_ = png.Encode(&encoded, picture) // an image that was decoded can be encoded
+				return encoded.Bytes()
+			})
 	}
 	n.Hashes["key"] = append(n.Hashes["key"], int64(identity>>8|leastHash))
 	for field, prints := range n.Hashes {

@@ -90,7 +90,8 @@ type evidence struct {
 	whole []Pass
 	// epochs are two readings with one worker and different seeds, which share samples if any do.
 	epochs [2]Pass
-	// orderVaries says that some seed gave another order than the first epoch's, and openingRecurs that two began with the same samples.
+	// orderVaries says that some seed gave another order than the first epoch's, and openingRecurs that two began with
+	// the same samples.
 	orderVaries, openingRecurs bool
 	// identity is known to hold from one reading to the next if isStable.
 	identity identity
@@ -105,14 +106,20 @@ func Run(ctx context.Context, subject Subject, options Options) (Report, error) 
 	given := Order{Config: options.Config, Seed: options.Seed, Keep: options.Keep}
 	data := r.read(subject, "as configured", given)
 	if r.err != nil && sameTraining.status == Fault {
-		return Report{}, fmt.Errorf("%w\nA comparison with and without workers found this: %s", r.err, sameTraining.message)
+		return Report{},
+			fmt.Errorf("%w\nA comparison with and without workers found this: %s", r.err, sameTraining.message)
 	}
 	if r.err != nil {
 		return Report{}, r.err
 	}
-	report := Report{Config: options.Config, Ranks: len(data), Samples: samplesIn(data), Complete: allComplete(data), Saved: data[0].Saved}
+	report := Report{
+		Config: options.Config, Ranks: len(data), Samples: samplesIn(data), Complete: allComplete(data),
+		Saved: data[0].Saved,
+	}
 	if report.Samples == 0 {
-		return report, errors.New("the loader yielded nothing; check the path of its data, and that drop_last does not drop the only batch")
+		return report,
+			errors.New("the loader yielded nothing; check the path of its data, and that drop_last does not drop the " +
+				"only batch")
 	}
 	given.Keep = 0
 	e, resumed := r.gather(data, given), r.resume(data[0], given)

@@ -14,7 +14,8 @@ import (
 func TestEachFlawFailsItsOwnCheckAndNoOther(t *testing.T) {
 	subjects := map[int]Subject{}
 	for _, ranks := range []int{1, 2} {
-		factory, err := python.Open(t.Context(), python.Options{Target: "testdata/loaders.py:make", Interpreter: testenv.Python(t), Ranks: ranks})
+		factory, err := python.Open(t.Context(),
+			python.Options{Target: "testdata/loaders.py:make", Interpreter: testenv.Python(t), Ranks: ranks})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -46,7 +47,8 @@ func TestEachFlawFailsItsOwnCheckAndNoOther(t *testing.T) {
 		{"endless", 1, "duplicates", "an epoch is longer than could be read"},
 	} {
 		options := Options{
-			Config: probe.Config{"flaw": c.flaw, probe.Workers: 2}, Seed: 1, Budget: 10 * time.Minute, Patience: time.Minute, Say: func(string) {},
+			Config: probe.Config{"flaw": c.flaw, probe.Workers: 2}, Seed: 1, Budget: 10 * time.Minute,
+			Patience: time.Minute, Say: func(string) {},
 			WithOneRank: func() (Subject, error) { return subjects[1], nil },
 		}
 		if c.flaw == "endless" {

@@ -29,9 +29,12 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	for _, pass := range passes {
 		total += pass.Samples
 		for _, kind := range pass.Kinds {
-			buckets[kind.Field+" "+kind.Shape] = buckets[kind.Field+" "+kind.Shape] || pass.Groups && fillsBatch(kind, pass.Sizes)
+			buckets[kind.Field+" "+kind.Shape] = buckets[kind.Field+" "+kind.Shape] ||
+				pass.Groups && fillsBatch(kind, pass.Sizes)
 			kinds := byField[kind.Field]
-			if i := slices.IndexFunc(kinds, func(k Kind) bool { return k.Type == kind.Type && k.Shape == kind.Shape }); i >= 0 {
+			if i := slices.IndexFunc(kinds, func(k Kind) bool {
+				return k.Type == kind.Type && k.Shape == kind.Shape
+			}); i >= 0 {
 				kinds[i].Count += kind.Count
 			} else {
 				byField[kind.Field] = append(kinds, kind)
@@ -40,16 +43,21 @@ func checkFields(passes []Pass) ([]Field, outcome) {
 	}
 	fields, deviations := []Field{}, []string{}
 	for _, name := range slices.Sorted(maps.Keys(byField)) {
-		field, found := describeField(cmp.Or(name, "sample"), byField[name], total, func(shape string) bool { return buckets[name+" "+shape] })
+		field, found := describeField(cmp.Or(name, "sample"), byField[name], total, func(shape string) bool {
+			return buckets[name+" "+shape]
+		})
 		fields, deviations = append(fields, field), append(deviations, found...)
 	}
 	switch {
 	case len(fields) == 0:
-		return fields, say(Unchecked, "the batches could not be taken apart into samples; say which part counts them with --count-by")
+		return fields, say(Unchecked,
+			"the batches could not be taken apart into samples; say which part counts them with --count-by")
 	case passes[len(passes)-1].Damage != "":
-		return fields, say(Fault, "%s", strings.Join(append(deviations[:min(5, len(deviations))], passes[len(passes)-1].Damage), "; "))
+		return fields, say(Fault, "%s",
+			strings.Join(append(deviations[:min(5, len(deviations))], passes[len(passes)-1].Damage), "; "))
 	case len(deviations) > 0:
-		return fields, say(Fault, "%s. Fix or filter those samples", strings.Join(deviations[:min(5, len(deviations))], "; "))
+		return fields,
+			say(Fault, "%s. Fix or filter those samples", strings.Join(deviations[:min(5, len(deviations))], "; "))
 	}
 	return fields, say(Passed, "none of %d samples deviates", total)
 }
@@ -66,7 +74,9 @@ func fillsBatch(kind Kind, sizes []int) bool {
 	return false
 }
 
-func describeField(name string, kinds []Kind, total int, isBucket func(shape string) bool) (field Field, deviations []string) {
+func describeField(name string, kinds []Kind, total int, isBucket func(
+	shape string,
+) bool) (field Field, deviations []string) {
 	slices.SortStableFunc(kinds, func(a, b Kind) int { return b.Count - a.Count })
 	usual, missing := kinds[0], total
 	field = Field{Name: name, Type: usual.Type, Shape: usual.Shape}
@@ -77,7 +87,8 @@ func describeField(name string, kinds []Kind, total int, isBucket func(shape str
 		missing -= kind.Count
 	}
 	for i, kind := range kinds {
-		isOdd := isRare(byType[kind.Type]) || len(kinds) <= mostShapes && isRare(total-usual.Count) && !isBucket(kind.Shape)
+		isOdd := isRare(byType[kind.Type]) ||
+			len(kinds) <= mostShapes && isRare(total-usual.Count) && !isBucket(kind.Shape)
 		if i > 0 && isOdd || strings.Contains(kind.Type, "NaN") {
 			deviations = append(deviations, fmt.Sprintf("%s is %s in %d of %d samples, first in sample %d",
 				name, strings.TrimSpace(kind.Type+" "+kind.Shape), kind.Count, total, kind.First))

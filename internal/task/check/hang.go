@@ -23,7 +23,8 @@ type Hang struct {
 }
 
 // patience says how long a loader may neither deliver nor work. A wait for a lock gets the
-// least. Any other may be for a server or a timer, so it gets the budget but for a quarter, which is left to explain it.
+// least. Any other may be for a server or a timer, so it gets the budget but for a quarter, which is left to explain
+// it.
 func (r *reader) patience() (idle, locked time.Duration) {
 	locked = max(r.options.LeastStall, r.options.Budget/4, 3*r.slowestStart)
 	return max(locked, 2*r.options.LeastStall, r.options.Budget*3/4-time.Since(r.began), r.options.IdleStart), locked
@@ -42,7 +43,9 @@ func (r *reader) explain(subject Subject, order Order, hang *Hang) error {
 		r.options.Say("It hung. Reading without workers")
 		// One worker's share of a stream may hold the sample that hangs.
 		needed := hang.Samples*hang.Workers + 1
-		plain := withWorkers(Order{Config: order.Config, Seed: order.Seed, Epoch: order.Epoch, NoWorkers: true, MostSamples: needed}, 0)
+		plain := withWorkers(Order{
+			Config: order.Config, Seed: order.Seed, Epoch: order.Epoch, NoWorkers: true, MostSamples: needed,
+		}, 0)
 		passes, err := r.attempt(subject, plain)
 		_, hangsToo := errors.AsType[*Hang](err)
 		switch {
@@ -79,6 +82,8 @@ func blameWorkers(hang *Hang) string {
 	if len(hang.Threads) > 0 {
 		running = fmt.Sprintf(" (here %s)", strings.Join(hang.Threads[:min(len(hang.Threads), mostThreads)], ", "))
 	}
-	return works + ", so the likely cause is the fork: a forked worker inherits the locks of the threads started before it" + running +
-		`, but not the threads that would release them. Give the DataLoader multiprocessing_context="spawn", or start those threads only in the workers.`
+	return works + ", so the likely cause is the fork: a forked worker inherits the locks of the threads started " +
+		"before it" + running +
+		`, but not the threads that would release them. Give the DataLoader multiprocessing_context="spawn", or ` +
+		`start those threads only in the workers.`
 }

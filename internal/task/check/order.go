@@ -74,7 +74,8 @@ func (e evidence) checkShuffle(withLabels Pass) outcome {
 	}
 	remedy := "Use a larger buffer, or shuffle the data when it is written"
 	if epoch > 0 {
-		remedy = fmt.Sprintf("A shuffle buffer of %d samples, an epoch, would be a full permutation, and one of %.0f half of one",
+		remedy = fmt.Sprintf(
+			"A shuffle buffer of %d samples, an epoch, would be a full permutation, and one of %.0f half of one",
 			epoch, fairShuffle*randomSpread*float64(epoch)/bufferSpread+1)
 	}
 	if first.HasIndices {
@@ -91,27 +92,36 @@ func (e evidence) checkShuffle(withLabels Pass) outcome {
 		}
 	}
 	if first.Groups && isFixed && sizesVary(withLabels) {
-		return say(Warning, "another seed and epoch give the same batches in the same order, which is right only for validation. %s", remedy)
+		return say(Warning,
+			"another seed and epoch give the same batches in the same order, which is right only for validation. %s",
+			remedy)
 	}
 	if share > 0 {
-		return say(Fault, "%.0f%% of the samples have the same %s as the one before, so a batch holds few classes. %s", 100*share, field, remedy)
+		return say(Fault, "%.0f%% of the samples have the same %s as the one before, so a batch holds few classes. %s",
+			100*share, field, remedy)
 	}
 	if among == 0 {
-		return say(Unchecked, "it takes %d samples that can be told apart, and that are numbered or come back with another seed", leastCompared+1)
+		return say(Unchecked,
+			"it takes %d samples that can be told apart, and that are numbered or come back with another seed",
+			leastCompared+1)
 	}
-	measured := fmt.Sprintf("neighbours end up %d places apart, %.0f%% as far as in a full permutation of %d samples", distance, 100*score, among)
+	measured := fmt.Sprintf("neighbours end up %d places apart, %.0f%% as far as in a full permutation of %d samples",
+		distance, 100*score, among)
 	if distance <= 1 && !isFixed {
-		measured = fmt.Sprintf("the seed changes only the order of whole shards or blocks: within them, neighbours stay neighbours among %d samples", among)
+		measured = fmt.Sprintf("the seed changes only the order of whole shards or blocks: within them, neighbours "+
+			"stay neighbours among %d samples", among)
 	}
 	switch {
 	case isFixed && distance <= 1:
-		return say(Warning, "another seed and epoch give the same order, which is right only for validation. %s", remedy)
+		return say(Warning, "another seed and epoch give the same order, which is right only for validation. %s",
+			remedy)
 	case score < poorShuffle && first.Complete:
 		return say(Fault, "%s. %s", measured, remedy)
 	case score < fairShuffle:
 		return say(Warning, "%s. %s", measured, remedy)
 	case isFixed:
-		return say(Warning, "%s, but another seed and epoch give the same order. Call set_epoch, or pass the seed on", measured)
+		return say(Warning, "%s, but another seed and epoch give the same order. Call set_epoch, or pass the seed on",
+			measured)
 	}
 	return say(Passed, "%s", measured)
 }
@@ -148,8 +158,9 @@ func (e evidence) checkSeed() outcome {
 		a, b := e.identity.of(e.given[rank]), e.identity.of(e.again[rank])
 		for i := range min(len(a), len(b)) {
 			if compared++; a[i] != b[i] {
-				return say(Fault, "with random, NumPy and PyTorch seeded alike, two readings differ from sample %d of rank %d on. "+
-					"Seed every shuffle and generator; a factory that names `seed` gets it", i, rank)
+				return say(Fault,
+					"with random, NumPy and PyTorch seeded alike, two readings differ from sample %d of rank %d on. "+
+						"Seed every shuffle and generator; a factory that names `seed` gets it", i, rank)
 			}
 		}
 	}

@@ -30,9 +30,11 @@ func (p Python) Read(ctx context.Context, order Order) (passes []Pass, err error
 		seeds = append(seeds, seed%seedLimit)
 	}
 	folder, err := p.Surveyor.Survey(ctx, order.Config, map[string]any{
-		"seed": order.Seed % seedLimit, "epoch": order.Epoch, "seconds": order.Limit.Seconds(), "most_samples": cmp.Or(order.MostSamples, mostSamples),
-		"indices": order.Indices, "resume_after": order.ResumeAfter, "keep": order.Keep, "rank_seeds": seeds, "no_workers": order.NoWorkers,
-		"idle_ns": order.Idle, "locked_ns": order.Locked,
+		"seed": order.Seed % seedLimit, "epoch": order.Epoch, "seconds": order.Limit.Seconds(),
+		"most_samples": cmp.Or(order.MostSamples, mostSamples),
+		"indices":      order.Indices, "resume_after": order.ResumeAfter, "keep": order.Keep, "rank_seeds": seeds,
+		"no_workers": order.NoWorkers,
+		"idle_ns":    order.Idle, "locked_ns": order.Locked,
 	})
 	if failure, ok := errors.AsType[*probe.Failure](err); ok && failure.Code == probe.Timeout {
 		if hang := hangIn(folder, failure); hang != nil {

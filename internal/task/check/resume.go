@@ -48,21 +48,26 @@ func (e evidence) checkResume(passes []Pass) outcome {
 	for _, pass := range passes {
 		s, known := e.leastResumeDiff(pass)
 		if !known || pass.Expected.Samples == 0 {
-			return say(Unchecked, "it takes more than one batch, and a field that is the same in each reading, such as an id")
+			return say(Unchecked,
+				"it takes more than one batch, and a field that is the same in each reading, such as an id")
 		}
 		repeated, skipped, before = repeated+s.repeated, skipped+s.skipped, before+pass.Before.Samples
-		seconds, reached = max(seconds, pass.FirstBatchSeconds), max(reached, pass.Before.Seconds-pass.Before.FirstBatchSeconds)
+		seconds, reached =
+			max(seconds, pass.FirstBatchSeconds), max(reached, pass.Before.Seconds-pass.Before.FirstBatchSeconds)
 	}
 	how := ""
 	if slices.ContainsFunc(passes, func(p Pass) bool { return p.State == "dataset" }) {
-		how = ". That was without workers: with them the dataset's state is lost, unless you use torchdata's StatefulDataLoader"
+		how = ". That was without workers: with them the dataset's state is lost, unless you use torchdata's " +
+			"StatefulDataLoader"
 	}
 	switch {
 	case repeated+skipped > 0:
 		return say(Fault, "a resume after %d samples repeats %d and skips %d, and takes %.2f s. "+
-			"The state must hold the position, the seed, and what the queues and the shuffle buffer held%s", before, repeated, skipped, seconds, how)
+			"The state must hold the position, the seed, and what the queues and the shuffle buffer held%s", before,
+			repeated, skipped, seconds, how)
 	case seconds-passes[0].Before.FirstBatchSeconds > max(1, replayShare*reached):
-		return say(Warning, "a resume after %d samples is exact but takes %.1f s, so it seems to read them again and will be slower later in an epoch%s", before, seconds, how)
+		return say(Warning, "a resume after %d samples is exact but takes %.1f s, so it seems to read them again and "+
+			"will be slower later in an epoch%s", before, seconds, how)
 	}
 	return say(Passed, "a resume after %d samples repeats and skips none, and takes %.2f s%s", before, seconds, how)
 }

@@ -18,7 +18,8 @@ func compare(ctx context.Context, options Options) outcome {
 	}
 	request := probe.Request{Config: options.Config, Against: options.Defaults, Seed: options.Seed}
 	plan := probe.Plan{Limit: options.Budget / comparisonsPerBudget, StartPatience: options.Patience}
-	measurement, _ := probe.Compare(ctx, options.Objective, request, plan) // the next reading reports that ctx has ended
+	// The next reading reports that ctx has ended.
+	measurement, _ := probe.Compare(ctx, options.Objective, request, plan)
 	return judgeComparison(*measurement.Comparison, options)
 }
 

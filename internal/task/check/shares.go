@@ -9,7 +9,8 @@ func (r *reader) holdsShares(data, indices []Pass, order Order) bool {
 		return false
 	}
 	first, second := indices[0], indices[1]
-	if first.DatasetLength != second.DatasetLength || startAlike(first.Hashes["index"], second.Hashes["index"]) && differThroughout(data[0], data[1]) {
+	if first.DatasetLength != second.DatasetLength ||
+		startAlike(first.Hashes["index"], second.Hashes["index"]) && differThroughout(data[0], data[1]) {
 		return true
 	}
 	order.MostSamples = 1
@@ -21,7 +22,8 @@ func (r *reader) holdsShares(data, indices []Pass, order Order) bool {
 	return r.err == nil && whole[0].DatasetLength > first.DatasetLength
 }
 
-// differThroughout reports whether two passes differ in every field that is not constant. Augmentation alone leaves the labels alike.
+// differThroughout reports whether two passes differ in every field that is not constant. Augmentation alone leaves the
+// labels alike.
 func differThroughout(a, b Pass) (differ bool) {
 	for name, prints := range a.Hashes {
 		if !startAlike(prints, b.Hashes[name]) {

@@ -14,9 +14,13 @@ const testedSeeds = 60
 
 func TestADataLoaderThatForksWithALockHeldIsToldToSpawn(t *testing.T) {
 	subject, began := openWatched(t, "testdata/locked.py:make"), time.Now()
-	options := Options{Config: probe.Config{"start": "fork"}, Budget: 24 * time.Second, Patience: 10 * time.Minute, Say: func(string) {}}
+	options := Options{
+		Config: probe.Config{"start": "fork"}, Budget: 24 * time.Second, Patience: 10 * time.Minute,
+		Say: func(string) {},
+	}
 	_, err := Run(t.Context(), subject, options)
-	if err == nil || time.Since(began) > options.Budget || !strings.Contains(err.Error(), "__getitem__") || !strings.Contains(err.Error(), `multiprocessing_context="spawn"`) {
+	if err == nil || time.Since(began) > options.Budget || !strings.Contains(err.Error(), "__getitem__") ||
+		!strings.Contains(err.Error(), `multiprocessing_context="spawn"`) {
 		t.Fatalf("after %s: %v", time.Since(began), err)
 	}
 	options.Config["start"] = "spawn"

@@ -10,7 +10,8 @@ const (
 	// Two ranks that each draw one of two shards can avoid each other, so one try would not do.
 	// The last of completeTries leaves them 1 chance in 256. A part of an epoch shows less, and gets more.
 	completeTries, partialTries = 4, 8
-	oneSeed                     = "Shuffle with one seed that all ranks share, such as random.Random(seed + epoch), or shuffle only after each rank has taken its share"
+	oneSeed                     = "Shuffle with one seed that all ranks share, such as random.Random(seed + epoch), " +
+		"or shuffle only after each rank has taken its share"
 )
 
 // A splitTest compares readings whose ranks are seeded differently with one whose ranks are seeded alike.
@@ -36,7 +37,8 @@ func (e evidence) splitTest() splitTest {
 			test.marks, test.usual = append(test.marks, fields), append(test.usual, tally(ids))
 		}
 	}
-	if test.marks == nil && e.isStable && allComplete(e.given) && maps.Equal(tally(e.identity.of(e.alone...)), tally(e.identity.of(e.reseeded...))) {
+	if test.marks == nil && e.isStable && allComplete(e.given) &&
+		maps.Equal(tally(e.identity.of(e.alone...)), tally(e.identity.of(e.reseeded...))) {
 		test.counted = e.identity
 	}
 	return test
@@ -105,7 +107,8 @@ func (r *reader) checkSplit(e evidence, order Order) outcome {
 	case e.given[0].IgnoresGlobalSeeds:
 		return say(Passed, "the shares follow from the one seed that the loader is given")
 	case e.checkDuplicates().status == Fault || e.checkSeed().status == Fault:
-		return say(Unchecked, "it takes ranks that repeat no samples and follow their seeds; fix duplicates and seed first")
+		return say(Unchecked,
+			"it takes ranks that repeat no samples and follow their seeds; fix duplicates and seed first")
 	case test.marks == nil && test.counted == nil:
 		return say(Unchecked, "it takes a field that tells the samples apart, such as an id")
 	}
@@ -136,13 +139,15 @@ func (r *reader) checkSplit(e evidence, order Order) outcome {
 			return outcome{}
 		}
 		if repeats := test.repeats(passes); repeats > 0 {
-			return say(Warning, "the split holds only if all ranks are seeded alike: with another seed for random, NumPy and PyTorch on each, "+
+			return say(Warning, "the split holds only if all ranks are seeded alike: with another seed for random, "+
+				"NumPy and PyTorch on each, "+
 				"%d of %d samples are repeats from another rank. %s", repeats, samplesIn(passes), oneSeed)
 		}
 		readings = append(readings, latest)
 	}
 	if !allComplete(e.given) {
-		return say(Passed, "ranks with different seeds share none of their first samples, though a whole epoch could show more")
+		return say(Passed,
+			"ranks with different seeds share none of their first samples, though a whole epoch could show more")
 	}
 	return say(Passed, "ranks with different seeds still get different samples")
 }

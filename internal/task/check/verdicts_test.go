@@ -76,7 +76,8 @@ func expect(t *testing.T, name string, m model, check, status, text string) {
 	single.ranks = 1
 	for seed := range uint64(testedSeeds) {
 		report, err := Run(t.Context(), m, Options{
-			Seed: seed, Budget: time.Hour, Patience: time.Hour, Say: func(string) {}, WithOneRank: func() (Subject, error) { return single, nil },
+			Seed: seed, Budget: time.Hour, Patience: time.Hour, Say: func(string) {},
+			WithOneRank: func() (Subject, error) { return single, nil },
 		})
 		found := slices.ContainsFunc(report.Checks, func(f Finding) bool {
 			return f.Check == check && f.Status == status && strings.Contains(f.Message, text)
@@ -139,9 +140,12 @@ func TestASplitThatNeedsRanksSeededAlikeIsFound(t *testing.T) {
 			m.ranks, m.most, m.label = c.ranks, c.most, c.label
 			return m
 		}
-		expect(t, name, with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byGlobal)), "rank_split", Warning, "only if all ranks are seeded alike")
-		expect(t, name+", by the given seed", with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byGiven)), "rank_split", Passed, "")
-		expect(t, name+", by the first rank's seed", with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byBroadcast)), "rank_split", Passed, "")
+		expect(t, name, with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byGlobal)), "rank_split", Warning,
+			"only if all ranks are seeded alike")
+		expect(t, name+", by the given seed", with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byGiven)),
+			"rank_split", Passed, "")
+		expect(t, name+", by the first rank's seed", with(splitBy(c.shards, cmp.Or(c.most, mostSamples), byBroadcast)),
+			"rank_split", Passed, "")
 	}
 }
 
@@ -171,13 +175,17 @@ func TestGroupedBatchesAreJudgedByTheirOrder(t *testing.T) {
 		model
 		status, text string
 	}{
-		"buckets":                {model{like: sampler, shape: length, batches: bucketed(1600)}, Passed, "grouped"},
-		"few batches":            {model{like: sampler, shape: length, batches: bucketed(128)}, Passed, ""},
-		"a batch left over":      {model{like: sampler, shape: length, batches: bucketed(1600), ranks: 3}, Passed, "grouped"},
-		"a rare bucket":          {model{like: sampler, shape: isLong, batches: bucketed(1600)}, Passed, "grouped"},
-		"by class":               {model{like: sampler, label: class, batches: bucketed(1600)}, Passed, "grouped"},
-		"fixed buckets":          {model{like: sampler, shape: length, batches: slabs}, Passed, "grouped"},
-		"a flat sampler":         {model{like: Pass{HasIndices: true}, shape: length, batches: bucketed(1600)}, Passed, "grouped"},
+		"buckets":     {model{like: sampler, shape: length, batches: bucketed(1600)}, Passed, "grouped"},
+		"few batches": {model{like: sampler, shape: length, batches: bucketed(128)}, Passed, ""},
+		"a batch left over": {
+			model{like: sampler, shape: length, batches: bucketed(1600), ranks: 3}, Passed, "grouped",
+		},
+		"a rare bucket": {model{like: sampler, shape: isLong, batches: bucketed(1600)}, Passed, "grouped"},
+		"by class":      {model{like: sampler, label: class, batches: bucketed(1600)}, Passed, "grouped"},
+		"fixed buckets": {model{like: sampler, shape: length, batches: slabs}, Passed, "grouped"},
+		"a flat sampler": {
+			model{like: Pass{HasIndices: true}, shape: length, batches: bucketed(1600)}, Passed, "grouped",
+		},
 		"a stream of buckets":    {model{shape: length, batches: bucketed(1600)}, Passed, "grouped"},
 		"buckets left in order":  {model{like: sampler, shape: length, batches: inOrder}, Fault, mixBatches},
 		"one order of buckets":   {model{like: sampler, shape: length, batches: unchanging}, Warning, "same order"},

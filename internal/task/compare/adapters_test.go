@@ -38,10 +38,12 @@ func colours(t *testing.T) *dataset.Dataset {
 	root := t.TempDir()
 	for n := range pictures {
 		picture := image.NewRGBA(image.Rect(0, 0, 40, 24+n%2*30))
-		draw.Draw(picture, picture.Rect, image.NewUniform(color.RGBA{uint8(n / 10 * 24), uint8(n % 10 * 24), 0, 255}), image.Point{}, draw.Src)
+		draw.Draw(picture, picture.Rect, image.NewUniform(color.RGBA{uint8(n / 10 * 24), uint8(n % 10 * 24), 0, 255}),
+			image.Point{}, draw.Src)
 		var data bytes.Buffer
 		path := filepath.Join(root, fmt.Sprint("class ", n%3), fmt.Sprint(n, ".PNG"))
-		if err := errors.Join(png.Encode(&data, picture), os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
+		if err := errors.Join(png.Encode(&data, picture), os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -61,18 +63,24 @@ func deliversEachSampleOnce(t *testing.T, libraries []*Library, modes ...string)
 	for _, l := range libraries {
 		t.Run(l.Name, func(t *testing.T) {
 			var cases []map[string]any
-			for _, mode := range slices.DeleteFunc(slices.Clone(modes), func(mode string) bool { return !slices.Contains(l.Modes, mode) }) {
-				w := &Workspace{Dataset: data, BatchSize: 8, Say: t.Logf, Conditions: Conditions{Modes: []string{mode}, Side: 16}}
+			for _, mode := range slices.DeleteFunc(slices.Clone(modes), func(mode string) bool {
+				return !slices.Contains(l.Modes, mode)
+			}) {
+				w := &Workspace{
+					Dataset: data, BatchSize: 8, Say: t.Logf, Conditions: Conditions{Modes: []string{mode}, Side: 16},
+				}
 				if mode == S3 {
 					w.Conditions.Bucket = "s3://bucket/some/prefix"
 				}
 				defer w.Close()
-				if err := errors.Join(w.Conditions.Complete(), w.Open(t.Context(), root, libraries), w.WriteSamples(t.Context())); err != nil {
+				if err := errors.Join(w.Conditions.Complete(), w.Open(t.Context(), root, libraries),
+					w.WriteSamples(t.Context())); err != nil {
 					t.Fatal(err)
 				}
 				conversion, err := w.Convert(t.Context(), l)
 				factory, factoryErr := w.Factory(t.Context(), l)
-				if err := errors.Join(err, factoryErr, w.lock.Close()); err != nil || conversion.Cached != (len(cases) > 0) || (conversion.Bytes > 0) != l.writes() {
+				if err := errors.Join(err, factoryErr, w.lock.Close()); err != nil ||
+					conversion.Cached != (len(cases) > 0) || (conversion.Bytes > 0) != l.writes() {
 					t.Fatalf("%+v: %v", conversion, err)
 				}
 				var want []int
@@ -81,14 +89,16 @@ func deliversEachSampleOnce(t *testing.T, libraries []*Library, modes ...string)
 						want = append(want, n)
 					}
 				}
-				cases = append(cases, map[string]any{"Mode": mode, "Factory": factory, "Ranks": w.Conditions.Ranks, "Want": want})
+				cases = append(cases,
+					map[string]any{"Mode": mode, "Factory": factory, "Ranks": w.Conditions.Ranks, "Want": want})
 			}
 			text, _ := json.Marshal(cases)
 			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 			defer cancel()
 			check := exec.CommandContext(ctx, l.Python, "testdata/once.py", string(text))
 			check.WaitDelay = time.Second
-			if output, err := check.CombinedOutput(); err != nil || strings.Count(string(output), " holds\n") != len(cases) {
+			if output, err := check.CombinedOutput(); err != nil ||
+				strings.Count(string(output), " holds\n") != len(cases) {
 				t.Errorf("%v: %s", err, output)
 			}
 		})

@@ -112,7 +112,8 @@ func (w *Workspace) runConverter(ctx context.Context, l *Library, dir string) (t
 		return 0, err
 	}
 	defer scratch.Close()
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), l.Python, "-m", "feedtune_compare.convert", w.setup(l, ""), dir)
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), l.Python, "-m", "feedtune_compare.convert", w.setup(l, ""),
+		dir)
 	cmd.Dir = code
 	progress, silence := w.progressOf("Converting for "+l.Name, w.Dataset.Len()), time.NewTimer(converterPatience)
 	var began time.Time
@@ -140,9 +141,12 @@ func (w *Workspace) runConverter(ctx context.Context, l *Library, dir string) (t
 	case <-process.Exited():
 	}
 	if !process.State().Success() {
-		lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(process.Output()), "\n"), func(line string) bool { return strings.HasPrefix(line, "feedtune-") })
+		lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(process.Output()), "\n"), func(line string) bool {
+			return strings.HasPrefix(line, "feedtune-")
+		})
 		last := strings.Join(lines[max(0, len(lines)-1):], "")
-		return 0, fmt.Errorf("cannot write and read its data: %s\n%s", cmp.Or(last, process.State().String()), strings.Join(lines, "\n"))
+		return 0, fmt.Errorf("cannot write and read its data: %s\n%s", cmp.Or(last, process.State().String()),
+			strings.Join(lines, "\n"))
 	}
 	return took, nil
 }

@@ -31,7 +31,10 @@ type Pythons struct {
 
 // NewPythons reads the values of --python: a PATH for all, or LIBRARY=PATH.
 func NewPythons(values []string, libraries []*Library) (Pythons, error) {
-	p := Pythons{own: map[string]string{}, dir: cmp.Or(os.Getenv("FEEDTUNE_ENVIRONMENTS"), filepath.Join(cacheDir(), "environments"))}
+	p := Pythons{
+		own: map[string]string{},
+		dir: cmp.Or(os.Getenv("FEEDTUNE_ENVIRONMENTS"), filepath.Join(cacheDir(), "environments")),
+	}
 	for _, value := range values {
 		name, path, isOwn := strings.Cut(value, "=")
 		if isOwn = isOwn && !strings.Contains(name, "/"); !isOwn {
@@ -43,10 +46,12 @@ func NewPythons(values []string, libraries []*Library) (Pythons, error) {
 			return p, err
 		case !isOwn:
 			p.usual = path
-		case slices.Contains(Names(), name) || slices.ContainsFunc(libraries, func(l *Library) bool { return l.Name == name }):
+		case slices.Contains(Names(), name) ||
+			slices.ContainsFunc(libraries, func(l *Library) bool { return l.Name == name }):
 			p.own[name] = path
 		default:
-			return p, fmt.Errorf("--python %s: there is no library %q; write it like --python ffcv=env/bin/python", value, name)
+			return p, fmt.Errorf("--python %s: there is no library %q; write it like --python ffcv=env/bin/python",
+				value, name)
 		}
 	}
 	return p, nil
@@ -59,7 +64,8 @@ const pinnedPython, builtMark = "3.11", "feedtune-built"
 
 func (p Pythons) environment(l *Library) string {
 	constraints, _ := python.Compare.ReadFile("feedtune_compare/constraints.txt") // it is embedded
-	return filepath.Join(p.dir, fmt.Sprintf("%s-%.4x", l.Name, sha256.Sum256(fmt.Append(constraints, l.dependencies, basics))))
+	return filepath.Join(p.dir,
+		fmt.Sprintf("%s-%.4x", l.Name, sha256.Sum256(fmt.Append(constraints, l.dependencies, basics))))
 }
 
 func (p Pythons) isBuilt(l *Library) bool {
@@ -95,7 +101,8 @@ print(*filter(lacks, sys.argv[1:]), sep=", ")`
 	case err != nil:
 		l.Missing = fmt.Sprintf("its Python does not run: %v", err)
 	case lacked != "":
-		l.Missing = fmt.Sprintf("not installed: %s lacks %s; add --install, or --python %s=PATH", l.Python, lacked, l.Name)
+		l.Missing = fmt.Sprintf("not installed: %s lacks %s; add --install, or --python %s=PATH", l.Python, lacked,
+			l.Name)
 	}
 }
 
@@ -122,7 +129,8 @@ func (p Pythons) Install(ctx context.Context, uv string, l *Library, say func(st
 			if l.needs != "" {
 				hint = "; it needs " + l.needs
 			}
-			return fmt.Errorf("uv could not install it%s\n%s", hint, redact.Text(cmp.Or(strings.TrimSpace(string(output)), err.Error())))
+			return fmt.Errorf("uv could not install it%s\n%s", hint,
+				redact.Text(cmp.Or(strings.TrimSpace(string(output)), err.Error())))
 		}
 	}
 	return os.WriteFile(filepath.Join(dir, builtMark), nil, 0o600)
@@ -132,7 +140,9 @@ func (p Pythons) Install(ctx context.Context, uv string, l *Library, say func(st
 func (l *Library) requirements() []string {
 	return append(slices.DeleteFunc(slices.Clone(basics), func(basic string) bool {
 		name, _, _ := strings.Cut(basic, "==")
-		return slices.ContainsFunc(l.dependencies, func(own string) bool { return strings.ToLower(packageName.FindString(own)) == name })
+		return slices.ContainsFunc(l.dependencies, func(own string) bool {
+			return strings.ToLower(packageName.FindString(own)) == name
+		})
 	}), l.dependencies...)
 }
 

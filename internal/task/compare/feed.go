@@ -40,7 +40,8 @@ func Feed(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 	defer dataset.Close()
 	slotBytes := request.Options.BatchSize * request.Options.Side * request.Options.Side * 3
-	slots, err := unix.Mmap(request.Descriptor, 0, request.Slots*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	slots, err := unix.Mmap(request.Descriptor, 0, request.Slots*slotBytes, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_SHARED)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,8 @@ const adaptersDir = "feedtune_compare/adapters/"
 
 // Names lists the libraries that have an adapter of ours: those of the paper, newer ones, and our own.
 func Names() []string {
-	return strings.Fields("pytorch torchdata webdataset deeplake squirrel ffcv dali datasets litdata mosaicml grain tfdata builtin")
+	return strings.Fields(
+		"pytorch torchdata webdataset deeplake squirrel ffcv dali datasets litdata mosaicml grain tfdata builtin")
 }
 
 // A Library is an adapter, and the Python that runs it.
@@ -71,7 +72,8 @@ func libraryOf(name string) (l *Library, err error) {
 	case slices.Contains(Names(), l.Name):
 		l.code, err = python.Compare.ReadFile(adaptersDir + l.Name + ".py")
 	default:
-		return nil, fmt.Errorf("there is no library %q; choose from %s, or give the .py file of an adapter", name, strings.Join(Names(), ", "))
+		return nil, fmt.Errorf("there is no library %q; choose from %s, or give the .py file of an adapter", name,
+			strings.Join(Names(), ", "))
 	}
 	if err == nil {
 		err = l.readHeader()
@@ -100,7 +102,8 @@ func (l *Library) readHeader() error {
 		}
 	}
 	if block := headerBlock.FindSubmatch(l.code); block != nil {
-		if err := toml.Unmarshal(commentMark.ReplaceAll(bytes.ReplaceAll(block[1], []byte("\r"), nil), nil), &header); err != nil {
+		if err := toml.Unmarshal(commentMark.ReplaceAll(bytes.ReplaceAll(block[1], []byte("\r"), nil), nil),
+			&header); err != nil {
 			return fmt.Errorf("%w; its header must be TOML, with # before each line", err)
 		}
 	}

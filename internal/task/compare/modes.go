@@ -52,7 +52,9 @@ type Conditions struct {
 // Complete adds the modes that the other fields imply, and checks them all.
 func (c *Conditions) Complete() (err error) {
 	isServed := c.Link != serve.Options{}
-	for mode, implied := range map[string]bool{Remote: isServed, S3: c.Bucket != "", Filter: len(c.Classes) > 0, Ranks: c.Ranks > 1} {
+	for mode, implied := range map[string]bool{
+		Remote: isServed, S3: c.Bucket != "", Filter: len(c.Classes) > 0, Ranks: c.Ranks > 1,
+	} {
 		if implied {
 			c.Modes = append(c.Modes, mode)
 		}
@@ -63,7 +65,8 @@ func (c *Conditions) Complete() (err error) {
 	switch {
 	case c.Has(Local) && (c.Has(Remote) || c.Has(S3)) || c.Has(S3) && isServed:
 		return errors.New("the data is either local, remote or at s3; run one comparison for each")
-	case c.Has(S3) && (!strings.HasPrefix(c.Bucket, "s3://") || len(c.Bucket) == len("s3://") || strings.ContainsAny(c.Bucket, "?@")):
+	case c.Has(S3) &&
+		(!strings.HasPrefix(c.Bucket, "s3://") || len(c.Bucket) == len("s3://") || strings.ContainsAny(c.Bucket, "?@")):
 		return errors.New("the mode s3 copies the data to your store; name a place as --s3 s3://bucket/prefix")
 	case c.Has(Model) && c.Step > 0:
 		return errors.New("give either the mode model, for a real step, or --step")

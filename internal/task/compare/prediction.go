@@ -26,21 +26,28 @@ func (r *Row) predict() {
 	var reasons []string
 	if noise+restart > mostError {
 		if noise > mostError/3 {
-			reasons = append(reasons, "its probes differed too much, which a larger --budget or a quieter machine would fix")
+			reasons = append(reasons,
+				"its probes differed too much, which a larger --budget or a quieter machine would fix")
 		}
 		if restart > mostError/3 {
-			reasons = append(reasons, fmt.Sprintf("its start takes %.1f s, and the probes cannot tell how much of that each epoch pays again; more --samples make that matter less", start))
+			reasons = append(reasons,
+				fmt.Sprintf("its start takes %.1f s, and the probes cannot tell how much of that each epoch pays "+
+					"again; more --samples make that matter less", start))
 		}
 	}
 	if r.Best.Cache == "mixed" {
-		reasons = append(reasons, "a part of its data came from the page cache, and that part grows as it runs; --cold makes that even")
+		reasons = append(reasons,
+			"a part of its data came from the page cache, and that part grows as it runs; --cold makes that even")
 	}
 	if early := r.searchRate(); early > 0 && math.Abs(math.Log(early/r.Best.Rate)) > 2*mostError {
-		reasons = append(reasons, fmt.Sprintf("the same settings gave %.0f samples/s earlier in the study, so the machine or the library changes its pace", early))
+		reasons = append(reasons,
+			fmt.Sprintf("the same settings gave %.0f samples/s earlier in the study, so the machine or the library "+
+				"changes its pace", early))
 	}
 	if reasons != nil {
 		r.Warnings = append(r.Warnings, probe.Warning{Code: RoughPrediction, Message: fmt.Sprintf(
-			"two epochs should take %.1f s, but that may be over %.0f%% off: %s", r.TwoEpochsSeconds, 100*mostError, strings.Join(reasons, ", and "))})
+			"two epochs should take %.1f s, but that may be over %.0f%% off: %s", r.TwoEpochsSeconds, 100*mostError,
+			strings.Join(reasons, ", and "))})
 	}
 }
 

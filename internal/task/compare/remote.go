@@ -65,21 +65,25 @@ func explainS3(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("--s3: %s; check the bucket, and that your AWS settings let you list it and write to it", redact.Text(err.Error()))
+	return fmt.Errorf("--s3: %s; check the bucket, and that your AWS settings let you list it and write to it",
+		redact.Text(err.Error()))
 }
 
 // stored returns the size of each object under an address.
 func stored(ctx context.Context, address string) (*s3.Client, map[string]int64, error) {
-	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}), config.WithDefaultRegion("us-east-1"))
+	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
+		config.WithDefaultRegion("us-east-1"))
 	if err != nil {
 		return nil, nil, explainS3(err)
 	}
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.UsePathStyle, o.RequestChecksumCalculation = o.BaseEndpoint != nil, aws.RequestChecksumCalculationWhenRequired // for stores other than AWS
+		// For stores other than AWS.
+		o.UsePathStyle, o.RequestChecksumCalculation = o.BaseEndpoint != nil, aws.RequestChecksumCalculationWhenRequired
 	})
 	bucket, prefix := splitAddress(address + "/")
 	sizes := map[string]int64{}
-	for pages := s3.NewListObjectsV2Paginator(client, &s3.ListObjectsV2Input{Bucket: &bucket, Prefix: &prefix}); pages.HasMorePages(); {
+	for pages := s3.NewListObjectsV2Paginator(client,
+		&s3.ListObjectsV2Input{Bucket: &bucket, Prefix: &prefix}); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, nil, explainS3(err)
@@ -122,7 +126,8 @@ func (w *Workspace) upload(ctx context.Context, dir, address string) error {
 				return err
 			}
 			defer file.Close()
-			_, err = client.PutObject(running, &s3.PutObjectInput{Bucket: &bucket, Key: aws.String(path.Join(prefix, missing[i])), Body: file})
+			_, err = client.PutObject(running,
+				&s3.PutObjectInput{Bucket: &bucket, Key: aws.String(path.Join(prefix, missing[i])), Body: file})
 			return explainS3(err)
 		})
 	}

@@ -39,7 +39,8 @@ func (r Record) Store(db *storage.DB) error {
 		return err
 	}
 	text, _ := json.Marshal(r) // of plain values
-	return errors.Join(db.SetStudySystemAttr(id, recordKey, string(text)), db.SetStudySystemAttr(id, nameKey, r.Comparison))
+	return errors.Join(db.SetStudySystemAttr(id, recordKey, string(text)),
+		db.SetStudySystemAttr(id, nameKey, r.Comparison))
 }
 
 // RecordOf returns the record of a study, whose Comparison is "" if it is of none.

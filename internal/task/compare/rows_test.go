@@ -11,10 +11,16 @@ import (
 
 func TestLibrariesThatCannotBeToldApartShareARank(t *testing.T) {
 	row := func(name string, rate, margin float64) Row {
-		return Row{Record: Record{Library: name}, Study: &studies.Study{Best: &probe.Summary{Rate: rate, Low: rate / margin, High: rate * margin}}}
+		return Row{
+			Record: Record{Library: name},
+			Study:  &studies.Study{Best: &probe.Summary{Rate: rate, Low: rate / margin, High: rate * margin}},
+		}
 	}
 	// The noisy one does not join those above and below it into one rank.
-	rows := []Row{{Record: Record{Library: "missing"}, Study: &studies.Study{}}, row("slow", 500, 1.05), row("noisy", 1100, 3), row("a", 1000, 1.05), row("b", 960, 1.05)}
+	rows := []Row{
+		{Record: Record{Library: "missing"}, Study: &studies.Study{}}, row("slow", 500, 1.05), row("noisy", 1100, 3),
+		row("a", 1000, 1.05), row("b", 960, 1.05),
+	}
 	rank(rows)
 	got := ""
 	for _, r := range rows {
@@ -26,7 +32,9 @@ func TestLibrariesThatCannotBeToldApartShareARank(t *testing.T) {
 }
 
 func TestAPredictionInDoubtSaysWhy(t *testing.T) {
-	earlier := studies.Trial{Phase: studies.PhaseSearch, State: studies.Complete, Measurement: probe.Measurement{Rate: 1400}}
+	earlier := studies.Trial{
+		Phase: studies.PhaseSearch, State: studies.Complete, Measurement: probe.Measurement{Rate: 1400},
+	}
 	for _, c := range []struct {
 		best    probe.Summary
 		trials  []studies.Trial
@@ -42,7 +50,8 @@ func TestAPredictionInDoubtSaysWhy(t *testing.T) {
 		c.best.Rate = 1000
 		r := Row{Record: Record{EpochSamples: 10_000}, Study: &studies.Study{Best: &c.best, Trials: c.trials}}
 		r.predict()
-		if r.TwoEpochsSeconds != c.seconds || (r.Warnings == nil) != (c.reason == "") || !strings.Contains(fmt.Sprint(r.Warnings), c.reason) {
+		if r.TwoEpochsSeconds != c.seconds || (r.Warnings == nil) != (c.reason == "") ||
+			!strings.Contains(fmt.Sprint(r.Warnings), c.reason) {
 			t.Errorf("%g s with %v, want %g s with %q", r.TwoEpochsSeconds, r.Warnings, c.seconds, c.reason)
 		}
 	}

@@ -51,7 +51,8 @@ func (w *Workspace) Open(ctx context.Context, root string, libraries []*Library)
 	root, _ = filepath.Abs(cmp.Or(root, cacheDir()))
 	w.dir = filepath.Join(root, "feedtune-"+notInAName.ReplaceAllString(w.Dataset.Name, "_")+"-"+w.Dataset.Key)
 	if err := cmp.Or(os.MkdirAll(root, 0o750), host.CheckRoom(root, w.bytesToWrite(libraries))); err != nil {
-		return fmt.Errorf("cannot keep a copy of the data for each library: %w; name another place with --data-dir, or take fewer --samples or --libraries", err)
+		return fmt.Errorf("cannot keep a copy of the data for each library: %w; name another place with --data-dir, "+
+			"or take fewer --samples or --libraries", err)
 	}
 	if err := os.MkdirAll(w.dir, 0o750); err != nil {
 		return fmt.Errorf("%w; name another place with --data-dir", err)
@@ -117,7 +118,8 @@ func (w *Workspace) EpochSamples() int { return w.Dataset.Count(w.labels) }
 func (w *Workspace) side() int { return cmp.Or(w.Conditions.Side, w.Dataset.Side) }
 
 func (w *Workspace) String() string {
-	return fmt.Sprintf("%s, %d samples scaled to %d x %[3]d; %s", w.Dataset.Name, w.Dataset.Len(), w.side(), w.Conditions)
+	return fmt.Sprintf("%s, %d samples scaled to %d x %[3]d; %s", w.Dataset.Name, w.Dataset.Len(), w.side(),
+		w.Conditions)
 }
 
 // setup is what factory.py and convert.py read.
@@ -127,10 +129,11 @@ func (w *Workspace) setup(l *Library, location string) string {
 	if w.Conditions.Has(Model) {
 		modelClasses = len(w.Dataset.Classes)
 	}
-	text, _ := json.Marshal(map[string]any{"library": l.Name, "beside": l.beside, "model_classes": modelClasses, "data": map[string]any{
-		"location": location, "samples": w.samplesDir(), "shard_samples": w.shardSamples(), "side": w.side(),
-		"classes": w.labels, "batch_size": w.BatchSize, "feedtune": self,
-	}})
+	text, _ := json.Marshal(map[string]any{"library": l.Name, "beside": l.beside, "model_classes": modelClasses,
+		"data": map[string]any{
+			"location": location, "samples": w.samplesDir(), "shard_samples": w.shardSamples(), "side": w.side(),
+			"classes": w.labels, "batch_size": w.BatchSize, "feedtune": self,
+		}})
 	return string(text)
 }
 
@@ -163,8 +166,10 @@ func (w *Workspace) Factory(ctx context.Context, l *Library) (string, error) {
 	}
 	dir, err := w.writeCode(l)
 	literal, _ := json.Marshal(w.setup(l, location)) // a JSON string is a Python one
-	text := fmt.Sprintf("import json\n\nfrom feedtune_compare.factory import factory_of\n\nmake_loader = factory_of(json.loads(%s))\n", literal)
+	text := fmt.Sprintf("import json\n\nfrom feedtune_compare.factory import factory_of\n\nmake_loader = "+
+		"factory_of(json.loads(%s))\n", literal)
 	// Other conditions make another target. The server's port does not.
-	path := filepath.Join(dir, fmt.Sprintf("%s_%.4x.py", l.Name, sha256.Sum256([]byte(w.setup(l, w.Conditions.Bucket)+w.String()))))
+	path := filepath.Join(dir,
+		fmt.Sprintf("%s_%.4x.py", l.Name, sha256.Sum256([]byte(w.setup(l, w.Conditions.Bucket)+w.String()))))
 	return path + ":make_loader", cmp.Or(err, textfile.Write(path, []byte(text)))
 }

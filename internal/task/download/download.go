@@ -62,7 +62,8 @@ func Part(ctx context.Context, source, dir string) (Copy, error) {
 	err = dataset.Copy(ctx, indexes, fastest, func(i int, content io.Reader) error {
 		written, err := save(paths[i], content, files[i].Bytes)
 		files[i].Bytes, c.Bytes, c.Paths = written, c.Bytes+written, append(c.Paths, paths[i])
-		if c.Seconds = time.Since(began).Seconds(); err == nil && (c.Bytes >= enoughBytes || c.Seconds >= enoughTime.Seconds()) {
+		if c.Seconds = time.Since(began).Seconds(); err == nil &&
+			(c.Bytes >= enoughBytes || c.Seconds >= enoughTime.Seconds()) {
 			return errEnough
 		}
 		return err
@@ -75,7 +76,8 @@ func Part(ctx context.Context, source, dir string) (Copy, error) {
 			c.TotalBytes, c.Estimated = c.TotalBytes+1+c.Bytes/int64(len(c.Paths)), true
 		}
 		if i >= len(c.Paths) {
-			if err := errors.Join(os.MkdirAll(filepath.Dir(paths[i]), 0o700), os.Symlink(c.Paths[i%len(c.Paths)], paths[i])); err != nil {
+			if err := errors.Join(os.MkdirAll(filepath.Dir(paths[i]), 0o700),
+				os.Symlink(c.Paths[i%len(c.Paths)], paths[i])); err != nil {
 				return c, err
 			}
 		}
@@ -113,7 +115,8 @@ func save(path string, content io.Reader, size int64) (int64, error) {
 		return 0, err
 	}
 	room := int64(float64(disk.Bavail) * float64(disk.Bsize) * 0.9)
-	noRoom := fmt.Errorf("a shard does not fit in the %s that can be spared; name another disk with --or-download=DIR", humanize.IBytes(uint64(room)))
+	noRoom := fmt.Errorf("a shard does not fit in the %s that can be spared; name another disk with --or-download=DIR",
+		humanize.IBytes(uint64(room)))
 	if size > room {
 		return 0, noRoom
 	}
@@ -162,9 +165,11 @@ func (c Copy) Weigh(streamed, local probe.Summary) Verdict {
 	samples := scale * float64(c.Samples)
 	v := Verdict{
 		Local: local, DiskBytes: c.TotalBytes, Estimated: c.Estimated, CopiedBytes: c.Bytes,
-		DownloadSeconds: scale * c.Seconds, StreamEpochSeconds: samples / streamed.Rate, LocalEpochSeconds: samples / local.Rate,
+		DownloadSeconds: scale * c.Seconds, StreamEpochSeconds: samples / streamed.Rate,
+		LocalEpochSeconds: samples / local.Rate,
 	}
-	if saved := v.StreamEpochSeconds - v.LocalEpochSeconds; saved > 0 && (local.Low > streamed.Rate || streamed.High < local.Rate) && local.Rate > 1.02*streamed.Rate {
+	if saved := v.StreamEpochSeconds - v.LocalEpochSeconds; saved > 0 &&
+		(local.Low > streamed.Rate || streamed.High < local.Rate) && local.Rate > 1.02*streamed.Rate {
 		v.Epochs = new(int(math.Floor(v.DownloadSeconds/saved)) + 1)
 	}
 	return v

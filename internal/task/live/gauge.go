@@ -108,8 +108,10 @@ func (g *gauge) headroomOf(l *loader, cores float64, maxMemory int64) online.Hea
 	if headroom.Spare[host.Memory] = spare; float64(g.memory) > shortShare*float64(limit) {
 		headroom.Short = host.Memory.Label()
 	}
-	if now := l.control.Current; now.Workers == 0 { // a worker may come to hold all that its rank does, so the first must show it
-		headroom.PerWorker[host.Memory] = max(leastWorkerBytes, min(own.ownBytes, spare/2-int64(now.Prefetch)*l.BatchBytes))
+	// A worker may come to hold all that its rank does, so the first must show it.
+	if now := l.control.Current; now.Workers == 0 {
+		headroom.PerWorker[host.Memory] = max(leastWorkerBytes,
+			min(own.ownBytes, spare/2-int64(now.Prefetch)*l.BatchBytes))
 	}
 	return headroom
 }

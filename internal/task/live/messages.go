@@ -50,8 +50,12 @@ type paused struct {
 type ended struct{}
 
 var events = map[string]func() any{
-	"hello": func() any { return &hello{} }, "report": func() any { return &online.Report{} }, "lost": func() any { return &lost{} },
-	"kept": func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any { return &ended{} },
+	"hello": func() any { return &hello{} }, "report": func() any { return &online.Report{} }, "lost": func() any {
+		return &lost{}
+	},
+	"kept": func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any {
+		return &ended{}
+	},
 }
 
 // decode returns nil for what is no event.

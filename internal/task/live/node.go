@@ -163,7 +163,8 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 	}
 	if tight := l.control.Tight; tight != l.tight && !l.control.IsTesting() {
 		l.tight = tight
-		n.say(l, fmt.Sprintf("the step waits for data, but more than %s would leave too little %s", l.control.Good, tight))
+		n.say(l,
+			fmt.Sprintf("the step waits for data, but more than %s would leave too little %s", l.control.Good, tight))
 	}
 	if now := time.Now(); now.After(n.nextStore) {
 		n.nextStore = now.Add(min(time.Minute, time.Second+now.Sub(n.began)/30))
@@ -215,7 +216,9 @@ func (n *node) roots() []int {
 		n.rootPIDs, n.rootsFor = slices.Sorted(maps.Keys(ranks)), len(ranks)
 		for pid := range ranks {
 			children := host.Descendants(pid)
-			n.rootPIDs = slices.DeleteFunc(n.rootPIDs, func(other int) bool { return other != pid && slices.Contains(children, other) })
+			n.rootPIDs = slices.DeleteFunc(n.rootPIDs, func(other int) bool {
+				return other != pid && slices.Contains(children, other)
+			})
 		}
 	}
 	return n.rootPIDs

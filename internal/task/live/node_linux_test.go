@@ -34,14 +34,19 @@ func (l *fullLink) Write(packet []byte) (int, error) {
 }
 
 func nodeOf(machine host.Info) *node {
-	options := Options{Definition: studies.Definition{Host: machine, Settings: map[string]string{}}, Store: func(*studies.Study) {}}
+	options := Options{
+		Definition: studies.Definition{Host: machine, Settings: map[string]string{}}, Store: func(*studies.Study) {},
+	}
 	return &node{Options: options, began: time.Now(), ranks: map[string]int{}}
 }
 
 func TestACommandThatWasDroppedIsSentAgain(t *testing.T) {
 	n, link, own := nodeOf(host.Info{Cores: 8}), &fullLink{}, online.SettingsOf(0, 2)
 	l := n.welcome(link, hello{PID: os.Getpid(), Settings: own})
-	starved := online.Report{Settings: own, Steady: true, Batches: 10, Samples: 10, Seconds: 1, Wait: 0.8, LongWait: 0.8, Load: 0.8, TypicalLoad: 0.08}
+	starved := online.Report{
+		Settings: own, Steady: true, Batches: 10, Samples: 10, Seconds: 1, Wait: 0.8, LongWait: 0.8, Load: 0.8,
+		TypicalLoad: 0.08,
+	}
 	for i := range 6 {
 		link.isOpen = i > 3
 		n.hear(t.Context(), l, &starved)
@@ -71,7 +76,8 @@ func TestARankThatAnotherHasStartedIsNotItsWorker(t *testing.T) {
 	n := nodeOf(host.Info{Cores: 8})
 	n.welcome(nil, hello{PID: first})
 	n.welcome(nil, hello{PID: second})
-	if workers := workersOf(first, []int{first, second}); slices.Contains(workers, second) || !slices.Equal(n.roots(), []int{first}) {
+	if workers := workersOf(first, []int{first, second}); slices.Contains(workers, second) ||
+		!slices.Equal(n.roots(), []int{first}) {
 		t.Errorf("the workers of %d are %v, and the job's roots %v", first, workers, n.roots())
 	}
 }
@@ -89,7 +95,8 @@ func TestEachTaskOfSrunHasItsOwnCoresAndMemory(t *testing.T) {
 		headrooms = append(headrooms, n.headroomOf(t.Context(), n.loaders[0]))
 	}
 	tasks, ranks := headrooms[0], headrooms[1]
-	if tasks.Cores != 0.5 || ranks.Cores != 0.25 || tasks.Spare[host.Memory] < memory*7/10 || ranks.Spare[host.Memory] > memory/2 {
+	if tasks.Cores != 0.5 || ranks.Cores != 0.25 || tasks.Spare[host.Memory] < memory*7/10 ||
+		ranks.Spare[host.Memory] > memory/2 {
 		t.Errorf("two tasks each have %+v, and two ranks of one task %+v", tasks, ranks)
 	}
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-// subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes first.
+// subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes
+// first.
 func (n *node) subjects() (subjects []*loader) {
 	for _, l := range n.loaders {
 		i := slices.IndexFunc(subjects, func(other *loader) bool { return other.Found.Key == l.Found.Key })
@@ -40,14 +41,19 @@ func (n *node) study() *studies.Study {
 	}
 	l := subjects[0]
 	c, ranks := l.control, n.ranksOf(l)
-	study := &studies.Study{Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{version.Key: version.Number()}, Trials: []studies.Trial{}, Warnings: []probe.Warning{}}
+	study := &studies.Study{
+		Definition: n.Definition, Seconds: time.Since(n.began).Seconds(), Versions: map[string]string{
+			version.Key: version.Number(),
+		}, Trials: []studies.Trial{}, Warnings: []probe.Warning{},
+	}
 	maps.Copy(study.Versions, l.Found.Versions)
 	study.Settings, study.Defaults, study.Ranks = n.settingsOf(l), c.Own.Config(), ranks
 	if c.Good.Added.Persistent {
 		study.Defaults[probe.PersistentWorkers] = false
 	}
 	for _, knob := range study.Defaults.Names() {
-		study.Space = append(study.Space, studies.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.Config()[knob]})})
+		study.Space = append(study.Space,
+			studies.Knob{Name: knob, Values: slices.Compact(probe.Values{study.Defaults[knob], c.Good.Config()[knob]})})
 	}
 	study.Best, study.Baseline = c.Summaries(ranks)
 	maps.Copy(study.Best.Config, n.Variables)
@@ -58,8 +64,9 @@ func (n *node) study() *studies.Study {
 		}
 	}
 	study.Live = &studies.Live{
-		Where: l.Found.Where, Timeline: c.History.Timeline(ranks), Changes: append([]studies.LiveChange{}, l.changes...),
-		Kept: redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * c.History.OwnRate(),
+		Where: l.Found.Where, Timeline: c.History.Timeline(ranks),
+		Changes: append([]studies.LiveChange{}, l.changes...),
+		Kept:    redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * c.History.OwnRate(),
 		OtherLoaders: []studies.OtherLoader{},
 	}
 	study.Live.WaitShare, study.Live.StartShare = c.History.Shares()
@@ -69,7 +76,11 @@ func (n *node) study() *studies.Study {
 			study.Live.SavedUnknown = "the data became slower during the job"
 		}
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
-			study.Live.OtherLoaders = append(study.Live.OtherLoaders, studies.OtherLoader{Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.Config(), Withheld: subject.caveat()})
+			study.Live.OtherLoaders = append(study.Live.OtherLoaders,
+				studies.OtherLoader{
+					Where: subject.Found.Where, Settings: n.settingsOf(subject), Config: good.Config(),
+					Withheld: subject.caveat(),
+				})
 		}
 	}
 	if n.others.hasChanged(study.NoticeableLoad()) {

@@ -39,7 +39,8 @@ type Options struct {
 // machine does not look like the effect of a knob.
 func Landscape(ctx context.Context, t *target.Target, options Options) (*replay.Landscape, error) {
 	if size := t.Space.Size(); size > MaxPoints {
-		return nil, fmt.Errorf("the space has %d configurations and the limit is %d; list fewer values", size, MaxPoints)
+		return nil,
+			fmt.Errorf("the space has %d configurations and the limit is %d; list fewer values", size, MaxPoints)
 	}
 	landscape := describe(t, options)
 	configs := t.Space.Configs()
@@ -49,7 +50,8 @@ func Landscape(ctx context.Context, t *target.Target, options Options) (*replay.
 	order = append(order, order[:min(repeated, len(order))]...)
 	var squares, pairs float64
 	for done, i := range order {
-		point, processStart, err := run(ctx, t.Objective, probe.Request{Config: configs[i], Step: options.Step, Seed: rng.Uint64()}, options)
+		point, processStart, err := run(ctx, t.Objective,
+			probe.Request{Config: configs[i], Step: options.Step, Seed: rng.Uint64()}, options)
 		if err != nil {
 			return nil, err
 		}
@@ -92,10 +94,15 @@ func describe(t *target.Target, options Options) *replay.Landscape {
 }
 
 // run also returns the time before the loader was built, in which a process may have started.
-func run(ctx context.Context, objective probe.Objective, request probe.Request, options Options) (replay.Point, time.Duration, error) {
+func run(
+	ctx context.Context, objective probe.Objective, request probe.Request, options Options,
+) (replay.Point, time.Duration, error) {
 	now := probe.ClockOf(objective)
 	began := now()
-	plan := probe.Plan{MinWindow: options.Window, MaxWindow: options.Window, StartPatience: options.StartTimeout, Patience: options.StartTimeout}
+	plan := probe.Plan{
+		MinWindow: options.Window, MaxWindow: options.Window, StartPatience: options.StartTimeout,
+		Patience: options.StartTimeout,
+	}
 	m, err := probe.Measure(ctx, objective, request, plan)
 	took := now() - began
 	point := replay.Point{Config: request.Config, WaitMS: []float64{}, StepMS: []float64{}}
@@ -135,7 +142,8 @@ func addTrace(point *replay.Point, m probe.Measurement) {
 	point.SteadyFrom = len(point.WaitMS)
 	samples, took := add(m.Batches[m.SteadyFrom:m.SteadyTo])
 	point.Rate = math.Round(100*float64(samples)/took.Seconds()) / 100
-	if size := point.Config.Int(probe.BatchSize); slices.Min(point.Samples) == size && slices.Max(point.Samples) == size {
+	if size := point.Config.Int(probe.BatchSize); slices.Min(point.Samples) == size &&
+		slices.Max(point.Samples) == size {
 		point.Samples = nil
 	}
 }

@@ -41,7 +41,9 @@ func (l *link) ReadFrom(source io.Reader) (sent int64, err error) {
 	if own != nil {
 		own.AllowN(time.Now(), own.Burst()) // or each reply would begin with a burst
 	}
-	limiters := slices.DeleteFunc([]*rate.Limiter{own, l.server.link}, func(limiter *rate.Limiter) bool { return limiter == nil })
+	limiters := slices.DeleteFunc([]*rate.Limiter{own, l.server.link}, func(limiter *rate.Limiter) bool {
+		return limiter == nil
+	})
 	for _, limiter := range limiters {
 		piece = min(piece, int64(limiter.Burst()/2), 128<<10)
 	}

@@ -77,7 +77,8 @@ func New(dir string, options Options) (*Server, error) {
 	s := &Server{options: options, root: root, random: rand.New(rand.NewPCG(options.Seed, 0))}
 	s.link = limiterOf(options.BytesPerSecond)
 	if options.RequestsPerSecond > 0 {
-		s.requests = rate.NewLimiter(rate.Limit(options.RequestsPerSecond), int(min(1e9, math.Ceil(options.RequestsPerSecond))))
+		s.requests = rate.NewLimiter(rate.Limit(options.RequestsPerSecond),
+			int(min(1e9, math.Ceil(options.RequestsPerSecond))))
 	}
 	if options.Concurrency > 0 {
 		s.slots = make(chan struct{}, options.Concurrency)
@@ -180,7 +181,8 @@ func serveListing(w http.ResponseWriter, name string, dir *os.File) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	for _, entry := range entries {
 		if link := (url.URL{Path: path.Join(name, entry.Name())}); !strings.HasPrefix(entry.Name(), ".") {
-			_, _ = fmt.Fprintf(w, "<a href=\"%s\">%s</a><br>\n", html.EscapeString(link.EscapedPath()), html.EscapeString(entry.Name()))
+			_, _ = fmt.Fprintf(w, "<a href=\"%s\">%s</a><br>\n", html.EscapeString(link.EscapedPath()),
+				html.EscapeString(entry.Name()))
 		}
 	}
 }

@@ -18,9 +18,11 @@ func start(t *testing.T, options Options) *Server {
 	outside := t.TempDir()
 	dir := filepath.Join(outside, "served")
 	if err := errors.Join(
-		os.Mkdir(dir, 0o700), os.WriteFile(dir+"/a.tar", make([]byte, 100_000), 0o600), os.WriteFile(dir+"/<b>", nil, 0o600),
+		os.Mkdir(dir, 0o700), os.WriteFile(dir+"/a.tar", make([]byte, 100_000), 0o600), os.WriteFile(dir+"/<b>", nil,
+			0o600),
 		os.WriteFile(dir+"/.env", []byte("private"), 0o600), os.WriteFile(outside+"/secret", []byte("private"), 0o600),
-		os.Symlink("../secret", dir+"/relative"), os.Symlink(outside, dir+"/absolute"), os.Symlink("a.tar", dir+"/inside"), syscall.Mkfifo(dir+"/pipe", 0o600),
+		os.Symlink("../secret", dir+"/relative"), os.Symlink(outside, dir+"/absolute"), os.Symlink("a.tar",
+			dir+"/inside"), syscall.Mkfifo(dir+"/pipe", 0o600),
 	); err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +42,10 @@ func ask(t *testing.T, server *Server, method, path string) *httptest.ResponseRe
 
 func TestOnlyTheFolderCanBeRead(t *testing.T) {
 	server := start(t, Options{})
-	for _, path := range []string{"/../secret", "/%2e%2e/secret", "/..%2fsecret", "/relative", "/absolute/secret", "/absolute/", "/.env", "/pipe", "/%00"} {
+	for _, path := range []string{
+		"/../secret", "/%2e%2e/secret", "/..%2fsecret", "/relative", "/absolute/secret", "/absolute/", "/.env",
+		"/pipe", "/%00",
+	} {
 		if reply := ask(t, server, http.MethodGet, path); reply.Code != http.StatusNotFound {
 			t.Errorf("%s: %d %s", path, reply.Code, reply.Body)
 		}
@@ -51,7 +56,8 @@ func TestOnlyTheFolderCanBeRead(t *testing.T) {
 	if reply := ask(t, server, http.MethodPut, "/a.tar"); reply.Code != http.StatusMethodNotAllowed {
 		t.Errorf("PUT: %d", reply.Code)
 	}
-	if listing := ask(t, server, http.MethodGet, "/").Body.String(); !strings.Contains(listing, "&lt;b&gt;") || strings.Contains(listing, "<b>") || strings.Contains(listing, ".env") {
+	if listing := ask(t, server, http.MethodGet, "/").Body.String(); !strings.Contains(listing, "&lt;b&gt;") ||
+		strings.Contains(listing, "<b>") || strings.Contains(listing, ".env") {
 		t.Error(listing)
 	}
 }
@@ -75,7 +81,9 @@ func TestTheLinkIsAsSlowAsAsked(t *testing.T) {
 				clients.Go(func() { ask(t, server, http.MethodGet, "/a.tar") })
 			}
 			clients.Wait()
-			took, want := time.Since(began).Seconds(), Counts{Requests: 8, Bytes: (8 - c.refused) * 100_000, RateLimited: c.refused}
+			took, want := time.Since(began).Seconds(), Counts{
+				Requests: 8, Bytes: (8 - c.refused) * 100_000, RateLimited: c.refused,
+			}
 			if took < 0.98*c.seconds || took > c.seconds || server.Counts() != want {
 				t.Errorf("%s: %.2f s for %+v", name, took, server.Counts())
 			}

@@ -38,13 +38,15 @@ func (t *Table) Against(earlier *Table) error {
 		t.Compared++
 		was := normOf(peers, peers[0].machine)
 		if row.State == Failed {
-			t.Regressions = append(t.Regressions, Regression{row.Node, row.Cell, was.rate, 0, "it now fails: " + firstLine(row.Error)})
+			t.Regressions = append(t.Regressions,
+				Regression{row.Node, row.Cell, was.rate, 0, "it now fails: " + firstLine(row.Error)})
 			continue
 		}
 		y := referenceGroupOf(peers)
 		y.variance, y.freedom = now[cell].variance, now[cell].freedom
 		if math.Log(was.rate)-row.logRate() > y.margin(row, len(peers), falseRegressions/float64(len(t.Rows))) {
-			t.Regressions = append(t.Regressions, Regression{row.Node, row.Cell, was.rate, row.Best.Rate, was.cause(row)})
+			t.Regressions = append(t.Regressions,
+				Regression{row.Node, row.Cell, was.rate, row.Best.Rate, was.cause(row)})
 		}
 	}
 	if t.Compared == 0 {
@@ -53,7 +55,8 @@ func (t *Table) Against(earlier *Table) error {
 	return nil
 }
 
-var errNothingToCompare = errors.New("--against: that database has none of these cells on this node or on like hardware, so nothing was compared; sweep with the same plan and flags")
+var errNothingToCompare = errors.New("--against: that database has none of these cells on this node or on like " +
+	"hardware, so nothing was compared; sweep with the same plan and flags")
 
 // CheckComparable refuses a plan none of whose cells the table has, before the plan is run.
 func (t *Table) CheckComparable(plan Plan) error {

@@ -15,7 +15,8 @@ func runOnCores(cmd *exec.Cmd, cores int, stop syscall.Signal) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: stop}
 	result := make(chan error)
 	go func() {
-		runtime.LockOSThread() // a child inherits its thread's cores. Never unlocked, the thread ends with this goroutine
+		// A child inherits its thread's cores. Never unlocked, the thread ends with this goroutine.
+		runtime.LockOSThread()
 		err := confine(cores)
 		if err == nil {
 			err = cmd.Run()

@@ -63,7 +63,8 @@ func groupsOf(rows []*Row) []*group {
 	for _, g := range groups {
 		home := slices.IndexFunc(kept, func(other *group) bool {
 			fixed := g.hardware
-			fixed.Cores, fixed.MemoryBytes = max(fixed.Cores, other.hardware.Cores), max(fixed.MemoryBytes, other.hardware.MemoryBytes)
+			fixed.Cores, fixed.MemoryBytes =
+				max(fixed.Cores, other.hardware.Cores), max(fixed.MemoryBytes, other.hardware.MemoryBytes)
 			return len(g.nodes) == 1 && len(other.nodes) >= leastHome && fixed.Like(other.hardware)
 		})
 		if home < 0 {

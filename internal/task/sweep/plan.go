@@ -114,7 +114,8 @@ func Read(path string, tune Tune, defaults Defaults) (Plan, error) {
 		}
 	}
 	if len(r.targets) == 0 {
-		return Plan{}, yamlfile.At(path, 1, "targets", errors.New("the plan has none; list them, as in `targets: [loader.py:make_loader]`"))
+		return Plan{}, yamlfile.At(path, 1, "targets",
+			errors.New("the plan has none; list them, as in `targets: [loader.py:make_loader]`"))
 	}
 	return r.plan(defaults)
 }
@@ -175,7 +176,9 @@ func (r *planReader) readTarget(node *yaml.Node) error {
 	if node.Kind != yaml.MappingNode {
 		err = t.readKey("target", node, r.tune)
 	} else {
-		err = yamlfile.Each(r.path, node, func(name string, value *yaml.Node) error { return t.readKey(name, value, r.tune) })
+		err = yamlfile.Each(r.path, node, func(name string, value *yaml.Node) error {
+			return t.readKey(name, value, r.tune)
+		})
 	}
 	if err != nil {
 		return err
@@ -203,14 +206,17 @@ func (r *planReader) plan(defaults Defaults) (Plan, error) {
 			plan.Storage = a.values
 		}
 	}
-	slices.SortFunc(r.axes, func(a, b axis) int { return slices.Index(axisNames, a.name) - slices.Index(axisNames, b.name) })
+	slices.SortFunc(r.axes, func(a, b axis) int {
+		return slices.Index(axisNames, a.name) - slices.Index(axisNames, b.name)
+	})
 	for _, t := range r.targets {
 		axes, count := slices.DeleteFunc(slices.Clone(r.axes), func(a axis) bool { return !t.takes(a.name) }), 1
 		for _, a := range axes {
 			count = min(count*len(a.values), MaxCells+1)
 		}
 		if len(plan.Cells)+count > MaxCells {
-			return plan, yamlfile.At(r.path, t.line, t.name, fmt.Errorf("the plan has over %d cells; shorten the matrix", MaxCells))
+			return plan, yamlfile.At(r.path, t.line, t.name,
+				fmt.Errorf("the plan has over %d cells; shorten the matrix", MaxCells))
 		}
 		cells := t.cells(axes, defaults, r.budget)
 		if err := t.check(cells, axes, r.tune); err != nil {

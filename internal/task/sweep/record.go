@@ -36,8 +36,11 @@ type Record struct {
 }
 
 func (c Cell) digest() string {
-	flags := slices.DeleteFunc(slices.Clone(c.Flags), func(word string) bool { return strings.HasPrefix(word, "--seed=") })
-	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%q %d", redact.Named(slices.Concat(flags, c.Arguments)), c.Cores)))
+	flags := slices.DeleteFunc(slices.Clone(c.Flags), func(word string) bool {
+		return strings.HasPrefix(word, "--seed=")
+	})
+	return fmt.Sprintf("%.6x",
+		sha256.Sum256(fmt.Appendf(nil, "%q %d", redact.Named(slices.Concat(flags, c.Arguments)), c.Cores)))
 }
 
 // Enrol stores a record under a new study's name.

@@ -50,7 +50,9 @@ func (p Plan) NewName() string {
 // Name returns that of this machine's latest sweep of this plan if it was interrupted, and else a new one.
 func (r Runner) Name() (string, error) {
 	all, err := entries(r.DB, "")
-	all = slices.DeleteFunc(all, func(e entry) bool { return e.Sweep == "" || e.Machine.Hostname != r.Machine.Hostname })
+	all = slices.DeleteFunc(all, func(e entry) bool {
+		return e.Sweep == "" || e.Machine.Hostname != r.Machine.Hostname
+	})
 	planned := map[string]bool{}
 	for _, cell := range r.Plan.Cells {
 		planned[cell.Label+cell.digest()] = true
@@ -62,7 +64,9 @@ func (r Runner) Name() (string, error) {
 		}
 		stored[e.Sweep][e.Label+e.Digest], interrupted[e.Sweep] = true, interrupted[e.Sweep] || e.tries == 0
 	}
-	if latest := slices.IndexFunc(all, func(e entry) bool { return maps.Equal(stored[e.Sweep], planned) }); latest >= 0 && interrupted[all[latest].Sweep] {
+	if latest := slices.IndexFunc(all, func(e entry) bool {
+		return maps.Equal(stored[e.Sweep], planned)
+	}); latest >= 0 && interrupted[all[latest].Sweep] {
 		return all[latest].Sweep, err
 	}
 	name := r.Plan.NewName()
@@ -84,7 +88,8 @@ func (r Runner) Run(ctx context.Context, name string) error {
 		return err
 	}
 	done := len(r.Plan.Cells) - len(left)
-	r.Say("Sweep %s on %s: %d of %d cells to run, in at most %s and their starts", name, r.Machine.Hostname, len(left), len(r.Plan.Cells), Plan{Cells: left}.Cost())
+	r.Say("Sweep %s on %s: %d of %d cells to run, in at most %s and their starts", name, r.Machine.Hostname, len(left),
+		len(r.Plan.Cells), Plan{Cells: left}.Cost())
 	for i, cell := range left {
 		r.Say("[%d/%d, up to %s left] %s", done+i+1, len(r.Plan.Cells), Plan{Cells: left[i:]}.Cost(), cell.Label)
 		failure := r.tune(ctx, cell, names[i])
@@ -117,14 +122,17 @@ func (r Runner) enrol(name string) (left []Cell, names []string, err error) {
 	}
 	for _, cell := range r.Plan.Cells {
 		if e, known := own[cell.Label]; known && e.Digest != cell.digest() {
-			return nil, nil, fmt.Errorf("the cell %q has changed since the sweep %s began; undo that, or choose another --name", cell.Label, name)
+			return nil, nil,
+				fmt.Errorf("the cell %q has changed since the sweep %s began; undo that, or choose another --name",
+					cell.Label, name)
 		}
 	}
 	for _, cell := range r.Plan.Cells {
 		e, known := own[cell.Label]
 		if !known {
 			e.study = studyName(name, r.Machine.Hostname, cell)
-			if err := Enrol(r.DB, e.study, Record{name, cell.Label, cell.digest(), r.Machine, time.Now().UTC()}); err != nil {
+			if err := Enrol(r.DB, e.study,
+				Record{name, cell.Label, cell.digest(), r.Machine, time.Now().UTC()}); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -156,7 +164,10 @@ func (r Runner) tune(ctx context.Context, cell Cell, study string) string {
 		return err.Error()
 	}
 	// Without history every node searches alike.
-	words := []string{"tune", "--db=" + r.DB.Path(), "--study=" + study, "--budget=" + cell.Budget.String(), "--no-history", "--thorough"}
+	words := []string{
+		"tune", "--db=" + r.DB.Path(), "--study=" + study, "--budget=" + cell.Budget.String(), "--no-history",
+		"--thorough",
+	}
 	if r.Output != nil {
 		words = append(words, "--verbose")
 	}

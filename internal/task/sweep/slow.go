@@ -33,7 +33,9 @@ type referenceGroup struct {
 }
 
 func referenceGroupOf(rows []*Row) referenceGroup {
-	y := referenceGroup{logRates: sortedBy(rows, (*Row).logRate), probes: medianOf(rows, func(r *Row) float64 { return float64(r.Best.Probes) })}
+	y := referenceGroup{logRates: sortedBy(rows, (*Row).logRate), probes: medianOf(rows, func(r *Row) float64 {
+		return float64(r.Best.Probes)
+	})}
 	y.variance, y.freedom = noise(rows)
 	if center := medianOf(rows, (*Row).logRate); len(rows) >= leastForSpread {
 		const madToDeviation = 1.4826
@@ -44,7 +46,8 @@ func referenceGroupOf(rows []*Row) referenceGroup {
 
 // margin returns by how much chance may put a row's log(rate) below the median of n others, with that risk.
 func (y referenceGroup) margin(row *Row, n int, risk float64) float64 {
-	own, other := y.variance/float64(row.Best.Probes)+betweenRuns*betweenRuns, y.variance/y.probes+betweenRuns*betweenRuns
+	own, other :=
+		y.variance/float64(row.Best.Probes)+betweenRuns*betweenRuns, y.variance/y.probes+betweenRuns*betweenRuns
 	byProbes := stats.Critical(2*risk, y.freedom) * math.Sqrt(own+other/float64(n))
 	return max(byProbes, stats.Critical(2*risk, math.Inf(1))*y.spread)
 }
@@ -70,7 +73,8 @@ func flagSlow(rows []*Row, hardware host.Info, cells int) {
 	y := referenceGroupOf(rows)
 	for _, row := range rows {
 		behind := y.medianWithout(row) - row.logRate()
-		row.OfKind, row.Slow = math.Exp(-behind), behind > 0 && behind > y.margin(row, len(rows)-1, falseAlarms/float64(cells))
+		row.OfKind, row.Slow =
+			math.Exp(-behind), behind > 0 && behind > y.margin(row, len(rows)-1, falseAlarms/float64(cells))
 	}
 	healthy := normOf(slices.DeleteFunc(slices.Clone(rows), func(r *Row) bool { return r.Slow }), hardware)
 	for _, row := range rows {
@@ -104,17 +108,20 @@ func (n norm) cause(row *Row) string {
 	costlier := best.Cores / best.Rate / (n.cores / n.rate)
 	switch {
 	case machine.Cores < 0.9*n.hardware.Cores:
-		return fmt.Sprintf("it has %g cores, and not %g; check its affinity, its quota and for cores that are offline", machine.Cores, n.hardware.Cores)
+		return fmt.Sprintf("it has %g cores, and not %g; check its affinity, its quota and for cores that are offline",
+			machine.Cores, n.hardware.Cores)
 	case row.taken-n.taken > max(0.3, 0.05*machine.Cores):
 		return fmt.Sprintf("other jobs kept %.1f cores busy; look for stray processes", row.taken)
 	case float64(machine.MemoryBytes) < 0.9*float64(n.hardware.MemoryBytes):
-		return fmt.Sprintf("it has %s of memory, and not %s; check its modules", humanize.IBytes(uint64(machine.MemoryBytes)), humanize.IBytes(uint64(n.hardware.MemoryBytes)))
+		return fmt.Sprintf("it has %s of memory, and not %s; check its modules",
+			humanize.IBytes(uint64(machine.MemoryBytes)), humanize.IBytes(uint64(n.hardware.MemoryBytes)))
 	case n.cache == "warm" && row.Cache != n.cache && row.Cache != "":
 		return "it read from storage where the others read from the page cache; measure all with --cold"
 	case float64(best.Traffic.Retries) > 2*n.retries+2:
 		return fmt.Sprintf("%d of its requests were retried; check its network link", best.Traffic.Retries)
 	case best.Cores > 0 && n.cores > 0 && costlier > math.Sqrt(n.rate/best.Rate):
-		return fmt.Sprintf("a sample takes %.0f%% more CPU time; check for thermal throttling, a power-saving governor or slow memory", 100*(costlier-1))
+		return fmt.Sprintf("a sample takes %.0f%% more CPU time; check for thermal throttling, a power-saving "+
+			"governor or slow memory", 100*(costlier-1))
 	case best.Cores > 0 && best.Traffic.Requests > 0:
 		return "its cores wait for the network; check its link"
 	case best.Cores > 0 && best.WaitShare < 0.1:
@@ -122,7 +129,8 @@ func (n norm) cause(row *Row) string {
 	case best.Cores > 0 && best.Config.Int(probe.Workers) >= n.config.Int(probe.Workers):
 		return "its cores wait for storage; check its disk or its mount"
 	case !best.Config.Same(n.config):
-		return fmt.Sprintf("its search ended at other settings than %s; sweep it again with a larger --budget, and then check its storage", n.config)
+		return fmt.Sprintf("its search ended at other settings than %s; sweep it again with a larger --budget, and "+
+			"then check its storage", n.config)
 	}
 	return "the cause is not known, since no CPU time was measured"
 }

@@ -17,10 +17,14 @@ func node(random *rand.Rand, number int, speed float64) *Row {
 	speed *= 1000 * math.Exp(0.015*random.NormFloat64())
 	probes := make([]probe.Measurement, 4)
 	for i := range probes {
-		probes[i] = probe.Measurement{Rate: speed * math.Exp(0.05*random.NormFloat64()), WaitShare: 1, Usage: host.Usage{Cores: 8}}
+		probes[i] = probe.Measurement{
+			Rate: speed * math.Exp(0.05*random.NormFloat64()), WaitShare: 1, Usage: host.Usage{Cores: 8},
+		}
 	}
 	best := probe.Summarize(probe.Config{probe.Workers: 8}, probes)
-	return &Row{Node: fmt.Sprint("n", number), Cell: "c", State: Done, Best: &best, machine: host.Info{CPU: "x", Cores: 16, MemoryBytes: 64 << 30}}
+	return &Row{Node: fmt.Sprint("n", number), Cell: "c", State: Done, Best: &best, machine: host.Info{
+		CPU: "x", Cores: 16, MemoryBytes: 64 << 30,
+	}}
 }
 
 func cluster(random *rand.Rand, healthy int, speeds ...float64) *Table {
@@ -70,7 +74,8 @@ func TestTheCauseFollowsTheEvidence(t *testing.T) {
 	} {
 		table := cluster(rand.New(rand.NewPCG(1, 1)), 10, 0.5)
 		change(table.Rows[0])
-		if table.judge(); !strings.Contains(table.Rows[0].Cause, want) || len(table.Kinds) != 1 || table.Kinds[0].Cells[0].Nodes != 10 {
+		if table.judge(); !strings.Contains(table.Rows[0].Cause, want) || len(table.Kinds) != 1 ||
+			table.Kinds[0].Cells[0].Nodes != 10 {
 			t.Errorf("%q lacks %q, or the kinds are wrong: %+v", table.Rows[0].Cause, want, table.Kinds)
 		}
 	}
@@ -82,7 +87,8 @@ func TestASlowerKindIsNoSickNode(t *testing.T) {
 		row.machine.CPU, row.Best.Config = "older", probe.Config{probe.Workers: 12}
 	}
 	table.judge()
-	if len(table.Kinds) != 2 || table.Kinds[1].Cells[0].Config[probe.Workers] != 12 || table.Kinds[0].Cells[0].Config[probe.Workers] != 8 || table.Rows[0].Slow {
+	if len(table.Kinds) != 2 || table.Kinds[1].Cells[0].Config[probe.Workers] != 12 ||
+		table.Kinds[0].Cells[0].Config[probe.Workers] != 8 || table.Rows[0].Slow {
 		t.Errorf("%+v", table.Kinds)
 	}
 }

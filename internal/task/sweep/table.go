@@ -68,7 +68,8 @@ func Load(db *storage.DB, sweep string) (*Table, error) {
 	}
 	all = slices.DeleteFunc(all, func(e entry) bool { return e.Sweep == "" && !e.isMerged })
 	if len(all) == 0 {
-		return nil, fmt.Errorf("there is no %s in %s; run `feedtune sweep`, or name another file with --db", strings.TrimSpace("sweep "+sweep), db.Path())
+		return nil, fmt.Errorf("there is no %s in %s; run `feedtune sweep`, or name another file with --db",
+			strings.TrimSpace("sweep "+sweep), db.Path())
 	}
 	table := &Table{Sweep: sweep}
 	for _, e := range latestOfEach(all) {
@@ -97,13 +98,17 @@ func latestOfEach(all []entry) []entry {
 		order[e.Label] = cmp.Or(order[e.Label], len(order)+1)
 	}
 	slices.SortStableFunc(kept, func(a, b entry) int {
-		return cmp.Or(order[a.Label]-order[b.Label], len(a.Machine.Hostname)-len(b.Machine.Hostname), strings.Compare(a.Machine.Hostname, b.Machine.Hostname))
+		return cmp.Or(order[a.Label]-order[b.Label], len(a.Machine.Hostname)-len(b.Machine.Hostname),
+			strings.Compare(a.Machine.Hostname, b.Machine.Hostname))
 	})
 	return kept
 }
 
 func rowOf(db *storage.DB, e entry) (*Row, error) {
-	row := &Row{Node: cmp.Or(e.Machine.Hostname, "unnamed"), Cell: e.Label, Study: e.study, State: Waiting, Error: e.failure, machine: e.Machine, digest: e.Digest}
+	row := &Row{
+		Node: cmp.Or(e.Machine.Hostname, "unnamed"), Cell: e.Label, Study: e.study, State: Waiting, Error: e.failure,
+		machine: e.Machine, digest: e.Digest,
+	}
 	if !e.isDone() {
 		if e.tries > 0 {
 			row.State = Failed
@@ -119,7 +124,8 @@ func rowOf(db *storage.DB, e entry) (*Row, error) {
 		return row, nil
 	}
 	row.State, row.Best, row.Bottleneck = Done, study.Best, study.Diagnosis.Bottleneck
-	if row.Cache = study.Best.Cache; row.Cache == "" && study.Baseline != nil { // a deep read-ahead may read nothing during a short probe
+	// A deep read-ahead may read nothing during a short probe.
+	if row.Cache = study.Best.Cache; row.Cache == "" && study.Baseline != nil {
 		row.Cache = study.Baseline.Cache
 	}
 	for _, trial := range study.Trials {

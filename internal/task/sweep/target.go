@@ -95,14 +95,17 @@ func (t target) defaultName() string {
 	}
 	word := t.arguments[0]
 	if t.isCommand() {
-		word = t.arguments[max(1, slices.IndexFunc(t.arguments, func(w string) bool { return strings.HasSuffix(w, ".py") }))]
+		word = t.arguments[max(1,
+			slices.IndexFunc(t.arguments, func(w string) bool { return strings.HasSuffix(w, ".py") }))]
 	}
 	word, _, _ = strings.Cut(word, "?")
 	return filepath.Base(word)
 }
 
 func (t target) mentions(axis string) bool {
-	return slices.ContainsFunc(slices.Concat(t.flags, t.arguments), func(word string) bool { return strings.Contains(word, "{"+axis+"}") })
+	return slices.ContainsFunc(slices.Concat(t.flags, t.arguments), func(word string) bool {
+		return strings.Contains(word, "{"+axis+"}")
+	})
 }
 
 func (t target) takes(axis string) bool {
@@ -122,12 +125,17 @@ func (t target) flagFor(axis string) string {
 
 // cells returns one for each combination of the axes' values.
 func (t target) cells(axes []axis, defaults Defaults, planBudget time.Duration) []Cell {
-	first := Cell{Label: t.name, Flags: slices.Clone(defaults.Flags), Arguments: t.arguments, Budget: cmp.Or(defaults.Budget, t.budget, planBudget, DefaultBudget)}
+	first := Cell{
+		Label: t.name, Flags: slices.Clone(defaults.Flags), Arguments: t.arguments,
+		Budget: cmp.Or(defaults.Budget, t.budget, planBudget, DefaultBudget),
+	}
 	if t.flag("workload") != "" && defaults.DataSize > 0 {
 		first.Flags = append(first.Flags, fmt.Sprint("--data-size=", defaults.DataSize))
 	}
 	first.Flags = append(first.Flags, t.flags...)
-	if defaults.DataDir != "" && t.takes(storageAxis) && !slices.ContainsFunc(axes, func(a axis) bool { return a.name == storageAxis }) {
+	if defaults.DataDir != "" && t.takes(storageAxis) && !slices.ContainsFunc(axes, func(a axis) bool {
+		return a.name == storageAxis
+	}) {
 		first = t.under(first, storageAxis, defaults.DataDir)
 		first.Label = t.name
 	}

@@ -42,13 +42,16 @@ func (t *Target) openBuiltin(ctx context.Context, request Request, specs map[str
 }
 
 // openSources sets all but the space.
-func (t *Target) openSources(ctx context.Context, request Request, specs map[string]studies.Spec) (*builtin.Objective, error) {
+func (t *Target) openSources(
+	ctx context.Context, request Request, specs map[string]studies.Spec,
+) (*builtin.Objective, error) {
 	t.Defaults, t.ReadBuffer = builtin.Defaults(), true
 	if err := addBuiltinKnobs(t.Defaults, specs); err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	loader, err := builtin.OpenWith(stream.WithListing(ctx, counting(request.Say, "Listing the data")), stream.Opener{RequesterPays: request.RequesterPays}, request.Sources...)
+	loader, err := builtin.OpenWith(stream.WithListing(ctx, counting(request.Say, "Listing the data")),
+		stream.Opener{RequesterPays: request.RequesterPays}, request.Sources...)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
@@ -60,7 +63,9 @@ func (t *Target) openSources(ctx context.Context, request Request, specs map[str
 	if i := slices.Index(cold.paths, ColdData); i >= 0 {
 		cold.paths = slices.Concat(cold.paths[:i], cold.paths[i+1:], localFiles(loader.Dataset()))
 	}
-	t.Objective, t.Subject = hostObjective{loader, loader.Versions, cold, t.presence}, check.Builtin{Dataset: loader.Dataset(), Ranks: request.Ranks}
+	t.Objective, t.Subject = hostObjective{loader, loader.Versions, cold, t.presence}, check.Builtin{
+		Dataset: loader.Dataset(), Ranks: request.Ranks,
+	}
 	return loader, nil
 }
 
@@ -80,15 +85,22 @@ func addBuiltinKnobs(defaults probe.Config, specs map[string]studies.Spec) error
 		_, standard := defaults[knob]
 		switch {
 		case knob == probe.BufferSize && spec.Allows(0):
-			return errors.New("--buffer-size: the built-in loader cannot read 0 bytes at once; give a size such as 64KiB")
+			return errors.New(
+				"--buffer-size: the built-in loader cannot read 0 bytes at once; give a size such as 64KiB")
 		case standard:
 			continue
-		case knob == builtin.Decode && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }):
+		case knob == builtin.Decode && slices.ContainsFunc(spec.Values(), func(v any) bool {
+			return v != true && v != false
+		}):
 			return errors.New("--param decode takes true or false")
-		case knob == builtin.ShuffleBuffer && slices.ContainsFunc(spec.Values(), func(v any) bool { n, whole := v.(int); return !whole || n < 0 }):
+		case knob == builtin.ShuffleBuffer && slices.ContainsFunc(spec.Values(), func(v any) bool {
+			n, whole := v.(int)
+			return !whole || n < 0
+		}):
 			return errors.New("--param shuffle_buffer takes numbers of samples, such as 1000")
 		case knob != builtin.Decode && knob != builtin.ShuffleBuffer:
-			return fmt.Errorf("the built-in loader has no knob %q; it has %v, %s and %s", knob, builtin.Defaults().Names(), builtin.ShuffleBuffer, builtin.Decode)
+			return fmt.Errorf("the built-in loader has no knob %q; it has %v, %s and %s", knob,
+				builtin.Defaults().Names(), builtin.ShuffleBuffer, builtin.Decode)
 		}
 		defaults[knob] = spec.First()
 	}

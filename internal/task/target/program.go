@@ -20,12 +20,15 @@ func (r Request) isProgram() bool {
 }
 
 // programDefaults is the baseline of a placeholder that has no flag.
-var programDefaults = probe.Config{probe.Workers: 1, probe.Prefetch: 2, probe.BatchSize: usualBatchSize, probe.BufferSize: 64 << 10}
+var programDefaults = probe.Config{
+	probe.Workers: 1, probe.Prefetch: 2, probe.BatchSize: usualBatchSize, probe.BufferSize: 64 << 10,
+}
 
 func (t *Target) openProgram(request Request, specs map[string]studies.Spec) error {
 	options := command.Options{
 		Arguments: request.Command, Samples: request.Samples,
-		Protection: request.Protection, AllowWrite: request.AllowWrite, Output: request.Output, Variables: request.Variables,
+		Protection: request.Protection, AllowWrite: request.AllowWrite, Output: request.Output,
+		Variables: request.Variables,
 	}
 	var err error
 	if request.RateRegex != "" {
@@ -40,7 +43,8 @@ func (t *Target) openProgram(request Request, specs map[string]studies.Spec) err
 	variables := map[string]string{}
 	for knob, spec := range specs {
 		if other, taken := variables[strings.ToUpper(knob)]; taken {
-			return fmt.Errorf("the knobs %s and %s would share the variable FEEDTUNE_%s; rename one", min(knob, other), max(knob, other), strings.ToUpper(knob))
+			return fmt.Errorf("the knobs %s and %s would share the variable FEEDTUNE_%s; rename one", min(knob, other),
+				max(knob, other), strings.ToUpper(knob))
 		}
 		variables[strings.ToUpper(knob)] = knob
 		if specs[knob] = spec.AsTyped(); slices.Contains(request.Set, knob) {
@@ -49,13 +53,16 @@ func (t *Target) openProgram(request Request, specs map[string]studies.Spec) err
 		t.Defaults[knob] = specs[knob].First()
 	}
 	if len(t.Defaults)+len(request.Variables) == 0 {
-		return errors.New("the command has no knob; put a placeholder such as {workers} in it, or give --workers and read FEEDTUNE_WORKERS")
+		return errors.New("the command has no knob; put a placeholder such as {workers} in it, or give --workers and " +
+			"read FEEDTUNE_WORKERS")
 	}
 	program, err := command.Open(options)
 	if err != nil {
 		return err
 	}
-	t.Objective, t.Close = hostObjective{program, func() map[string]string { return nil }, request.eviction(), t.presence}, program.Close
+	t.Objective, t.Close = hostObjective{program, func() map[string]string {
+		return nil
+	}, request.eviction(), t.presence}, program.Close
 	request.Say("Protection: " + program.Protection())
 	t.Space = spaceOf(t.Defaults, specs, func(knob string) probe.Values {
 		// To most programs 0 workers means all cores, or is an error.

@@ -32,7 +32,8 @@ type Record struct {
 	Cold []string `json:"cold,omitempty"`
 	// Variables names the knobs that are environment variables.
 	Variables []string `json:"variables,omitempty"`
-	// Attached says that the Factory is an object in a Python program that has called feedtune, and only a name for people.
+	// Attached says that the Factory is an object in a Python program that has called feedtune, and only a name for
+	// people.
 	Attached bool `json:"attached,omitempty"`
 	// RequesterPays agrees to the charges of a bucket that passes them on.
 	RequesterPays bool `json:"requester_pays,omitempty"`

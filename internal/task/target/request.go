@@ -52,11 +52,13 @@ func (r *Request) SetArguments(arguments []string) error {
 			r.Sources = append(r.Sources, argument)
 		case isScript || err != nil && strings.Contains(argument, ":"):
 			if len(arguments) > 1 {
-				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional value needs its =, as in --cold=DIR", len(arguments))
+				return fmt.Errorf("a factory must be the only argument, and there are %d; a flag with an optional "+
+					"value needs its =, as in --cold=DIR", len(arguments))
 			}
 			r.Factory = argument
 		case err != nil && !strings.ContainsAny(argument, "{*?["):
-			return fmt.Errorf("there is no file or folder %s; name a folder of images, shards, or a factory as file.py:function", argument)
+			return fmt.Errorf("there is no file or folder %s; name a folder of images, shards, or a factory as "+
+				"file.py:function", argument)
 		default:
 			r.Sources = append(r.Sources, argument)
 		}
@@ -84,7 +86,9 @@ func (r *Request) Resolve() error {
 		return errors.New("--set takes one value, without commas; --param takes several")
 	case r.Attached && (r.Ranks > 1 || r.Variables != nil):
 		return errors.New("ranks and env need a process of their own; tune a script or a factory with the command")
-	case slices.ContainsFunc(r.AllowWrite, func(place string) bool { return IsAddress(place) && redact.Text(place) != place }):
+	case slices.ContainsFunc(r.AllowWrite, func(place string) bool {
+		return IsAddress(place) && redact.Text(place) != place
+	}):
 		return errors.New("--allow-write is stored and shown; give only the start of the URL, without its secrets")
 	case r.Workload != "" && (r.Factory != "" || r.Data != nil || r.Command != nil || r.Replay != ""):
 		return errors.New("--workload is the target; leave out the other one")
@@ -93,11 +97,13 @@ func (r *Request) Resolve() error {
 	case r.Replay != "" && r.Cold != nil:
 		return errors.New("a replay reads no files; leave out --cold")
 	case r.RequesterPays && (r.Factory != "" || r.Command != nil):
-		return errors.New("--requester-pays is for the built-in loader on s3://; your own code must ask for that itself")
+		return errors.New(
+			"--requester-pays is for the built-in loader on s3://; your own code must ask for that itself")
 	case r.SamplesPerBatch < 0 || r.SamplesPerBatch > 0 && r.CountBy != "":
 		return errors.New("give either --count-by PATH or a --samples-per-batch above 0")
 	case r.Ranks < 0 || r.Ranks > MaxRanks || r.Ranks > 1 && r.Factory == "" && (!r.ForCheck || r.Command != nil):
-		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as torchrun", MaxRanks)
+		return fmt.Errorf("--ranks takes 1 to %d, for a factory; a script gets its ranks from its launcher, such as "+
+			"torchrun", MaxRanks)
 	case r.Samples < 0 || r.Samples > 0 && r.RateRegex != "":
 		return errors.New("give either --rate-regex or a --samples above 0")
 	case r.Command == nil && (r.Loader != "" || r.RateRegex != "" || r.Samples > 0 || r.Lines):
@@ -195,7 +201,8 @@ func (r Request) Specs() (map[string]studies.Spec, error) {
 	for _, knob := range slices.Sorted(maps.Keys(r.Knobs)) {
 		text := r.Knobs[knob]
 		if pair := knob + "=" + text; redact.Text(pair) != pair {
-			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an environment variable that is not searched", r.FlagOf(knob))
+			return nil, fmt.Errorf("%s looks like a secret, and knobs are stored and shown; pass it in an "+
+				"environment variable that is not searched", r.FlagOf(knob))
 		}
 		spec, err := studies.ParseSpec(knob, text)
 		if err != nil {

@@ -25,7 +25,8 @@ var ErrFollows = errors.New("the node with the job's first rank has stored and p
 func (t *Target) openScript(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	for knob, spec := range specs {
 		traits := probe.TraitsOf(knob)
-		if traits.Argument == "" && !traits.IsTransport() && !traits.IsAdded() { // now, and not after a start that may take minutes
+		// Now, and not after a start that may take minutes.
+		if traits.Argument == "" && !traits.IsTransport() && !traits.IsAdded() {
 			return noSuchKnob(knob)
 		}
 		if err := checkSwitch(knob, spec); err != nil {
@@ -34,14 +35,16 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	}
 	script, err := python.OpenScript(ctx, python.ScriptOptions{
 		Command: request.Command, Loader: request.Loader, Counting: request.counting(),
-		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output, Abort: request.Abort,
+		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output,
+		Abort:     request.Abort,
 		Variables: request.Variables,
 	})
 	if err != nil {
 		return err
 	}
 	found := script.Found()
-	t.Objective, t.Close, t.Running = hostObjective{script, script.Versions, request.eviction(), t.presence}, script.Close, script
+	t.Objective, t.Close, t.Running =
+		hostObjective{script, script.Versions, request.eviction(), t.presence}, script.Close, script
 	if script.Follows() {
 		return ErrFollows
 	}
@@ -61,7 +64,9 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 
 func (t *Target) setScript(found python.Found, specs map[string]studies.Spec, hasShortEpochs bool) {
 	t.Script, t.Ranks = &found, max(1, found.Ranks/max(1, found.Nodes))
-	applies := map[probe.Occasion]bool{probe.Always: true, probe.WithGPU: found.HasGPU, probe.WithShortEpochs: hasShortEpochs}
+	applies := map[probe.Occasion]bool{
+		probe.Always: true, probe.WithGPU: found.HasGPU, probe.WithShortEpochs: hasShortEpochs,
+	}
 	t.Defaults = maps.Clone(found.Settings)
 	maps.DeleteFunc(t.Defaults, func(knob string, _ any) bool {
 		_, given := specs[knob]
@@ -72,7 +77,8 @@ func (t *Target) setScript(found python.Found, specs map[string]studies.Spec, ha
 			return probe.Values{false, true}
 		}
 		values := t.defaultValues(knob)
-		if _, hasThreads := t.Defaults[probe.ReadThreads]; hasThreads && knob == probe.Workers { // the threads do the waiting
+		// The threads do the waiting.
+		if _, hasThreads := t.Defaults[probe.ReadThreads]; hasThreads && knob == probe.Workers {
 			most := max(t.Host.Share(t.Ranks).WholeCores(), t.Defaults.Int(knob))
 			return slices.DeleteFunc(values, func(workers any) bool { return workers.(int) > most })
 		}
@@ -101,14 +107,16 @@ func (t *Target) TurnTo(ctx context.Context, request Request, other python.Passe
 	maps.DeleteFunc(specs, func(knob string, _ studies.Spec) bool { return knob != probe.Workers })
 	t.setScript(t.Running.Found(), specs, !other.IsRebuilt)
 	for i, knob := range t.Space {
-		if most := max(other.MostBatches, other.Length, t.Defaults.Int(knob.Name)); knob.Name == probe.Workers { // more would have no batch
+		// More would have no batch.
+		if most := max(other.MostBatches, other.Length, t.Defaults.Int(knob.Name)); knob.Name == probe.Workers {
 			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool { return workers.(int) > most })
 		}
 	}
 	return t.Space.Validate()
 }
 
-// WithEveryCount fills the gaps among the lower worker counts. With slow steps the count is worked out, and not searched for.
+// WithEveryCount fills the gaps among the lower worker counts. With slow steps the count is worked out, and not
+// searched for.
 func WithEveryCount(counts probe.Values) (filled probe.Values) {
 	const upTo = 32
 	for i, value := range counts {
@@ -130,9 +138,11 @@ func ScriptOf(settings map[string]string) (found *python.Found) {
 
 func noSuchKnob(knob string) error {
 	if probe.TraitsOf(knob).Extra != nil {
-		return fmt.Errorf("feedtune cannot set %s on the script's loader; docs/knobs.md says which loaders take it. Leave out %s", knob, FlagOf(knob))
+		return fmt.Errorf("feedtune cannot set %s on the script's loader; docs/knobs.md says which loaders take it. "+
+			"Leave out %s", knob, FlagOf(knob))
 	}
-	return fmt.Errorf("the script's loader has no knob %q that feedtune can change; leave out %s, or pass it to the script with the placeholder {%[1]s}, or tune a factory", knob, FlagOf(knob))
+	return fmt.Errorf("the script's loader has no knob %q that feedtune can change; leave out %s, or pass it to the "+
+		"script with the placeholder {%[1]s}, or tune a factory", knob, FlagOf(knob))
 }
 
 func describe(found python.Found) string {

@@ -68,7 +68,8 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 		request.Say("Warning: " + otherStudy.Message)
 	}
 	ctx, cancel := context.WithTimeoutCause(outer, timeout,
-		fmt.Errorf("the start took more than %s; raise --start-timeout, or use --verbose to see what it prints", timeout))
+		fmt.Errorf("the start took more than %s; raise --start-timeout, or use --verbose to see what it prints",
+			timeout))
 	defer cancel()
 	switch {
 	case request.Factory != "":
@@ -148,13 +149,16 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 		t.Defaults[knob] = specs[knob].First()
 	}
 	if len(t.Defaults)+len(request.Variables) == 0 {
-		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, batch_size and buffer_size")
+		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, " +
+			"batch_size and buffer_size")
 	}
 	t.Ranks = request.Ranks
 	t.Space = spaceOf(t.Defaults, specs, t.defaultValues)
 	for i, knob := range t.Space {
 		if probe.TraitsOf(knob.Name).Role == probe.RoleParallelism && request.LeastWorkers > 0 {
-			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool { return workers.(int) < request.LeastWorkers })
+			t.Space[i].Values = slices.DeleteFunc(knob.Values, func(workers any) bool {
+				return workers.(int) < request.LeastWorkers
+			})
 			if len(t.Space[i].Values) == 0 {
 				return fmt.Errorf("it needs at least %d worker; allow that in --workers", request.LeastWorkers)
 			}
@@ -168,7 +172,9 @@ func (t *Target) defaultValues(knob string) probe.Values {
 }
 
 func checkSwitch(knob string, spec studies.Spec) error {
-	if probe.TraitsOf(knob).Switch && slices.ContainsFunc(spec.Values(), func(v any) bool { return v != true && v != false }) {
+	if probe.TraitsOf(knob).Switch && slices.ContainsFunc(spec.Values(), func(v any) bool {
+		return v != true && v != false
+	}) {
 		return fmt.Errorf("--param %s takes true and false", knob)
 	}
 	return nil
@@ -205,9 +211,12 @@ func openReplay(path string, specs map[string]studies.Spec) (*Target, error) {
 		if !given {
 			continue
 		}
-		t.Space[i].Values = slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool { return !spec.Allows(value) })
+		t.Space[i].Values = slices.DeleteFunc(slices.Clone(knob.Values), func(value any) bool {
+			return !spec.Allows(value)
+		})
 		if len(t.Space[i].Values) == 0 {
-			return nil, fmt.Errorf("%s: the landscape has none of those values; it has %s", FlagOf(knob.Name), studies.Space{knob})
+			return nil, fmt.Errorf("%s: the landscape has none of those values; it has %s", FlagOf(knob.Name),
+				studies.Space{knob})
 		}
 	}
 	if err := t.Space.Validate(); err != nil {
@@ -218,7 +227,9 @@ func openReplay(path string, specs map[string]studies.Spec) (*Target, error) {
 
 // OfLandscape returns a replay of a whole landscape.
 func OfLandscape(landscape *replay.Landscape) *Target {
-	t := &Target{Objective: replay.New(landscape), Defaults: landscape.Baseline(), Host: landscape.Machine(), Close: func() {}}
+	t := &Target{
+		Objective: replay.New(landscape), Defaults: landscape.Baseline(), Host: landscape.Machine(), Close: func() {},
+	}
 	t.Space = spaceOf(t.Defaults, nil, func(knob string) probe.Values { return landscape.Space[knob] })
 	return t
 }

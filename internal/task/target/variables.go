@@ -17,7 +17,8 @@ var hookVariables = []string{"PATH", "PYTHONPATH", "BASH_ENV"}
 
 func (r Request) checkVariables() error {
 	if r.Variables != nil && r.Factory == "" && r.Command == nil {
-		return errors.New("--env is for a factory, a script or a program, which run in a process of their own; leave it out")
+		return errors.New(
+			"--env is for a factory, a script or a program, which run in a process of their own; leave it out")
 	}
 	for _, name := range r.Variables {
 		present := name + "=" + os.Getenv(name)
@@ -27,7 +28,8 @@ func (r Request) checkVariables() error {
 		case slices.ContainsFunc(probe.KnownKnobs(), func(knob probe.Traits) bool { return knob.Name == name }):
 			return fmt.Errorf("--env %s has the name of a knob; search that with %s", name, FlagOf(name))
 		case redact.Text(present) != present:
-			return fmt.Errorf("the present value of %s looks like a secret, and a knob's baseline is stored and shown; leave out --env %[1]s", name)
+			return fmt.Errorf("the present value of %s looks like a secret, and a knob's baseline is stored and "+
+				"shown; leave out --env %[1]s", name)
 		}
 	}
 	return nil

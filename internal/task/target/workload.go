@@ -19,9 +19,12 @@ const DefaultDataSize = 1 << 30
 // openWorkload generates the data, and has it dropped from the page cache before each probe.
 func (t *Target) openWorkload(ctx context.Context, request Request, specs map[string]studies.Spec) error {
 	workload, _ := builtin.WorkloadNamed(request.Workload) // Resolve has checked it
-	dir, size := cmp.Or(request.DataDir, os.TempDir()), max(cmp.Or(request.DataSize, DefaultDataSize), int64(workload.SampleBytes))
+	dir, size := cmp.Or(request.DataDir, os.TempDir()),
+		max(cmp.Or(request.DataSize, DefaultDataSize), int64(workload.SampleBytes))
 	explain := func(err error) error {
-		return cmp.Or(context.Cause(ctx), fmt.Errorf("cannot generate the data: %w; name a folder that you may write to with --data-dir, or a smaller --data-size", err))
+		return cmp.Or(context.Cause(ctx),
+			fmt.Errorf("cannot generate the data: %w; name a folder that you may write to with --data-dir, or a "+
+				"smaller --data-size", err))
 	}
 	if err := host.CheckRoom(dir, size); err != nil {
 		return explain(err)
@@ -41,7 +44,9 @@ func (t *Target) openWorkload(ctx context.Context, request Request, specs map[st
 	}
 	loader.Apart()
 	t.Defaults[probe.BatchSize], t.Defaults[probe.BufferSize] = workload.BatchSize, 1<<20
-	ranges := map[string]probe.Values{probe.Prefetch: {2}, probe.BatchSize: {workload.BatchSize}, probe.BufferSize: {256 << 10, 1 << 20, 4 << 20}}
+	ranges := map[string]probe.Values{
+		probe.Prefetch: {2}, probe.BatchSize: {workload.BatchSize}, probe.BufferSize: {256 << 10, 1 << 20, 4 << 20},
+	}
 	// A worker holds its queue, a batch at either end of it, and twice that number of reads. The collector doubles it.
 	perWorker := 2 * int64(4*workload.BatchSize*workload.SampleBytes+4*4<<20)
 	for _, workers := range t.defaultValues(probe.Workers) {

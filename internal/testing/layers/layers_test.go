@@ -13,7 +13,8 @@ import (
 
 const module = "github.com/feedtune/feedtune/"
 
-// A package may import from its own folder and from the layers below. Folders that share a line import nothing of each other.
+// A package may import from its own folder and from the layers below. Folders that share a line import nothing of each
+// other.
 var layers = [][]string{
 	{"cmd", "scripts"},
 	{"internal/testing"},
@@ -32,7 +33,9 @@ var layers = [][]string{
 
 func place(t *testing.T, path string) (layer int, folder string) {
 	for layer, folders := range layers {
-		if i := slices.IndexFunc(folders, func(f string) bool { return strings.HasPrefix(path+"/", module+f+"/") }); i >= 0 {
+		if i := slices.IndexFunc(folders, func(f string) bool {
+			return strings.HasPrefix(path+"/", module+f+"/")
+		}); i >= 0 {
 			return layer, folders[i]
 		}
 	}
@@ -41,7 +44,8 @@ func place(t *testing.T, path string) (layer int, folder string) {
 }
 
 func TestNoImportPointsBackUp(t *testing.T) {
-	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports, Dir: testenv.Path(".")}, "./...")
+	all, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedImports, Dir: testenv.Path(".")},
+		"./...")
 	if err != nil || len(all) < len(layers) {
 		t.Fatalf("%d packages, error %v", len(all), err)
 	}
@@ -51,7 +55,8 @@ func TestNoImportPointsBackUp(t *testing.T) {
 			if !strings.HasPrefix(path, module) {
 				continue
 			}
-			if theirLayer, theirs := place(t, path); theirs != folder && (theirLayer <= layer || theirs == "internal/testing") {
+			if theirLayer, theirs := place(t, path); theirs != folder &&
+				(theirLayer <= layer || theirs == "internal/testing") {
 				t.Errorf("%s imports %s", p.PkgPath, path)
 			}
 		}

@@ -103,7 +103,10 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 			recorder.Started(l.Restart)
 		}
 		if n == 0 || queue.Delivered() == l.EpochBatches {
-			queue = Queue{Workers: request.Config.Int(probe.Workers), Prefetch: request.Config.Int(probe.Prefetch), Started: l.now + l.Start}
+			queue = Queue{
+				Workers: request.Config.Int(probe.Workers), Prefetch: request.Config.Int(probe.Prefetch),
+				Started: l.now + l.Start,
+			}
 		}
 		i := queue.Delivered()
 		l.Left--
@@ -119,7 +122,9 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 			recorder.Traffic(probe.Traffic{Requests: 1})
 		}
 		l.now += wait + step
-		if !recorder.Batch(probe.Batch{End: l.now - start, Wait: wait, Samples: batchSize(request.Config), NewEpoch: i == 0 && n > 0}) {
+		if !recorder.Batch(probe.Batch{
+			End: l.now - start, Wait: wait, Samples: batchSize(request.Config), NewEpoch: i == 0 && n > 0,
+		}) {
 			return nil
 		}
 	}

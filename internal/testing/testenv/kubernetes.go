@@ -19,10 +19,13 @@ import (
 	"time"
 )
 
-const kubeconfig = `{"apiVersion": "v1", "kind": "Config", "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-"clusters": [{"name": "c", "cluster": {"server": %q, "insecure-skip-tls-verify": true}}], "users": [{"name": "u", "user": {"token": %q}}]}`
+const kubeconfig = `{"apiVersion": "v1", "kind": "Config", "current-context": "c",
+"contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+"clusters": [{"name": "c", "cluster": {"server": %q, "insecure-skip-tls-verify": true}}],
+"users": [{"name": "u", "user": {"token": %q}}]}`
 
-// A Kubernetes is a real API server, scheduler and controller of Jobs on loopback. It has no kubelet, so no pod ever runs.
+// A Kubernetes is a real API server, scheduler and controller of Jobs on loopback. It has no kubelet, so no pod ever
+// runs.
 type Kubernetes struct {
 	t             testing.TB
 	server, token string
@@ -34,10 +37,12 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
 	programs, dir, port := filepath.Dir(Tool(t, "conda/bin/kube-apiserver")), t.TempDir(), FreePort(t)
 	k := &Kubernetes{t, fmt.Sprint("https://127.0.0.1:", port), rand.Text(),
-		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}} // it signs its own certificate
+		// It signs its own certificate.
+		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}}
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	err = errors.Join(err,
-		os.WriteFile(dir+"/key", pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o600),
+		os.WriteFile(dir+"/key",
+			pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o600),
 		os.WriteFile(dir+"/tokens", []byte(k.token+",test,1,system:masters\n"), 0o600),
 		os.WriteFile(dir+"/config", fmt.Appendf(nil, kubeconfig, k.server, k.token), 0o600))
 	if err != nil {
@@ -53,13 +58,18 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 		t.Cleanup(func() { _ = daemon.Wait() })
 	}
 	store := fmt.Sprint("http://127.0.0.1:", FreePort(t))
-	start("etcd --data-dir=etcd --listen-client-urls=%s --advertise-client-urls=%[1]s --listen-peer-urls=http://127.0.0.1:%d", store, FreePort(t))
-	start("kube-apiserver --etcd-servers=%s --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --secure-port=%d "+
-		"--cert-dir=. --token-auth-file=tokens --service-account-issuer=test --service-account-key-file=key --service-account-signing-key-file=key "+
-		"--service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition", store, port)
+	start("etcd --data-dir=etcd --listen-client-urls=%s --advertise-client-urls=%[1]s "+
+		"--listen-peer-urls=http://127.0.0.1:%d", store, FreePort(t))
+	start("kube-apiserver --etcd-servers=%s --bind-address=127.0.0.1 --advertise-address=127.0.0.1 "+
+		"--endpoint-reconciler-type=none --secure-port=%d "+
+		"--cert-dir=. --token-auth-file=tokens --service-account-issuer=test --service-account-key-file=key "+
+		"--service-account-signing-key-file=key "+
+		"--service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+		store, port)
 	k.Await("/api/v1/namespaces/default", `"Active"`)
 	start("kube-scheduler --kubeconfig=config --secure-port=0 --leader-elect=false")
-	start("kube-controller-manager --kubeconfig=config --secure-port=0 --leader-elect=false --controllers=job-controller")
+	start("kube-controller-manager --kubeconfig=config --secure-port=0 --leader-elect=false " +
+		"--controllers=job-controller")
 	return k
 }
 

@@ -40,16 +40,22 @@ func FreePort(t testing.TB) int {
 func StartS3(t testing.TB, bucket string) S3 {
 	t.Helper()
 	dir, port := t.TempDir(), FreePort(t)
-	identities := fmt.Sprintf(`{"identities": [{"name": "t", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`, S3Key, S3Secret)
+	identities := fmt.Sprintf(`{"identities": [{"name": "t", "credentials": [{"accessKey": %q, "secretKey": %q}], `+
+		`"actions": ["Admin", "Read", "Write", "List"]}]}`, S3Key, S3Secret)
 	if err := os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	arguments := strings.Fields("server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -master.volumeSizeLimitMB=64 -volume.max=32 " +
+	arguments := strings.Fields("server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false " +
+		"-master.peers=none -master.volumeSizeLimitMB=64 -volume.max=32 " +
 		"-s3 -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock")
-	for _, service := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
+	for _, service := range []string{
+		"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc",
+		"s3.port.grpc",
+	} {
 		arguments = append(arguments, fmt.Sprintf("-%s=%d", service, FreePort(t)))
 	}
-	server := exec.CommandContext(t.Context(), Tool(t, "conda/bin/weed"), append(arguments, fmt.Sprint("-s3.port=", port))...)
+	server := exec.CommandContext(t.Context(), Tool(t, "conda/bin/weed"),
+		append(arguments, fmt.Sprint("-s3.port=", port))...)
 	server.Dir, server.Env = dir, []string{"HOME=" + dir, "TMPDIR=" + dir}
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
@@ -63,8 +69,10 @@ func StartS3(t testing.TB, bucket string) S3 {
 		}
 	}
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": s.Endpoint, "AWS_ACCESS_KEY_ID": S3Key, "AWS_SECRET_ACCESS_KEY": S3Secret, "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_CONFIG_FILE": filepath.Join(dir, "config"), "AWS_SHARED_CREDENTIALS_FILE": filepath.Join(dir, "credentials"),
+		"AWS_ENDPOINT_URL": s.Endpoint, "AWS_ACCESS_KEY_ID": S3Key, "AWS_SECRET_ACCESS_KEY": S3Secret,
+		"AWS_EC2_METADATA_DISABLED":   "true",
+		"AWS_CONFIG_FILE":             filepath.Join(dir, "config"),
+		"AWS_SHARED_CREDENTIALS_FILE": filepath.Join(dir, "credentials"),
 	} {
 		t.Setenv(name, value)
 	}
@@ -88,14 +96,16 @@ func (s S3) Put(t testing.TB, path string, content []byte) {
 }
 
 func (s S3) put(t testing.TB, path string, content []byte) error {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, s.Endpoint+"/"+path, bytes.NewReader(content))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, s.Endpoint+"/"+path,
+		bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
 	request.Close = true
 	request.Header.Set("X-Amz-Content-Sha256", "UNSIGNED-PAYLOAD")
 	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
-	if err := signer.SignHTTP(t.Context(), aws.Credentials{AccessKeyID: S3Key, SecretAccessKey: S3Secret}, request, "UNSIGNED-PAYLOAD", "s3", "us-east-1", time.Now()); err != nil {
+	if err := signer.SignHTTP(t.Context(), aws.Credentials{AccessKeyID: S3Key, SecretAccessKey: S3Secret}, request,
+		"UNSIGNED-PAYLOAD", "s3", "us-east-1", time.Now()); err != nil {
 		return err
 	}
 	response, err := http.DefaultClient.Do(request)

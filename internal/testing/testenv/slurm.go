@@ -42,12 +42,15 @@ PartitionName=urgent Nodes=n1,n2 PriorityTier=2 PreemptMode=OFF
 `
 
 // StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the value for SLURM_CONF.
-// Its commands join the PATH. It has the nodes n1 and n2, the default partition p, and the partition urgent, which preempts it.
+// Its commands join the PATH. It has the nodes n1 and n2, the default partition p, and the partition urgent, which
+// preempts it.
 func StartSlurm(t testing.TB) string {
 	t.Helper()
 	programs := filepath.Dir(Tool(t, "debian/run/slurmctld"))
-	t.Setenv("PATH", strings.Replace(os.Getenv("PATH"), ":", ":"+programs+":", 1)) // after the feedtune under test, and before a Slurm of the system
-	dir, err := os.MkdirTemp("", "slurm")                                          // the test's own folder is too long for a socket's name
+	// After the feedtune under test, and before a Slurm of the system.
+	t.Setenv("PATH", strings.Replace(os.Getenv("PATH"), ":", ":"+programs+":", 1))
+	// The test's own folder is too long for a socket's name.
+	dir, err := os.MkdirTemp("", "slurm")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,11 +59,14 @@ func StartSlurm(t testing.TB) string {
 	hostname, _, _ = strings.Cut(hostname, ".")
 	me, _ := user.Current()
 	conf := filepath.Join(dir, "slurm.conf")
-	text := strings.NewReplacer("HOST", hostname, "USER", me.Username, "DIR", dir).Replace(fmt.Sprintf(slurmConf, FreePort(t), FreePort(t), FreePort(t)))
+	text := strings.NewReplacer("HOST", hostname, "USER", me.Username, "DIR",
+		dir).Replace(fmt.Sprintf(slurmConf, FreePort(t), FreePort(t), FreePort(t)))
 	if plugins, _ := filepath.Glob(programs + "/../usr/lib/*/slurm-wlm"); plugins != nil {
 		text += "PluginDir=" + plugins[0] + "\n"
 	}
-	if err := errors.Join(os.WriteFile(conf, []byte(text), 0o600), os.WriteFile(dir+"/munge.key", []byte(rand.Text()+rand.Text()), 0o600), os.Mkdir(dir+"/state", 0o700)); err != nil {
+	if err := errors.Join(os.WriteFile(conf, []byte(text), 0o600),
+		os.WriteFile(dir+"/munge.key", []byte(rand.Text()+rand.Text()), 0o600), os.Mkdir(dir+"/state",
+			0o700)); err != nil {
 		t.Fatal(err)
 	}
 	command := func(line string) *exec.Cmd {
@@ -86,7 +92,8 @@ func StartSlurm(t testing.TB) string {
 		}
 		t.Fatalf("%s: %v: %s", line, err, output)
 	}
-	start("munged -F -f --socket=DIR/munge.sock --key-file=DIR/munge.key --pid-file=DIR/munge.pid --seed-file=DIR/munge.seed")
+	start("munged -F -f --socket=DIR/munge.sock --key-file=DIR/munge.key --pid-file=DIR/munge.pid " +
+		"--seed-file=DIR/munge.seed")
 	await("munge --socket=DIR/munge.sock --no-input --output=DIR/credential", "")
 	start("slurmctld -D")
 	start("slurmd -D -d BIN/slurmstepd -N n1")

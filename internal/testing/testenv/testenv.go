@@ -60,7 +60,8 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(filepath.Dir(self), "built", "feedtune") // go test removes that folder
-	if output, err := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-o", path, Path("cmd/feedtune")).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-o", path,
+		Path("cmd/feedtune")).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, output)
 	}
 	return path, nil

@@ -58,5 +58,7 @@ func (p Params) flatten() []float64 {
 func unflatten(values []float64) Params {
 	axes := (len(values) - 3) / 2
 	rest := values[2*axes:]
-	return Params{Effects: values[:axes], Lengths: values[axes : 2*axes], Interaction: rest[0], Own: rest[1], Noise: rest[2]}
+	return Params{
+		Effects: values[:axes], Lengths: values[axes : 2*axes], Interaction: rest[0], Own: rest[1], Noise: rest[2],
+	}
 }

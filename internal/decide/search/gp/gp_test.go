@@ -9,8 +9,12 @@ import (
 )
 
 var (
-	axes   = []Axis{{Positions: []float64{0, 1, 2, 3, 4, 5}}, {Positions: []float64{0, 1, 2, 3, 4, 5}}, {Positions: make([]float64, 2), Unordered: true}}
-	params = Params{Effects: []float64{0.3, 0.3, 0.3}, Lengths: []float64{2, 2, 2}, Interaction: 1, Own: 0.02, Noise: 0.05}
+	axes = []Axis{{Positions: []float64{0, 1, 2, 3, 4, 5}}, {Positions: []float64{0, 1, 2, 3, 4, 5}}, {
+		Positions: make([]float64, 2), Unordered: true,
+	}}
+	params = Params{
+		Effects: []float64{0.3, 0.3, 0.3}, Lengths: []float64{2, 2, 2}, Interaction: 1, Own: 0.02, Noise: 0.05,
+	}
 )
 
 func observe(count int, noise float64, truth func([]int) float64) []Site {

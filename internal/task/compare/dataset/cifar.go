@@ -24,7 +24,10 @@ const (
 
 // cifar10 reads the training batches of the Python or the binary version.
 func cifar10(root string) (*Dataset, error) {
-	d := &Dataset{Name: CIFAR10, Side: cifarSide, Classes: strings.Fields("airplane automobile bird cat deer dog frog horse ship truck")}
+	d := &Dataset{
+		Name: CIFAR10, Side: cifarSide,
+		Classes: strings.Fields("airplane automobile bird cat deer dog frog horse ship truck"),
+	}
 	for _, folder := range []string{".", "cifar-10-batches-py", "cifar-10-batches-bin"} {
 		for n := 1; n <= 5; n++ {
 			for _, extension := range []string{"", ".bin"} {
@@ -40,7 +43,8 @@ func cifar10(root string) (*Dataset, error) {
 			return d, nil
 		}
 	}
-	return nil, fmt.Errorf("%s has no data_batch_1 or data_batch_1.bin; unpack CIFAR-10, and give --from the folder cifar-10-batches-py or cifar-10-batches-bin", root)
+	return nil, fmt.Errorf("%s has no data_batch_1 or data_batch_1.bin; unpack CIFAR-10, and give --from the folder "+
+		"cifar-10-batches-py or cifar-10-batches-bin", root)
 }
 
 func (d *Dataset) addCIFARBatch(path, version string) error {
@@ -60,18 +64,20 @@ func (d *Dataset) addCIFARBatch(path, version string) error {
 		if int(record[0]) >= len(d.Classes) {
 			return fmt.Errorf("it has the label %d", record[0])
 		}
-		d.samples = append(d.samples, sample{int(record[0]), fmt.Sprint(version, " ", len(d.samples)), func() ([]byte, error) {
-			picture := image.NewRGBA(image.Rect(0, 0, cifarSide, cifarSide))
-			for i, value := range record[1:] {
-				picture.Pix[i%cifarPlane*4+i/cifarPlane] = value
-			}
-			return encode(picture, closeQuality)
-		}})
+		d.samples = append(d.samples, sample{int(record[0]), fmt.Sprint(version, " ", len(d.samples)),
+			func() ([]byte, error) {
+				picture := image.NewRGBA(image.Rect(0, 0, cifarSide, cifarSide))
+				for i, value := range record[1:] {
+					picture.Pix[i%cifarPlane*4+i/cifarPlane] = value
+				}
+				return encode(picture, closeQuality)
+			}})
 	}
 	return nil
 }
 
-// unpickleBatch returns the records of the binary version: a label, and the planes. It runs nothing that the file names.
+// unpickleBatch returns the records of the binary version: a label, and the planes. It runs nothing that the file
+// names.
 func unpickleBatch(data []byte) (records []byte, err error) {
 	defer func() {
 		if recover() != nil { // the unpickler trusts its input

@@ -37,7 +37,8 @@ func coco(root string) (*Dataset, error) {
 			}
 		}
 	}
-	return nil, fmt.Errorf("%s has no train2017 or val2017; give --from the folder that holds one of them, and annotations/instances_train2017.json", root)
+	return nil, fmt.Errorf("%s has no train2017 or val2017; give --from the folder that holds one of them, and "+
+		"annotations/instances_train2017.json", root)
 }
 
 func readCOCO(annotations, images string) (*Dataset, error) {
@@ -62,12 +63,14 @@ func readCOCO(annotations, images string) (*Dataset, error) {
 	for _, picture := range instances.Images {
 		if label, has := labels[picture.ID]; has {
 			if err := d.addFile(filepath.Join(images, filepath.Base(picture.File)), label); err != nil {
-				return nil, fmt.Errorf("the annotations name an image that is missing: %w; unpack all of %s", err, filepath.Base(images))
+				return nil, fmt.Errorf("the annotations name an image that is missing: %w; unpack all of %s", err,
+					filepath.Base(images))
 			}
 		}
 	}
 	if len(d.samples) == 0 {
-		return nil, fmt.Errorf("%s has no image with an object; it must be one of COCO's files of instances", annotations)
+		return nil,
+			fmt.Errorf("%s has no image with an object; it must be one of COCO's files of instances", annotations)
 	}
 	return d, nil
 }

@@ -70,7 +70,9 @@ func Open(name, from string, count int) (d *Dataset, err error) {
 		return nil, err
 	}
 	// Mixed once, so that a subset and each shard hold all classes.
-	rand.New(rand.NewPCG(1, 1)).Shuffle(len(d.samples), func(i, j int) { d.samples[i], d.samples[j] = d.samples[j], d.samples[i] })
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(d.samples), func(i, j int) {
+		d.samples[i], d.samples[j] = d.samples[j], d.samples[i]
+	})
 	if count > 0 {
 		d.samples = d.samples[:min(count, len(d.samples))]
 	}
@@ -97,12 +99,16 @@ func (d *Dataset) Labels(classes []string) (labels []int, err error) {
 		}
 	}
 	for _, class := range classes {
-		label := slices.IndexFunc(d.Classes, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(class)) })
+		label := slices.IndexFunc(d.Classes, func(name string) bool {
+			return strings.EqualFold(name, strings.TrimSpace(class))
+		})
 		if number, err := strconv.Atoi(class); label < 0 && err == nil {
 			label = number
 		}
 		if !present[label] {
-			return nil, fmt.Errorf("--classes: no sample is of the class %q; give names or numbers from 0, among: %.300s", class, strings.Join(d.Classes, ", "))
+			return nil,
+				fmt.Errorf("--classes: no sample is of the class %q; give names or numbers from 0, among: %.300s",
+					class, strings.Join(d.Classes, ", "))
 		}
 		labels = append(labels, label)
 	}

@@ -19,12 +19,16 @@ import (
 
 func TestThePublishedLayouts(t *testing.T) {
 	root := t.TempDir()
-	generate := exec.CommandContext(t.Context(), testenv.Python(t), testenv.Path("internal/task/compare/dataset/testdata/layouts.py"))
+	generate := exec.CommandContext(t.Context(), testenv.Python(t),
+		testenv.Path("internal/task/compare/dataset/testdata/layouts.py"))
 	generate.Dir = root
 	if output, err := generate.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	for folder, name := range map[string]string{"python2": "CIFAR-10", "protocol2": CIFAR10, "protocol4": CIFAR10, "protocol5": CIFAR10, "binary": CIFAR10, "coco": COCO} {
+	for folder, name := range map[string]string{
+		"python2": "CIFAR-10", "protocol2": CIFAR10, "protocol4": CIFAR10, "protocol5": CIFAR10, "binary": CIFAR10,
+		"coco": COCO,
+	} {
 		d, err := Open(name, filepath.Join(root, folder), 0)
 		if err != nil {
 			t.Fatal(folder, err)
@@ -32,7 +36,8 @@ func TestThePublishedLayouts(t *testing.T) {
 		dir, labels := t.TempDir(), []int{}
 		err = d.Write(t.Context(), dir, func(int) {})
 		text, _ := os.ReadFile(filepath.Join(dir, labelsFile))
-		if err := errors.Join(err, json.Unmarshal(text, &labels)); err != nil || !slices.Equal(slices.Sorted(slices.Values(labels)), []int{0, 0, 3, 3, 3, 3, 9, 9}) {
+		if err := errors.Join(err, json.Unmarshal(text, &labels)); err != nil ||
+			!slices.Equal(slices.Sorted(slices.Values(labels)), []int{0, 0, 3, 3, 3, 3, 9, 9}) {
 			t.Fatal(folder, labels, err)
 		}
 		for i, label := range labels {
@@ -47,7 +52,8 @@ func TestThePublishedLayouts(t *testing.T) {
 		}
 	}
 	for _, c := range [][3]string{
-		{CIFAR10, "cut", "unpack it again"}, {CIFAR10, "cut-binary", "ends within an image"}, {CIFAR10, "coco", "has no data_batch_1"},
+		{CIFAR10, "cut", "unpack it again"}, {CIFAR10, "cut-binary", "ends within an image"},
+		{CIFAR10, "coco", "has no data_batch_1"},
 		{COCO, "binary", "has no train2017"}, {COCO, "holes", "image that is missing"},
 	} {
 		if _, err := Open(c[0], filepath.Join(root, c[1]), 0); err == nil || !strings.Contains(err.Error(), c[2]) {
@@ -75,7 +81,8 @@ func TestAnInterruptedWriteGoesOnWhereItWas(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || IsWritten(dir) || made[23] > 0 {
 		t.Fatal(err, made)
 	}
-	if err := d.Write(t.Context(), dir, func(int) {}); err != nil || !IsWritten(dir) || slices.Min(made) != 1 || slices.Max(made) != 1 {
+	if err := d.Write(t.Context(), dir, func(int) {}); err != nil || !IsWritten(dir) || slices.Min(made) != 1 ||
+		slices.Max(made) != 1 {
 		t.Fatal(err, made)
 	}
 }

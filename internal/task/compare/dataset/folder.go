@@ -22,7 +22,8 @@ func imageFolder(root string) (*Dataset, error) {
 	root, _ = filepath.Abs(root)
 	entries, err := os.ReadDir(root)
 	if err != nil {
-		return nil, fmt.Errorf("--dataset: %w; give %s, %s, %s, or a folder with a folder of images for each class", err, Random, CIFAR10, COCO)
+		return nil, fmt.Errorf("--dataset: %w; give %s, %s, %s, or a folder with a folder of images for each class",
+			err, Random, CIFAR10, COCO)
 	}
 	d := &Dataset{Name: filepath.Base(root), Side: imageNetSide}
 	for _, entry := range entries {
@@ -38,7 +39,9 @@ func imageFolder(root string) (*Dataset, error) {
 		}
 	}
 	if len(d.samples) == 0 {
-		return nil, fmt.Errorf("%s holds no images (%s); for CIFAR-10 or COCO, give --dataset its name and --from this folder", root, strings.Join(imageExtensions, " "))
+		return nil,
+			fmt.Errorf("%s holds no images (%s); for CIFAR-10 or COCO, give --dataset its name and --from this folder",
+				root, strings.Join(imageExtensions, " "))
 	}
 	return d, nil
 }
@@ -51,7 +54,8 @@ func (d *Dataset) addImages(top, class string) error {
 			return err
 		case strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
 			return filepath.SkipDir
-		case strings.HasPrefix(entry.Name(), ".") || entry.IsDir() || !slices.Contains(imageExtensions, strings.ToLower(filepath.Ext(path))):
+		case strings.HasPrefix(entry.Name(), ".") || entry.IsDir() ||
+			!slices.Contains(imageExtensions, strings.ToLower(filepath.Ext(path))):
 			return nil
 		case label < 0:
 			label, d.Classes = len(d.Classes), append(d.Classes, class)

@@ -16,22 +16,30 @@ func TestARealSchedulerPlacesEachJobOnItsNodeUnlessThatIsCordoned(t *testing.T) 
 			t.Fatal(err)
 		}
 	}
-	for name, spec := range map[string]string{"spare": "{}", "gpu": "{taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}", "cordoned": "{unschedulable: true}"} {
-		create("/api/v1/nodes", fmt.Sprintf("{metadata: {name: %s}, spec: %s, status: {allocatable: {pods: 9}}}", name, spec))
+	for name, spec := range map[string]string{
+		"spare": "{}", "gpu": "{taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}",
+		"cordoned": "{unschedulable: true}",
+	} {
+		create("/api/v1/nodes",
+			fmt.Sprintf("{metadata: {name: %s}, spec: %s, status: {allocatable: {pods: 9}}}", name, spec))
 	}
 	// Only the scheduler has such a claim bound, by choosing its node.
-	create("/apis/storage.k8s.io/v1/storageclasses", "{metadata: {name: late}, provisioner: example.com/disks, volumeBindingMode: WaitForFirstConsumer}")
+	create("/apis/storage.k8s.io/v1/storageclasses",
+		"{metadata: {name: late}, provisioner: example.com/disks, volumeBindingMode: WaitForFirstConsumer}")
 	const space = "/namespaces/default/"
 	create("/api/v1"+space+"persistentvolumeclaims",
-		"{metadata: {name: results}, spec: {storageClassName: late, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}")
+		"{metadata: {name: results}, spec: {storageClassName: late, accessModes: [ReadWriteMany], resources: "+
+			"{requests: {storage: 1Gi}}}}")
 
-	text, err := Manifests(Options{Name: "My $(sweep)", Image: "feedtune", Claim: "results", Nodes: []string{"gpu", "cordoned"},
-		Plan: "budget: 1s\n", HostPaths: []string{"/scratch"}, Limit: time.Hour})
+	text, err := Manifests(Options{Name: "My $(sweep)", Image: "feedtune", Claim: "results",
+		Nodes: []string{"gpu", "cordoned"},
+		Plan:  "budget: 1s\n", HostPaths: []string{"/scratch"}, Limit: time.Hour})
 	documents := strings.Split(string(text), "---\n")
 	if err != nil || len(documents) != 3 {
 		t.Fatalf("%v: %s", err, text)
 	}
-	if cluster.Create("/apis/batch/v1"+space+"jobs", strings.Replace(documents[1], "backoffLimit", "backofLimit", 1)) == nil {
+	if cluster.Create("/apis/batch/v1"+space+"jobs",
+		strings.Replace(documents[1], "backoffLimit", "backofLimit", 1)) == nil {
 		t.Error("the server takes anything")
 	}
 	create("/api/v1"+space+"configmaps", documents[0])

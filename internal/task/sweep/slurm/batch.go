@@ -73,7 +73,8 @@ func Open(root, name string) (*Batch, error) {
 		var latest time.Time
 		entries, _ := os.ReadDir(root)
 		for _, entry := range entries {
-			if info, err := os.Stat(filepath.Join(root, entry.Name(), stateFile)); err == nil && info.ModTime().After(latest) {
+			if info, err := os.Stat(filepath.Join(root, entry.Name(), stateFile)); err == nil &&
+				info.ModTime().After(latest) {
 				latest, name = info.ModTime(), entry.Name()
 			}
 		}
@@ -85,7 +86,8 @@ func Open(root, name string) (*Batch, error) {
 	}
 	b := &Batch{dir: dir}
 	if err := errors.Join(err, readErr, json.Unmarshal(data, b)); err != nil || b.JobName == "" {
-		return nil, fmt.Errorf("cannot read %s; the jobs' databases beside it can still be given to `feedtune merge`", filepath.Join(dir, stateFile))
+		return nil, fmt.Errorf("cannot read %s; the jobs' databases beside it can still be given to `feedtune merge`",
+			filepath.Join(dir, stateFile))
 	}
 	return b, nil
 }
@@ -94,7 +96,10 @@ func Open(root, name string) (*Batch, error) {
 func New(root, name string, arguments []string) (*Batch, error) {
 	dir, err := dirOf(root, name)
 	folder, folderErr := os.Getwd()
-	return &Batch{Name: name, JobName: "feedtune-" + strings.ToLower(rand.Text()[:10]), Folder: folder, Arguments: arguments, dir: dir}, errors.Join(err, folderErr)
+	return &Batch{
+		Name: name, JobName: "feedtune-" + strings.ToLower(rand.Text()[:10]), Folder: folder, Arguments: arguments,
+		dir: dir,
+	}, errors.Join(err, folderErr)
 }
 
 func (b *Batch) save() error {
@@ -127,7 +132,8 @@ func (b *Batch) Submit(ctx context.Context, wanted []Job, options []string, repo
 		b.Options = options
 	}
 	if words := slices.Concat(b.Options, b.Arguments); !slices.Equal(redact.Named(words), words) {
-		return errors.New("an option looks like a secret, and options are stored; export it in the environment, which the jobs inherit")
+		return errors.New("an option looks like a secret, and options are stored; export it in the environment, " +
+			"which the jobs inherit")
 	}
 	if err := b.prepare(); err != nil {
 		return err
@@ -167,7 +173,8 @@ func (b *Batch) Submit(ctx context.Context, wanted []Job, options []string, repo
 // prepare copies this program into the folder, since the nodes may not see where it is.
 func (b *Batch) prepare() error {
 	if strings.Contains(b.dir, `\`) {
-		return fmt.Errorf("no log can be written under %s, since Slurm drops the backslash; name another folder with --jobs-dir", b.dir)
+		return fmt.Errorf("no log can be written under %s, since Slurm drops the backslash; name another folder with "+
+			"--jobs-dir", b.dir)
 	}
 	if err := os.MkdirAll(b.dir, 0o750); err != nil {
 		return fmt.Errorf("%w; name a folder that the nodes share with --jobs-dir", err)
@@ -190,19 +197,26 @@ func (b *Batch) program() string { return filepath.Join(b.dir, "feedtune") }
 
 // sbatchOptions puts the user's after those that they may override, and before those that the sweep relies on.
 func (b *Batch) sbatchOptions(job *Job) []string {
-	options := []string{"--exclusive", "--no-requeue", fmt.Sprint("--time=", int(b.Limit.Minutes())+1), "--partition=" + job.Partition}
+	options := []string{
+		"--exclusive", "--no-requeue", fmt.Sprint("--time=", int(b.Limit.Minutes())+1), "--partition=" + job.Partition,
+	}
 	if !slices.ContainsFunc(b.Options, func(option string) bool { return strings.HasPrefix(option, "--mem") }) {
 		options = append(options, "--mem=0") // all of it
 	}
 	return slices.Concat(options, b.Options,
-		[]string{"--parsable", "--nodes=1", "--nodelist=" + job.Node, "--job-name=" + b.JobName, "--chdir=" + b.dir, "--output=" + strings.ReplaceAll(b.Log(job), "%", "%%")})
+		[]string{
+			"--parsable", "--nodes=1", "--nodelist=" + job.Node, "--job-name=" + b.JobName, "--chdir=" + b.dir,
+			"--output=" + strings.ReplaceAll(b.Log(job), "%", "%%"),
+		})
 }
 
 // script outlasts a SIGTERM, so that feedtune has time to remove its data.
 func (b *Batch) script(job *Job) string {
-	words := slices.Concat([]string{b.program()}, b.Arguments, []string{"--name=" + b.Name, "--db=" + b.file(job, ".db")})
+	words := slices.Concat([]string{b.program()}, b.Arguments,
+		[]string{"--name=" + b.Name, "--db=" + b.file(job, ".db")})
 	for i, word := range words {
 		words[i] = shell.Quote(word)
 	}
-	return fmt.Sprintf("#!/bin/sh\ntrap : TERM\nunset FEEDTUNE_NODE\ncd %s && %s && : > %s\n", shell.Quote(b.Folder), strings.Join(words, " "), shell.Quote(b.file(job, ".done")))
+	return fmt.Sprintf("#!/bin/sh\ntrap : TERM\nunset FEEDTUNE_NODE\ncd %s && %s && : > %s\n", shell.Quote(b.Folder),
+		strings.Join(words, " "), shell.Quote(b.file(job, ".done")))
 }

@@ -23,7 +23,9 @@ func call(ctx context.Context, input string, name string, arguments ...string) (
 	cmd := exec.CommandContext(ctx, name, arguments...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if name != "sbatch" { // the user's own defaults would hide jobs and nodes
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, strings.ToUpper(name)+"_") })
+		cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+			return strings.HasPrefix(variable, strings.ToUpper(name)+"_")
+		})
 	}
 	var complaint bytes.Buffer
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaint
@@ -46,11 +48,15 @@ type node struct{ name, partition, state, reason string }
 
 // isDead says that no job will start there until someone steps in. A * marks a node that does not respond.
 func (n node) isDead() bool {
-	return strings.HasSuffix(n.state, "*") || slices.ContainsFunc([]string{"down", "drain", "fail", "inval"}, func(word string) bool { return strings.HasPrefix(n.state, word) })
+	return strings.HasSuffix(n.state, "*") ||
+		slices.ContainsFunc([]string{"down", "drain", "fail", "inval"}, func(word string) bool {
+			return strings.HasPrefix(n.state, word)
+		})
 }
 
 func nodes(ctx context.Context, filters ...string) (all []node, err error) {
-	lines, err := call(ctx, "", "sinfo", append([]string{"--noheader", "--Node", "--format=%N|%P|%T|%E"}, filters...)...)
+	lines, err := call(ctx, "", "sinfo",
+		append([]string{"--noheader", "--Node", "--format=%N|%P|%T|%E"}, filters...)...)
 	for _, fields := range lines {
 		if len(fields) == 4 {
 			all = append(all, node{fields[0], fields[1], fields[2], fields[3]})
@@ -89,7 +95,9 @@ func Nodes(ctx context.Context, partition, list string) ([]Job, error) {
 	var jobs []Job
 	for _, name := range names {
 		if partitions[name] == "" {
-			return nil, fmt.Errorf("there is no node %q in that partition; `sinfo -N` lists the nodes and their partitions", name)
+			return nil,
+				fmt.Errorf("there is no node %q in that partition; `sinfo -N` lists the nodes and their partitions",
+					name)
 		}
 		jobs = append(jobs, Job{Node: name, Partition: cmp.Or(partition, partitions[name])})
 	}

@@ -42,7 +42,8 @@ func (b *Batch) Refresh(ctx context.Context, report func(*Job)) error {
 	if b.Active() == 0 {
 		return nil
 	}
-	lines, err := call(ctx, "", "squeue", append(b.selection(), "--all", "--noheader", "--states=all", "--format=%i|%T|%r")...)
+	lines, err := call(ctx, "", "squeue",
+		append(b.selection(), "--all", "--noheader", "--states=all", "--format=%i|%T|%r")...)
 	known, nodesErr := nodes(ctx, "--all")
 	if err := errors.Join(err, nodesErr); err != nil {
 		return err
@@ -60,7 +61,8 @@ func (b *Batch) Refresh(ctx context.Context, report func(*Job)) error {
 		if before := *job; job.IsActive() {
 			b.update(job, queue[job.ID])
 			// A job is COMPLETING for ever on a node that is gone.
-			if n, isDead := dead[job.Node]; isDead && (job.State == Pending || job.State == NodeDown || job.State == Running && strings.HasPrefix(n.state, "down")) {
+			if n, isDead := dead[job.Node]; isDead && (job.State == Pending || job.State == NodeDown ||
+				job.State == Running && strings.HasPrefix(n.state, "down")) {
 				job.State, job.Reason = NodeDown, fmt.Sprintf("the node is %s: %s", n.state, n.reason)
 				_, _ = call(ctx, "", "scancel", append(b.selection(), job.ID)...) // it may have ended
 			}
@@ -93,7 +95,10 @@ func (b *Batch) stateFromFiles(job *Job) string {
 	if _, missing := os.Stat(b.file(job, ".done")); missing == nil {
 		return Completed
 	}
-	for _, sign := range [][2]string{{"DUE TO TIME LIMIT", TimedOut}, {"DUE TO PREEMPTION", Preempted}, {"DUE TO NODE FAILURE", NodeDown}, {"CANCELLED AT", Cancelled}} {
+	for _, sign := range [][2]string{
+		{"DUE TO TIME LIMIT", TimedOut}, {"DUE TO PREEMPTION", Preempted}, {"DUE TO NODE FAILURE", NodeDown},
+		{"CANCELLED AT", Cancelled},
+	} {
 		if strings.Contains(string(log), sign[0]) {
 			return sign[1]
 		}

@@ -8,8 +8,12 @@ import (
 func TestAJobThatSlurmHasForgottenIsJudgedByItsFiles(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		Completed: {".log": "", ".done": ""},
-		TimedOut:  {".log": "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***"},
-		Preempted: {".log": "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***"},
+		TimedOut: {
+			".log": "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***",
+		},
+		Preempted: {
+			".log": "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***",
+		},
 		Failed:    {".log": "feedtune: no cell has an answer"},
 		Cancelled: nil,
 	} {

@@ -73,7 +73,10 @@ type Client struct {
 
 // NewClient starts nothing yet.
 func NewClient(launcher Launcher, options Options) *Client {
-	return &Client{launcher: launcher, options: options, traffic: trafficLog{scratch: options.Scratch.Dir}, versions: map[string]string{}}
+	return &Client{
+		launcher: launcher, options: options, traffic: trafficLog{scratch: options.Scratch.Dir},
+		versions: map[string]string{},
+	}
 }
 
 // Running reports whether there are processes to serve the next trial.
@@ -111,7 +114,9 @@ func (c *Client) Start(ctx context.Context) error {
 
 // takeVariables ends the processes if the configuration needs another environment.
 func (c *Client) takeVariables(config probe.Config) {
-	wanted := slices.DeleteFunc(config.Environment(c.options.Variables), func(variable string) bool { return slices.Contains(os.Environ(), variable) })
+	wanted := slices.DeleteFunc(config.Environment(c.options.Variables), func(variable string) bool {
+		return slices.Contains(os.Environ(), variable)
+	})
 	if !slices.Equal(wanted, c.variables) {
 		c.End(cancelGrace)
 		c.variables = wanted
@@ -157,7 +162,8 @@ func (c *Client) reading(request probe.Request) reading {
 }
 
 // Survey has every rank read its loader. The settings are the fields of a survey and of its watch, by their
-// names in JSON. It returns a folder that holds one for each rank, until the next call, and does so after a failed reading too.
+// names in JSON. It returns a folder that holds one for each rank, until the next call, and does so after a failed
+// reading too.
 func (c *Client) Survey(ctx context.Context, config probe.Config, settings map[string]any) (string, error) {
 	c.takeVariables(config)
 	if err := c.Start(ctx); err != nil {
@@ -181,7 +187,9 @@ func (c *Client) Survey(ctx context.Context, config probe.Config, settings map[s
 	go watch.run(ctx, cancel)
 	c.ranks.Send(command)
 	if _, err := collect[surveyed](ctx, c.ranks); err != nil {
-		return command.Folder, probe.Redacted(cmp.Or(c.fail(err), errors.New("the job ended while its loader was read; use --verbose to see all that it printed")))
+		return command.Folder,
+			probe.Redacted(cmp.Or(c.fail(err),
+				errors.New("the job ended while its loader was read; use --verbose to see all that it printed")))
 	}
 	return command.Folder, nil
 }

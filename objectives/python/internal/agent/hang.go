@@ -34,7 +34,8 @@ func explainHang(err error, scratch string, processes ...*child.Process) error {
 		explained.Detail += process.Output()
 		pids = append(append(pids, process.Pid()), host.Descendants(process.Pid())...)
 	}
-	explained.Detail += strings.Join(stacksOf(pids[:min(len(pids), mostStacks)], filepath.Join(scratch, "stacks")), "\n")
+	explained.Detail += strings.Join(stacksOf(pids[:min(len(pids), mostStacks)], filepath.Join(scratch, "stacks")),
+		"\n")
 	return &explained
 }
 
@@ -49,7 +50,8 @@ func stacksOf(pids []int, file string) (stacks []string) {
 		time.Sleep(25 * time.Millisecond)
 		text, _ := os.ReadFile(file)
 		frames := slices.DeleteFunc(slices.Collect(strings.Lines(string(text))), ourFrame.MatchString)
-		if stack := strings.Join(frames[:min(len(frames), 1+mostFrames)], ""); len(frames) > 1 && !slices.Contains(stacks, stack) {
+		if stack := strings.Join(frames[:min(len(frames), 1+mostFrames)], ""); len(frames) > 1 &&
+			!slices.Contains(stacks, stack) {
 			stacks = append(stacks, stack)
 		}
 	}

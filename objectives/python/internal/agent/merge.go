@@ -54,7 +54,9 @@ func (m *independentMerger) add(rank int, batch probe.Batch) {
 }
 
 func (m *independentMerger) next() (probe.Batch, bool) {
-	if slices.ContainsFunc(m.waiting, func(w []probe.Batch) bool { return len(w) == 0 || w[len(w)-1].End < m.waiting[0][0].End }) {
+	if slices.ContainsFunc(m.waiting, func(w []probe.Batch) bool {
+		return len(w) == 0 || w[len(w)-1].End < m.waiting[0][0].End
+	}) {
 		return probe.Batch{}, false
 	}
 	merged := m.waiting[0][0]

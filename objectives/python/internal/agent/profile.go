@@ -37,7 +37,8 @@ func readProfile(folder string) probe.Profile {
 			CPU    float64
 			OwnCPU float64 `json:"own_cpu"`
 		}
-		if text, _ := os.ReadFile(filepath.Join(folder, file.Name())); filepath.Ext(file.Name()) != ".json" || json.Unmarshal(text, &process) != nil {
+		if text, _ := os.ReadFile(filepath.Join(folder, file.Name())); filepath.Ext(file.Name()) != ".json" ||
+			json.Unmarshal(text, &process) != nil {
 			continue
 		}
 		if process.Worker {

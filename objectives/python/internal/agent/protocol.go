@@ -180,8 +180,10 @@ type failed struct {
 }
 
 var events = map[string]func() any{
-	"ready": newOf[Ready], "built": newOf[built], "payload": newOf[payload], "batches": newOf[batches], "paused": newOf[paused],
-	"held": newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "compared": newOf[compared], "failed": newOf[failed],
+	"ready": newOf[Ready], "built": newOf[built], "payload": newOf[payload], "batches": newOf[batches],
+	"paused": newOf[paused],
+	"held":   newOf[held], "stopped": newOf[stopped], "surveyed": newOf[surveyed], "compared": newOf[compared],
+	"failed": newOf[failed],
 }
 
 func newOf[T any]() any { return new(T) }
@@ -245,7 +247,8 @@ type LiveHook struct {
 	Answers any `json:"answers"`
 	// Loader, if set, is the only one to tune.
 	Loader string `json:"loader"`
-	// Job tells this job's tuner from another's. Tuner is the command that starts one, with its listening socket as descriptor 3.
+	// Job tells this job's tuner from another's. Tuner is the command that starts one, with its listening socket as
+	// descriptor 3.
 	Job   string   `json:"job"`
 	Tuner []string `json:"tuner"`
 	// Exact is as in a RunHook.

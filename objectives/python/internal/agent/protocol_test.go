@@ -43,7 +43,8 @@ func TestEveryMessageHasTheFieldsOfItsExample(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), message); err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}
-		if again, err := encode(message, key, kind); err != nil || !reflect.DeepEqual(parsed(t, again), parsed(t, []byte(line))) {
+		if again, err := encode(message, key, kind); err != nil ||
+			!reflect.DeepEqual(parsed(t, again), parsed(t, []byte(line))) {
 			t.Errorf("%sbecame %s, %v", line, again, err)
 		}
 		if _, err := read([]byte(line)); (err == nil) != (key == "event" && kind != "failed") {
@@ -56,7 +57,8 @@ func TestEveryMessageHasTheFieldsOfItsExample(t *testing.T) {
 }
 
 func TestAnAgentOfAnotherVersionIsRefused(t *testing.T) {
-	if _, err := read([]byte(`{"event":"ready","version":0}`)); err == nil || !strings.Contains(err.Error(), "version 0") {
+	if _, err := read([]byte(`{"event":"ready","version":0}`)); err == nil ||
+		!strings.Contains(err.Error(), "version 0") {
 		t.Errorf("got %v", err)
 	}
 }

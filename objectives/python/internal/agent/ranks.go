@@ -79,7 +79,9 @@ func read(line []byte) (any, error) {
 		return nil, &probe.Failure{Code: probe.Crashed, Message: e.Message, Detail: e.Detail, Remedy: e.Remedy}
 	case *Ready:
 		if e.Version != version {
-			return nil, &probe.Failure{Code: probe.Crashed, Message: fmt.Sprintf("the agent speaks version %d of the protocol, and feedtune %d", e.Version, version),
+			return nil, &probe.Failure{Code: probe.Crashed,
+				Message: fmt.Sprintf("the agent speaks version %d of the protocol, and feedtune %d", e.Version,
+					version),
 				Remedy: "Take any other feedtune_agent off PYTHONPATH."}
 		}
 	}
@@ -140,8 +142,11 @@ type Connection struct {
 }
 
 // Accept is AwaitReady for agents that connect by themselves. The others get grace to follow the first, since some
-// jobs load on a few ranks only. known is their number at an earlier start, or 0. It returns nil if the job exits before that.
-func (r *Ranks) Accept(ctx context.Context, connections <-chan Connection, exited <-chan struct{}, grace time.Duration, known int) (*Ready, error) {
+// jobs load on a few ranks only. known is their number at an earlier start, or 0. It returns nil if the job exits
+// before that.
+func (r *Ranks) Accept(
+	ctx context.Context, connections <-chan Connection, exited <-chan struct{}, grace time.Duration, known int,
+) (*Ready, error) {
 	var first *Ready
 	var late <-chan time.Time
 	for ready, expected := 0, 1; ready < max(expected, r.count()); {

@@ -28,7 +28,8 @@ func (r *Ranks) Spawn(start func(pipes []*os.File) (*child.Process, error)) (*ch
 		return nil, err
 	}
 	go func() {
-		_, _ = sourcesOut.Write(sources) // if this fails the process needs none, or has died, which the next reading reports
+		// If this fails the process needs none, or has died, which the next reading reports.
+		_, _ = sourcesOut.Write(sources)
 		closeAll(sourcesOut)
 	}()
 	r.add(commandsOut, eventsIn, "")

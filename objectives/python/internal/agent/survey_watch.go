@@ -48,7 +48,8 @@ func (w surveyWatch) run(ctx context.Context, cancel context.CancelCauseFunc) {
 		}
 		progress, isBuilding := w.progress()
 		activity, now := w.activity(), time.Now()
-		isBusy := activity.CPUSeconds-last.CPUSeconds > busyShare*now.Sub(lookedAt).Seconds() || activity.ResidentBytes > last.ResidentBytes+busyGrowth
+		isBusy := activity.CPUSeconds-last.CPUSeconds > busyShare*now.Sub(lookedAt).Seconds() ||
+			activity.ResidentBytes > last.ResidentBytes+busyGrowth
 		// A factory may wait for anything, and a system that shows no activity shows no hang.
 		if isBusy || progress != seen || isBuilding || activity.ResidentBytes == 0 {
 			aliveAt, unlockedAt = now, now
@@ -59,7 +60,10 @@ func (w surveyWatch) run(ctx context.Context, cancel context.CancelCauseFunc) {
 			}
 		}
 		seen, last, lookedAt = progress, activity, now
-		failure := &probe.Failure{Code: probe.Timeout, Message: fmt.Sprintf("for %s it neither delivered nor worked", now.Sub(aliveAt).Round(time.Second))}
+		failure := &probe.Failure{
+			Code:    probe.Timeout,
+			Message: fmt.Sprintf("for %s it neither delivered nor worked", now.Sub(aliveAt).Round(time.Second)),
+		}
 		switch {
 		case now.Sub(unlockedAt) > w.Locked:
 			failure.Message += ", and waited for a lock"
@@ -77,7 +81,8 @@ func (w surveyWatch) run(ctx context.Context, cancel context.CancelCauseFunc) {
 // progress returns what the ranks have noted; measure/progress.py is the other side.
 func (w surveyWatch) progress() (all string, isBuilding bool) {
 	for rank := range w.ranks {
-		text, _ := os.ReadFile(filepath.Join(w.folder, strconv.Itoa(rank), "progress")) // none yet is as good as an empty one
+		// None yet is as good as an empty one.
+		text, _ := os.ReadFile(filepath.Join(w.folder, strconv.Itoa(rank), "progress"))
 		all, isBuilding = all+string(text)+" ", isBuilding || len(text) == 0
 	}
 	return all, isBuilding

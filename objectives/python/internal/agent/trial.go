@@ -37,7 +37,8 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 		c.watch(recorder)
 		c.ranks.Send(run{
 			reading: c.reading(request), Step: request.Step,
-			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached, Supply: request.Supply, Profile: profile,
+			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached,
+			Supply: request.Supply, Profile: profile,
 			Compares: request.Against != nil,
 		})
 		err := c.relay(ctx, request.Config, recorder)
@@ -84,7 +85,10 @@ func (c *Client) relay(ctx context.Context, config probe.Config, recorder *probe
 			recorder.Paused()
 		case *payload:
 			if a.rank == 0 {
-				recorder.Payload(probe.Payload{SharedBytes: event.SharedBytes * ranks, PrivateBytes: event.PrivateBytes * ranks, SharedParts: event.SharedParts})
+				recorder.Payload(probe.Payload{
+					SharedBytes: event.SharedBytes * ranks, PrivateBytes: event.PrivateBytes * ranks,
+					SharedParts: event.SharedParts,
+				})
 			}
 		case *built:
 			if a.rank == 0 {
@@ -92,7 +96,10 @@ func (c *Client) relay(ctx context.Context, config probe.Config, recorder *probe
 			}
 		case *batches:
 			for _, row := range event.Rows {
-				batch := probe.Batch{End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]), NewEpoch: row[3] != 0}
+				batch := probe.Batch{
+					End: time.Duration(row[0]), Wait: time.Duration(row[1]), Samples: int(row[2]),
+					NewEpoch: row[3] != 0,
+				}
 				merger.add(a.rank, batch)
 				waits[a.rank].add(batch)
 			}
@@ -181,7 +188,9 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 		recorder.Comparison(overRanks(comparisons))
 	}
 	if doubt := all[0].Doubt; doubt != "" {
-		recorder.Warn(probe.Warning{Code: probe.AmbiguousBatch, Message: doubt + "; settle it with --count-by PATH or --samples-per-batch N"})
+		recorder.Warn(probe.Warning{
+			Code: probe.AmbiguousBatch, Message: doubt + "; settle it with --count-by PATH or --samples-per-batch N",
+		})
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func Follow(ctx context.Context, invitation Invitation, node string, job Job, ra
 	}
 	defer leader.Close()
 	if err := leader.receive(&Order{}); err != nil {
-		return fmt.Errorf("the feedtune on the job's first node did not admit this one: %w; run the same version on every node", err)
+		return fmt.Errorf(
+			"the feedtune on the job's first node did not admit this one: %w; run the same version on every node", err)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -101,7 +102,9 @@ func listen(ctx context.Context, cancel context.CancelCauseFunc, leader link) <-
 func dial(ctx context.Context, invitation Invitation, greeting hello) (link, error) {
 	connection, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", invitation.Address)
 	if err != nil {
-		return link{}, fmt.Errorf("cannot reach the feedtune on the job's first node: %w; let the nodes connect to each other on any port", err)
+		return link{},
+			fmt.Errorf("cannot reach the feedtune on the job's first node: %w; let the nodes connect to each other "+
+				"on any port", err)
 	}
 	leader := newLink(connection)
 	return leader, leader.send(greeting)

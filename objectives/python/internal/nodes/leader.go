@@ -51,10 +51,15 @@ type follower struct {
 func Lead(options LeaderOptions) (*Leader, error) {
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(options.Host, "0"))
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen for the job's other nodes: %w; give the launcher an address of its first node", err)
+		return nil,
+			fmt.Errorf("cannot listen for the job's other nodes: %w; give the launcher an address of its first node",
+				err)
 	}
 	address := net.JoinHostPort(options.Host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	l := &Leader{Invitation: Invitation{address, rand.Text()}, options: options, listener: listener, closed: make(chan struct{}), starts: 1}
+	l := &Leader{
+		Invitation: Invitation{address, rand.Text()}, options: options, listener: listener,
+		closed: make(chan struct{}), starts: 1,
+	}
 	go func() {
 		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
 			go l.admit(newLink(connection))
@@ -66,7 +71,8 @@ func Lead(options LeaderOptions) (*Leader, error) {
 func (l *Leader) admit(from link) {
 	var greeting hello
 	_ = from.SetReadDeadline(time.Now().Add(patience))
-	isInvited := from.receive(&greeting) == nil && subtle.ConstantTimeCompare([]byte(greeting.Token), []byte(l.Token)) == 1
+	isInvited := from.receive(&greeting) == nil &&
+		subtle.ConstantTimeCompare([]byte(greeting.Token), []byte(l.Token)) == 1
 	_ = from.SetReadDeadline(time.Time{})
 	f := &follower{from, greeting.Node, make(chan struct{}, 1), make(chan *probe.Failure, 1)}
 	l.mu.Lock()
@@ -125,7 +131,8 @@ func (l *Leader) lose(f *follower) {
 	select {
 	case <-l.closed:
 	default:
-		err := fmt.Errorf("the feedtune on %s has gone; start the same command on every node again, with --study to resume", f.node)
+		err := fmt.Errorf(
+			"the feedtune on %s has gone; start the same command on every node again, with --study to resume", f.node)
 		l.mu.Lock()
 		l.lost = err
 		l.mu.Unlock()
@@ -191,7 +198,10 @@ func (l *Leader) Ended(node string) error {
 			}
 		case <-limit:
 		}
-		return &probe.Failure{Code: probe.Crashed, Message: "a rank on " + node + " has ended", Remedy: "See what feedtune printed on that node."}
+		return &probe.Failure{
+			Code: probe.Crashed, Message: "a rank on " + node + " has ended",
+			Remedy: "See what feedtune printed on that node.",
+		}
 	}
 	return nil
 }
