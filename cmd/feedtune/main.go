@@ -28,7 +28,7 @@ func execute() int {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
-	go exitAtSecondSignal()
+	exitAtSecondSignal()
 
 	err := newRoot().ExecuteContext(ctx)
 	switch {
@@ -49,7 +49,9 @@ func execute() int {
 func exitAtSecondSignal() {
 	received := make(chan os.Signal, 2)
 	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
-	<-received
-	<-received
-	os.Exit(exitInterrupted)
+	go func() { // only the wait, since a handler that is installed later could undo what a job is to inherit
+		<-received
+		<-received
+		os.Exit(exitInterrupted)
+	}()
 }

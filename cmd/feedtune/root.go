@@ -39,8 +39,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			cmd.Flags().Visit(func(flag *pflag.Flag) { g.typed = append(g.typed, flag.Name) })
-			return applyConfig(cmd, g.config)
+			return g.configure(cmd)
 		},
 	}
 	flags := root.PersistentFlags()
@@ -55,6 +54,12 @@ func newRoot() *cobra.Command {
 		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSettings(g), newSweep(g), newMerge(g), newHost(g),
 		newRecord(g), newBench(g), newServe(g))
 	return root
+}
+
+// configure fills in the flags that the command line left out from the config file.
+func (g *globals) configure(cmd *cobra.Command) error {
+	cmd.Flags().Visit(func(flag *pflag.Flag) { g.typed = append(g.typed, flag.Name) })
+	return applyConfig(cmd, g.config)
 }
 
 // print writes value as JSON if that was asked for, and otherwise text.

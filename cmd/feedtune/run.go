@@ -49,7 +49,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 		if isDisabled() && !isAttached(cmd) {
 			return becomeJob(session.Job{Arguments: arguments})
 		}
-		return applyConfig(cmd, g.config)
+		return g.configure(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		prepare := r.tunedJob

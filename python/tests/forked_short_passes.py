@@ -20,14 +20,15 @@ class ShortPassTest(JobTest):
 
     def test_a_file_that_changes_within_a_pass_is_read_again(self):
         body = """
+        from pathlib import Path
         time.sleep(0.05)  # a file that has only just been written cannot be validated
-        data = Slow(lambda i: open("data").read(2) if i > 40 else "")
+        data = Slow(lambda i: Path("data").read_text()[:2] if i > 40 else "")
         loader = DataLoader(data, 4, num_workers=2)
         for epoch in range(4):
             for step, batch in enumerate(loader):
                 print(batch)
                 if (epoch, step) == (2, 1):
-                    open("data", "w").write("changed")
+                    Path("data").write_text("changed")
         """
         self.same(body, LASTING, gains=None, says=GIVES_UP + ".*data changes")
 

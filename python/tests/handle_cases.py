@@ -6,6 +6,7 @@ import os
 import socket
 import sqlite3
 import tempfile
+import time
 import threading
 
 import h5py
@@ -41,6 +42,7 @@ def lmdb_environment(path, **options):
 
     def fetch(index):
         with environment.begin() as transaction:
+            time.sleep(0.005)  # two readers collide only while both are in a transaction
             return transaction.get(b"%d" % index)
 
     return fetch

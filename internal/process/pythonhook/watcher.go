@@ -18,8 +18,7 @@ import (
 
 // Remedy says how a command keeps the hook.
 const Remedy = "The hook travels in PYTHONPATH, so add to that variable (PYTHONPATH=$PYTHONPATH:DIR) and do not " +
-	"replace " +
-	"or clear it. Leave out Python's -I, -E and -S. Or install feedtune into the job's environment."
+	"replace or clear it. Leave out Python's -I, -E and -S. Or install feedtune into the job's environment."
 
 const (
 	// listVariable names a file, to which each Python that loads the hook adds its process id.
@@ -96,7 +95,7 @@ func init() {
 	_ = os.Remove(list) // the hook adds to it only while it exists
 	if isLost {
 		fmt.Fprintln(os.Stderr,
-			"feedtune: warning: the job is not tuned, since its Python started without feedtune's hook.", Remedy)
+			"feedtune: warning: the job is not tuned, since no Python in it loaded feedtune's hook.", Remedy)
 	}
 	os.Exit(0)
 }
