@@ -26,12 +26,10 @@ var knownErrors = []knownError{
 	{WorkerStart,
 		regexp.MustCompile(`Cannot re-initialize CUDA in forked subprocess|CUDA (driver )?error: initialization error`),
 		"The dataset uses CUDA, which a forked worker cannot. Keep it on the CPU and move batches in the " +
-			"training loop, " +
-			`or pass multiprocessing_context="spawn".`},
+			`training loop, or pass multiprocessing_context="spawn".`},
 	{WorkerStart, regexp.MustCompile(`(?i)PicklingError|(can't|cannot) pickle|Can't get (local object|attribute)`),
 		"Workers that start by spawn or forkserver (the default from Python 3.14) get the dataset by pickle. Replace " +
-			"lambdas and " +
-			`local classes by top-level ones and open files inside the worker, or pass ` +
+			`lambdas and local classes by top-level ones and open files inside the worker, or pass ` +
 			`multiprocessing_context="fork".`},
 	{WorkerStart, regexp.MustCompile(`finished its bootstrapping phase`),
 		`Workers that start by spawn or forkserver import the script again. Put its training under if __name__ == ` +
@@ -42,8 +40,7 @@ var knownErrors = []knownError{
 		regexp.MustCompile(`(?i)MemoryError|(can't|cannot) allocate memory|bad_alloc|signal: killed|exit status ` +
 			`137|Signal 9 \(SIGKILL\)`),
 		"Use fewer workers, a smaller prefetch or batch, or ask for more memory. Forked workers each copy the Python " +
-			"objects " +
-			"that they read: keep large lists in a NumPy or Arrow array."},
+			"objects that they read: keep large lists in a NumPy or Arrow array."},
 	{RateLimited,
 		regexp.MustCompile(`(?i)too many requests|(HTTP( Error)?|status( code)?|error)[ :=]{1,3}429\b|\b429 Client ` +
 			`Error|\(SlowDown\)|\brate limited\b`),

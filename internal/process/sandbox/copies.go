@@ -29,6 +29,5 @@ func (s *Sandbox) CopyWarning() string {
 		return ""
 	}
 	return fmt.Sprintf("%d MiB of files such as %s were copied to the scratch layer, since they were moved or opened "+
-		"for updating; "+
-		"open data for reading only, or the probes read the copy", total>>20, name)
+		"for updating; open data for reading only, or the probes read the copy", total>>20, name)
 }

@@ -112,8 +112,7 @@ func (e evidence) checkGroups(data Pass, distance int) (outcome, bool) {
 		return say(Warning, "%s. %s", measured, mixBatches), true
 	case isKept && !byLength && share > 0:
 		return say(Fault, "each batch holds the same samples in every epoch, and %.0f%% of them have the same %s as "+
-			"the one before. "+
-			"Shuffle the samples before they are cut into batches", 100*share, field), true
+			"the one before. Shuffle the samples before they are cut into batches", 100*share, field), true
 	case isKept && !byLength:
 		return say(Warning, "%s, but each holds the same samples in every epoch. Unless they are grouped on purpose, "+
 			"shuffle the samples before they are cut into batches", measured), true
