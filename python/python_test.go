@@ -13,7 +13,7 @@ import (
 // Those of a pattern share one process, and with it one import of PyTorch. The tests that fork it
 // have one of their own, which stays small and starts no threads.
 func TestTheAgentsOwnTests(t *testing.T) {
-	patterns := []string{"test_*.py", "forked_*.py"}
+	patterns := []string{"test_*.py", "forked_*.py", "cached_*.py"}
 	if testenv.All {
 		patterns = append(patterns, "slow_checks.py", "slow_failures.py", "slow_libraries.py")
 	}

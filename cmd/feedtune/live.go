@@ -31,7 +31,7 @@ func (r *runFlags) liveJob(cmd *cobra.Command, arguments []string) (session.Job,
 		return session.Job{}, err
 	}
 	database, _ := r.databasePath() // without one the job is tuned all the same, and its last line says so
-	return session.LiveJob(database, options, host.Detect(cmd.Context()), r.exact)
+	return session.LiveJob(database, options, host.Detect(cmd.Context()), r.options)
 }
 
 func newLiveTuner() *cobra.Command {

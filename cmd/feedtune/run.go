@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 
@@ -19,8 +20,9 @@ import (
 
 type runFlags struct {
 	*globals
-	target                   *targetFlags
-	tuneFirst, isLive, exact bool
+	target            *targetFlags
+	tuneFirst, isLive bool
+	options           python.RunOptions
 }
 
 func newRun(g *globals) *cobra.Command {
@@ -40,7 +42,13 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 	flags.BoolVar(&r.tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
 	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the extra knobs while the job runs, "+
 		"within --workers, --prefetch, --param and --max-memory")
-	flags.BoolVar(&r.exact, "exact", false, "use only the means that keep every random draw as in the plain job")
+	flags.BoolVar(&r.options.Exact, "exact", false,
+		"use only the means that keep every random draw as in the plain job")
+	r.options.CacheBytes = math.MaxInt64
+	flags.Var((*bound)(&r.options.CacheBytes), "cache-size",
+		"the most that the cache of repeated work may hold on a node, or 0 for none (default half of what is spare)")
+	flags.Var((*folder)(&r.options.CacheFolder), "cache-dir",
+		"keep that cache in this folder (default the memory, and then a local disk)")
 	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
@@ -78,7 +86,7 @@ func (r *runFlags) tunedJob(cmd *cobra.Command, arguments []string) (session.Job
 	study, err := r.storedStudy(arguments, machine)
 	switch {
 	case err != nil && hasPeers: // the other nodes expect this one to take part
-		job, hookErr := session.PeerJob(arguments, r.exact)
+		job, hookErr := session.PeerJob(arguments, r.options)
 		if !isMissing(err) {
 			job.Notes = []string{"taking the settings of another node, if any has a study, since " + oneLine(err)}
 		}
@@ -96,7 +104,7 @@ func (r *runFlags) tunedJob(cmd *cobra.Command, arguments []string) (session.Job
 	case err != nil:
 		return session.Job{}, session.SetupError{Err: err}
 	}
-	return session.JobOf(study, arguments, machine, r.exact)
+	return session.JobOf(study, arguments, machine, r.options)
 }
 
 func isMissing(err error) bool {

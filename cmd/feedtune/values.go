@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,6 +91,42 @@ func (s *size) String() string {
 }
 
 func (*size) Type() string { return "SIZE" }
+
+// bound is a size that may be 0. Without the flag it is the largest number.
+type bound int64
+
+func (b *bound) Set(text string) error {
+	if bytes, err := humanize.ParseBytes(strings.TrimSpace(text)); err == nil && bytes == 0 {
+		*b = 0
+		return nil
+	}
+	return (*size)(b).Set(text)
+}
+
+func (b *bound) String() string {
+	if *b == math.MaxInt64 {
+		return ""
+	}
+	return humanize.IBytes(uint64(*b))
+}
+
+func (*bound) Type() string { return "SIZE" }
+
+// folder is a flag whose path still holds after the job has changed its working folder.
+type folder string
+
+func (f *folder) Set(text string) error {
+	path, err := filepath.Abs(text)
+	if info, statErr := os.Stat(path); err != nil || statErr != nil || !info.IsDir() {
+		return errors.New("give a folder that exists")
+	}
+	*f = folder(path)
+	return nil
+}
+
+func (f *folder) String() string { return string(*f) }
+
+func (*folder) Type() string { return "DIR" }
 
 // cores is a flag that takes a number of cores, which need not be whole.
 type cores float64

@@ -35,7 +35,7 @@ type livePlan struct {
 
 // LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting,
 // and with a database of "" nothing is stored.
-func LiveJob(database string, options Options, machine host.Info, exact bool) (Job, error) {
+func LiveJob(database string, options Options, machine host.Info, run python.RunOptions) (Job, error) {
 	arguments := options.Request.Command
 	if err := options.checkForLive(); err != nil {
 		return Job{}, err
@@ -82,7 +82,7 @@ func LiveJob(database string, options Options, machine host.Info, exact bool) (J
 	}
 	text, _ := json.Marshal(plan) // of plain values
 	tunerCommand := []string{self, LiveTunerCommand, string(text)}
-	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, exact, tunerCommand)
+	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, run, tunerCommand)
 	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)
 	return job, asSetupError(err)
 }

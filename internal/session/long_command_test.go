@@ -13,6 +13,7 @@ import (
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/live"
 	"github.com/feedtune/feedtune/internal/task/target"
+	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 )
@@ -32,7 +33,8 @@ func TestALongCommandFitsItsPlanAndFindsItsStudyAgain(t *testing.T) {
 		"many escapes":  {"python", strings.Repeat("<'", mostCommandBytes/2-8), strings.Repeat("x", 100)},
 	} {
 		database := filepath.Join(t.TempDir(), "studies.db")
-		job, err := LiveJob(database, Options{Request: target.Request{Command: command}}, host.Info{}, false)
+		job, err := LiveJob(database, Options{Request: target.Request{Command: command}}, host.Info{},
+			python.RunOptions{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/advice"
 	"github.com/feedtune/feedtune/internal/decide/equivalence"
+	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
@@ -140,14 +141,15 @@ func whyNotApplied(study *studies.Study) string {
 func IsApplied(study *studies.Study) bool { return study.Best != nil && whyNotApplied(study) == "" }
 
 // PeerJob is for a node that has no study, in a job of which another node may have one.
-func PeerJob(arguments []string, exact bool) (Job, error) {
-	environment, err := python.AnswersEnvironment(nil, python.RunOptions{Shared: true, Exact: exact})
+func PeerJob(arguments []string, run python.RunOptions) (Job, error) {
+	run.Shared = true
+	environment, err := python.AnswersEnvironment(nil, run)
 	note := "this node has no study of this command, so it takes the settings of a node that has one, if any does"
 	return Job{arguments, environment, []string{note}}, asSetupError(err)
 }
 
 // JobOf applies a study's answer to a command.
-func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bool) (Job, error) {
+func JobOf(study *studies.Study, arguments []string, machine host.Info, run python.RunOptions) (Job, error) {
 	request, err := RequestOf(study)
 	if err != nil || request.Shown == nil || study.Best == nil {
 		return Job{},
@@ -162,13 +164,17 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bo
 		return job, nil
 	}
 	answers, notes := otherAnswers(study)
+	mayCache := run.CacheBytes > 0 && study.Best.WaitShare > 1-supply.BusyStep
 	if reason := whyNotApplied(study); reason != "" {
 		what := "the job"
 		if answers != nil {
 			what = "the training loader"
 		}
-		job.Notes = append(job.Notes,
-			fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason))
+		note := fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason)
+		if mayCache {
+			note += "; work that its epochs repeat may still be cached"
+		}
+		job.Notes = append(job.Notes, note)
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
 	} else {
 		answers, job.Notes = slices.Insert(answers, 0, trainingAnswer(study, *found)), notesOnAnswer(study, machine)
@@ -178,8 +184,8 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, exact bo
 		job.Notes = append(job.Notes,
 			fmt.Sprintf("warning: %s has changed since the study; tune again if its data or its model has", found.File))
 	}
-	if hasPeers := python.HasPeers(arguments); answers != nil || hasPeers {
-		hook, err := python.AnswersEnvironment(answers, python.RunOptions{Shared: hasPeers, Exact: exact})
+	if run.Shared = python.HasPeers(arguments); answers != nil || run.Shared || mayCache {
+		hook, err := python.AnswersEnvironment(answers, run)
 		job.Environment = append(job.Environment, hook...)
 		return job, asSetupError(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/internal/testing/simulate"
+	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
@@ -45,7 +46,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 			Best: &probe.Summary{Config: probe.Config{probe.Workers: c.workers}}, Baseline: &probe.Summary{},
 			Gain: &abtest.Gain{Ratio: c.ratio}, GainConfirmed: c.confirmed, SameTraining: c.same,
 		}
-		job, err := JobOf(study, []string{"python"}, host.Info{}, false)
+		job, err := JobOf(study, []string{"python"}, host.Info{}, python.RunOptions{})
 		notes := strings.Join(job.Notes, "\n")
 		if err != nil || (job.Environment != nil) != c.applied || !strings.Contains(notes, c.says) ||
 			c.says == "" && len(job.Notes) > 1 {
@@ -73,7 +74,7 @@ func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
 			Best:          &probe.Summary{Config: probe.Config{probe.Workers: 8}},
 			GainConfirmed: true, SameTraining: c.same, Live: c.live,
 		}
-		job, err := JobOf(study, []string{"python"}, host.Info{}, c.exact)
+		job, err := JobOf(study, []string{"python"}, host.Info{}, python.RunOptions{Exact: c.exact})
 		environment := strings.Join(job.Environment, "\n")
 		want := fmt.Sprintf(`"checked":%v}],"exact":%v`, c.checked, c.exact)
 		if err != nil || !strings.Contains(environment, want) {

@@ -30,6 +30,8 @@ type Live struct {
 	// SavedUnknown says why there is no such estimate, if so.
 	SavedUnknown string        `json:"saved_unknown,omitempty"`
 	OtherLoaders []OtherLoader `json:"other_loaders"`
+	// CacheBytes is the most that the cache has held on this node. It is 0 for a cache without hits.
+	CacheBytes int64 `json:"cache_bytes,omitempty"`
 }
 
 // A Moment is a stretch of a job that ends at Seconds, with the settings of its end.

@@ -180,20 +180,28 @@ type RunOptions struct {
 	Shared bool
 	// Exact allows only the means that keep every random draw as in the plain job.
 	Exact bool
+	// CacheBytes bounds the cache, and is 0 for none. CacheFolder, if set, holds all of it.
+	CacheBytes  int64
+	CacheFolder string
+}
+
+func (o RunOptions) cache() agent.CacheOptions {
+	return agent.CacheOptions{Bytes: o.CacheBytes, Folder: o.CacheFolder, Job: rand.Text()}
 }
 
 // AnswersEnvironment returns the variables under which a script runs with the answers, the training loader's first.
 func AnswersEnvironment(answers []Answer, options RunOptions) ([]string, error) {
 	return agent.HookEnvironment(agent.RunHook{
-		Answers: append([]Answer{}, answers...), Shared: options.Shared, Exact: options.Exact,
+		Answers: append([]Answer{}, answers...), Shared: options.Shared, Exact: options.Exact, Cache: options.cache(),
 	})
 }
 
 // LiveEnvironment returns the variables under which a script begins with the answers, and has its loaders, or
 // only the named one, tuned while it runs. The first to deliver a batch on each node starts the command tuner.
-func LiveEnvironment(answers []Answer, loader string, exact bool, tuner []string) ([]string, error) {
+func LiveEnvironment(answers []Answer, loader string, options RunOptions, tuner []string) ([]string, error) {
 	return agent.HookEnvironment(agent.LiveHook{
-		Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner, Exact: exact,
+		Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner, Exact: options.Exact,
+		Cache: options.cache(),
 	})
 }
 

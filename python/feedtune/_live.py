@@ -13,7 +13,7 @@ from feedtune_agent import failsafe
 from feedtune_agent.apply.tuning import Tuning
 from feedtune_agent.live.client import FAREWELL_SECONDS, ControlClient
 from feedtune_agent.live.listener import LiveListener
-from feedtune_agent.protocol import LiveHook, Settings
+from feedtune_agent.protocol import CacheOptions, LiveHook, Settings
 from feedtune_agent.script.registry import LoaderSite
 from feedtune_agent.script.saying import say
 
@@ -27,8 +27,10 @@ class ChosenListener(LiveListener):
     """It sees every loader, so that it knows a chosen one again when a trainer rebuilds it."""
 
     def __init__(self) -> None:
-        hook = LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False)
-        super().__init__(hook)
+        cache = CacheOptions(bytes=0, folder="", job="")
+        super().__init__(
+            LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False, cache=cache)
+        )
         self._hooks: dict[LoaderSite, LiveHook] = {}
         self._numbers = itertools.count()
 
@@ -41,7 +43,7 @@ class ChosenListener(LiveListener):
                 del self._tunings[site]
         # The ranks under one launcher share a tuner.
         owner = os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
-        hook["job"] = f"{owner} {next(self._numbers)}"
+        hook["job"], hook["cache"]["job"] = f"{owner} {next(self._numbers)}", str(owner)
         site = self._registry.add(loader)
         self._hooks[site] = hook
         self._offer(site, loader)

@@ -251,11 +251,21 @@ class Answer(TypedDict):
     checked: bool
 
 
+class CacheOptions(TypedDict):
+    """`bytes` is 0 for no cache, and `folder` "" for the memory and a local disk."""
+
+    bytes: int
+    folder: str
+    # The ranks of a node that have the same share one cache.
+    job: str
+
+
 class RunHook(TypedDict):
     mode: Literal["run"]
     answers: list[Answer]
     shared: bool
     exact: bool
+    cache: CacheOptions
 
 
 class LiveHook(TypedDict):
@@ -267,6 +277,7 @@ class LiveHook(TypedDict):
     job: str
     tuner: list[str]
     exact: bool
+    cache: CacheOptions
 
 
 class Settings(TypedDict):
@@ -312,6 +323,9 @@ class Report(TypedDict):
     cpu: float
     pool_cpu: float
     kernel_cpu: float
+    cache_saved: float
+    cache_stored: float
+    cache_bytes: int
 
 
 class Lost(TypedDict):

@@ -17,10 +17,12 @@ from typing import NamedTuple
 
 import torch
 
-from feedtune_agent.apply import listener, tuning
+from feedtune_agent.apply import backoff, listener, tuning
+from feedtune_agent.cache import memo, policy
 from feedtune_agent.patching import wrap
 
 MOST_SECONDS = 120
+NO_CACHE = {"bytes": 0, "folder": "", "job": ""}
 INPUTS = {"config.py": "value = 0", "data": "abcdefg" * 99, "spare": ""}
 # Workers load this dataset's batches about four times as fast as the job would.
 PRELUDE = """\
@@ -43,7 +45,7 @@ def train(loader, epochs=1):
             print(batch, torch.rand(1))
 """
 # The fork counts the batches that it delivers, and those of them that a worker has loaded.
-_counts = memoryview(mmap.mmap(-1, 16)).cast("q")
+_counts = memoryview(mmap.mmap(-1, 24)).cast("q")
 
 
 class Trace(NamedTuple):
@@ -53,6 +55,8 @@ class Trace(NamedTuple):
     said: str
     batches: int
     validated: int
+    # The batches in which the cache had a hit.
+    hits: int
 
     @property
     def lines(self):
@@ -64,11 +68,19 @@ class AnyKey:
         return True
 
 
-def answer(exact=False, checked=True, data=(), **config):
+def answer(exact=False, checked=True, data=(), cache=NO_CACHE, **config):
     """Returns what sets a job up as `feedtune run` does, with that answer for every loader."""
     found = {"key": AnyKey(), "versions": {}, "data": dict(data), "unknown_class": False}
     answers = [{"found": found, "config": {"workers": 4, **config}, "checked": checked}]
-    return lambda: listener.install({"answers": answers, "exact": exact, "shared": False})
+    hook = {"answers": answers, "exact": exact, "shared": False, "cache": cache}
+    return lambda: listener.install(hook)
+
+
+def eager_cache(**options):
+    """Returns a cache's options, and has it keep all that it can from the first batch on."""
+    policy.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
+    backoff.Backoff.has_paid = lambda _: True
+    return {"bytes": 1 << 30, "folder": "", "job": str(os.getpid()), **options}
 
 
 def script(body):
@@ -76,7 +88,7 @@ def script(body):
 
 
 def run(source, prepare=lambda: None):
-    _counts[0] = _counts[1] = 0
+    _counts[0] = _counts[1] = _counts[2] = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, text in {"job.py": source, **INPUTS}.items():
             Path(folder, name).write_text(text)
@@ -96,6 +108,7 @@ def run(source, prepare=lambda: None):
 def _counting(note, tuned, outcome, state):
     _counts[0] += 1
     _counts[1] += outcome.is_validated
+    _counts[2] += bool(outcome.cache.kinds)
     note(tuned, outcome, state)
 
 

@@ -45,7 +45,7 @@ class Tuner:
 
 def live():
     client.Link = Tuner
-    listener.install({"answers": [], "loader": "", "exact": False, "job": ""})
+    listener.install({"answers": [], "loader": "", "exact": False, "job": "", "cache": None})
 
 
 def on_calls(act):

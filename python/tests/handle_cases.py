@@ -6,8 +6,8 @@ import os
 import socket
 import sqlite3
 import tempfile
-import time
 import threading
+import time
 
 import h5py
 import lmdb

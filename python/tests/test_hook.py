@@ -12,7 +12,7 @@ from feedtune_agent import patching
 from feedtune_agent.live import listener
 from feedtune_agent.script import steps
 before = set(patching._finder.patches)
-listener.install({"answers": [], "exact": False, "loader": ""})
+listener.install({"answers": [], "exact": False, "loader": "", "cache": None})
 steps.intercept(None, None, None)
 print(json.dumps(sorted(set(patching._finder.patches) - before)))
 """

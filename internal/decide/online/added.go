@@ -2,6 +2,8 @@ package online
 
 import (
 	"encoding/json"
+	"maps"
+	"math"
 	"slices"
 
 	"github.com/feedtune/feedtune/probe"
@@ -58,6 +60,11 @@ func (c *Controller) valueToTry(knob probe.Traits, seen Report, cores float64) a
 		return knob.Extra.On
 	}
 	return nil
+}
+
+// forgetTries gives the knobs another, except those that have failed an audit.
+func (c *Controller) forgetTries() {
+	maps.DeleteFunc(c.triedWith, func(_ string, workers int) bool { return workers < math.MaxInt })
 }
 
 // withKnob returns the current settings with the next knob that is worth a try, or as they are.

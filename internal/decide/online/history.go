@@ -28,6 +28,8 @@ type History struct {
 	// good is how the settings that have proved themselves do, and own how the job's did when they were last left.
 	good, own stretch
 	ownSum    Report
+	// uncached is the sum of the reports under the job's own settings, before the cache had a hit.
+	uncached Report
 	// saved is by the own settings' measured rate and by the batches' present times, whichever is less, and
 	// savedByLoads by those times alone.
 	saved, savedByLoads float64
@@ -55,11 +57,22 @@ func (s stretch) sum() Report {
 	return total
 }
 
+// leaveOwn keeps the earlier measure once the cache has had hits, which the plain job would not have.
 func (h *History) leaveOwn(steady window, all Report) {
+	if h.All.CacheSaved > 0 && h.own.steady != nil {
+		return
+	}
 	h.own, h.ownSum = stretch{steady, all}, steady.sum()
 }
 
 func (h *History) record(r Report, c *Controller) {
+	if h.All.CacheSaved == 0 && r.Settings == c.Own {
+		if r.CacheSaved == 0 {
+			h.uncached.add(r)
+		} else if h.uncached.Batches > 0 {
+			h.leaveOwn(window{h.uncached}, h.uncached)
+		}
+	}
 	h.All.add(r)
 	h.countSaving(r, c)
 	if r.Settings == c.Good {
@@ -101,14 +114,15 @@ func (h *History) OwnRate() float64 {
 
 // countSaving charges all the time under other settings, that of tests which were dropped too.
 func (h *History) countSaving(r Report, c *Controller) {
-	if r.Settings == c.Own || h.OwnRate() == 0 {
+	if r.Settings == c.Own && h.All.CacheSaved == 0 || h.OwnRate() == 0 {
 		return
 	}
 	measured := float64(r.Samples) / h.OwnRate() * (1 - h.ownSum.Others/max(instant, h.ownSum.Seconds))
 	took, steps := r.Seconds-r.Others, r.Seconds-r.Others-r.Wait
-	expected := steps + r.Load
+	load := r.Load + r.CacheSaved
+	expected := steps + load
 	if c.Own.Workers > 0 {
-		expected = max(steps, r.Load/float64(c.Own.Workers))
+		expected = max(steps, load/float64(c.Own.Workers))
 	}
 	if r.Settings.Added != c.Own.Added || h.ownSum.Starting > 0 {
 		expected = max(expected, measured) // a knob changes the batches' times, and they leave out the starts of passes
@@ -148,7 +162,7 @@ func (c *Controller) Summaries(ranks int) (good, own *probe.Summary) {
 		latest = stretch{all: h.All}
 	}
 	switch good = latest.summary(c.Good, ranks); {
-	case c.Good == c.Own:
+	case c.Good == c.Own && h.All.CacheSaved == 0:
 		return good, good
 	case h.own.steady != nil:
 		return good, h.own.summary(c.Own, ranks)

@@ -83,6 +83,11 @@ type Report struct {
 	CPU       float64 `json:"cpu"`
 	PoolCPU   float64 `json:"pool_cpu"`
 	KernelCPU float64 `json:"kernel_cpu"`
+	// CacheSaved is how much longer Load would have been without the cache, and CacheStored the part of Load that
+	// has filled it. It holds CacheBytes on this node.
+	CacheSaved  float64 `json:"cache_saved"`
+	CacheStored float64 `json:"cache_stored"`
+	CacheBytes  int64   `json:"cache_bytes"`
 }
 
 func (r *Report) add(next Report) {
@@ -91,6 +96,8 @@ func (r *Report) add(next Report) {
 		next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
 	r.Others, r.Starting = r.Others+next.Others, r.Starting+next.Starting
+	r.CacheStored += next.CacheStored
+	r.CacheSaved, r.CacheBytes = r.CacheSaved+next.CacheSaved, max(r.CacheBytes, next.CacheBytes)
 	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated
 }
 
@@ -124,6 +131,13 @@ func (r Report) observation() supply.Observation {
 
 func (r Report) areWorkersBusy() bool {
 	return r.Settings.Workers == 0 || r.Load > supply.FullCores*float64(r.Settings.Workers)*r.Seconds
+}
+
+// hitsAsOftenAs reports whether the cache has served both alike, so that their rates can be compared.
+func (r Report) hitsAsOftenAs(other Report) bool {
+	filling := func(r Report) float64 { return r.CacheStored / max(instant, r.Load) }
+	spared := func(r Report) float64 { return r.CacheSaved / max(instant, r.Load+r.CacheSaved) }
+	return math.Abs(filling(r)-filling(other))+math.Abs(spared(r)-spared(other)) < 1-1/abtest.ClearGain
 }
 
 func (r Report) waitShare() float64 { return r.Wait / max(r.Seconds, instant) }

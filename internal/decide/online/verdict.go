@@ -15,6 +15,11 @@ func (c *Controller) judge(headroom func() Headroom) *Change {
 		return nil
 	}
 	before, hasGrown := c.test.before.sum(), c.Current.holdsMoreThan(c.Good)
+	if after.CacheSaved > 0 && !before.hitsAsOftenAs(after) { // the gain may be the cache's
+		c.test, c.Wanted, c.memory = nil, c.Good, memory{}
+		c.forgetTries()
+		return nil
+	}
 	if verdict == abtest.Drop && c.Current.Workers > c.Good.Workers && c.since.Validated > 0 {
 		if next := c.withKnob(after, headroom().Cores); next != c.Current { // they may be slower only for want of it
 			c.test.isKnob, c.Wanted = true, next

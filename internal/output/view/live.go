@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/internal/studies"
 )
@@ -18,13 +20,17 @@ func LiveVerdict(study *studies.Study) string {
 	case live.SavedSeconds < 0.5:
 		saved = "Saved no time"
 	}
+	has, isChanged := best.Config.String(), !best.Config.Same(study.Defaults) || live.CacheBytes > 0
+	if live.CacheBytes > 0 {
+		has += " and a cache of " + humanize.IBytes(uint64(live.CacheBytes))
+	}
 	switch {
-	case !best.Config.Same(study.Defaults) && live.OwnRate > 0:
+	case isChanged && live.OwnRate > 0:
 		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved,
-			Rate(best.Rate), best.Config, Rate(live.OwnRate), study.Defaults)
-	case !best.Config.Same(study.Defaults):
+			Rate(best.Rate), has, Rate(live.OwnRate), study.Defaults)
+	case isChanged:
 		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time "+
-			"saved is not known.", Rate(best.Rate), best.Config)
+			"saved is not known.", Rate(best.Rate), has)
 	case len(live.OtherLoaders) > 0:
 		return fmt.Sprintf("%s, against the rates that its other loaders were measured at with their own settings.",
 			saved)

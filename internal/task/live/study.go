@@ -75,6 +75,9 @@ func (n *node) study() *studies.Study {
 		if study.Live.SavedSeconds += saved; !isKnown {
 			study.Live.SavedUnknown = "the data became slower during the job"
 		}
+		if all := subject.control.History.All; all.CacheSaved > 0 {
+			study.Live.CacheBytes = max(study.Live.CacheBytes, all.CacheBytes)
+		}
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
 			study.Live.OtherLoaders = append(study.Live.OtherLoaders,
 				studies.OtherLoader{

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..cache.memo import Tally, Use
 from ..protocol import Config, Settings
 
 
@@ -20,6 +21,8 @@ class Plan(NamedTuple):
     is_proven: bool
     audits: bool
     keeps_threads: bool
+    # Whether it has workers only to cache whole samples.
+    is_for_cache: bool
 
 
 class Advice(NamedTuple):
@@ -31,6 +34,11 @@ class Advice(NamedTuple):
     settings: Settings
     attempt: int
     plan: Plan | None
+    cache: Use | None
+    # Whether the outcome must say if loading has drawn a random number.
+    watches_draws: bool
+    # Loading has imported these modules of libraries in earlier workers of the job's.
+    imports: tuple[str, ...]
 
 
 @dataclass
@@ -53,6 +61,9 @@ class Outcome:
     mismatch: list[str] = field(default_factory=list)
     needs_threads: bool = False
     draws_differ: bool = False
+    has_drawn: bool = False
+    imports: tuple[str, ...] = ()
+    cache: Tally = field(default_factory=Tally)
     position: int = 0
     # It says why PyTorch's own workers might not have delivered this batch.
     caveat: str = ""

@@ -66,7 +66,9 @@ class _Summary:
             self._add_tensor(field, value)
         elif numpy and isinstance(value, array):
             elements = array.view(value, type=array)
-            self._note(field, elements.shape, elements.dtype)
+            # A repr would tell the machine's byte order from the same one given by name.
+            kind = elements.dtype if elements.dtype.names else elements.dtype.str
+            self._note(field, elements.shape, kind)
             if elements.dtype.hasobject:
                 self.add(field, elements.tolist())
             else:

@@ -110,6 +110,10 @@ def global_generators() -> Generators:
     return found
 
 
+def global_marks() -> list[Any]:
+    return [generator.mark() for generator in global_generators().values()]
+
+
 def generator_of(value: Any) -> PythonGenerator | None:
     if type(value) is random.Random:
         return PythonGenerator(value)

@@ -52,6 +52,8 @@ class Guard:
         """From here on an outside effect calls `fail` with what was tried, and does not happen."""
         self._inherited, self._fail = inherited, fail
         self._read: dict[Lookup, Signature] = {}
+        # What the latest sample has read, or None if it has read something without a signature.
+        self._of_sample: dict[Lookup, Signature] | None = None
         # The job's files in which this batch has chosen a position.
         self.sought: set[int] = set()
         self._is_flushing = self.has_dropped_connection = False
@@ -69,6 +71,7 @@ class Guard:
         def requesting(send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             if (args[1] if args[1:] else kwargs["method"]) not in HTTP_READS:
                 self._stop("sends a request that may change something")
+            self.note_unrepeatable()
             return send(*args, **kwargs)
 
         sys.stdout = sys.stderr = Tripwire(self._stop)
@@ -78,6 +81,17 @@ class Guard:
         )
         for name, (kind, method) in HTTP_REQUESTS.items():
             after_import(name, lambda m, k=kind, f=method: wrap(getattr(m, k), f, requesting))  # type: ignore[misc]
+
+    def begin_sample(self) -> None:
+        self._of_sample = {}
+
+    def note_unrepeatable(self) -> None:
+        self._of_sample = None
+
+    def files_of_sample(self) -> dict[Lookup, Signature] | None:
+        """Returns None for a sample that another load might not repeat."""
+        read, self._of_sample = self._of_sample, None
+        return None if self.sought else read
 
     def finish_batch(self) -> tuple[dict[Lookup, Signature], dict[int, int]]:
         """Returns the files that the batch has read, and where it has left the job's open ones."""
@@ -149,6 +163,8 @@ class Guard:
         )
         is_query = name in ("fstat", "ioctl", "fcntl") and not is_copied
         is_read = name.startswith(("read", "pread"))
+        if fd in inherited.devices:
+            self.note_unrepeatable()
         if not 0 <= fd < inherited.first_own or is_query or (is_read and fd in inherited.devices):
             return seccomp.call(name, *arguments)
         if name in ("close", "shutdown") and fd in inherited.connections:
@@ -167,11 +183,14 @@ class Guard:
 
     def _note(self, lookup: Lookup) -> Signature:
         if isinstance(lookup.file, bytes) and lookup.file.startswith(SYSTEM_FOLDERS):
+            self.note_unrepeatable()
             return ()
         if lookup not in self._read:
             self._read[lookup] = _signature_of(lookup)
             if files.is_recent(self._read[lookup]):
                 self._stop(f"reads {files.name_of(lookup)} just as it is written")
+        if self._of_sample is not None:
+            self._of_sample[lookup] = self._read[lookup]
         return self._read[lookup]
 
 

@@ -26,8 +26,11 @@ def lack_of_descriptors() -> str:
 def lack_of_memory(needed: int) -> str:
     """Each rank of this machine may ask for as much."""
     ranks = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    spare = min(free - SPARE_SHARE * limit for free, limit in _limits())
-    return "workers would leave too little memory" if ranks * needed > spare else ""
+    return "workers would leave too little memory" if ranks * needed > spare_memory() else ""
+
+
+def spare_memory() -> int:
+    return int(min(free - SPARE_SHARE * limit for free, limit in _limits()))
 
 
 def private_bytes() -> int:

@@ -104,7 +104,7 @@ def _delivering(deliver: Callable[[Any], Any], iterator: Any) -> Any:
     current = _pass_of(iterator)
     if current is None:
         return deliver(iterator)
-    safely(current.tuning.asked)
+    safely(current.asked)
     try:
         batch = deliver(iterator)
     except StopIteration:

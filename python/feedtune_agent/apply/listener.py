@@ -13,7 +13,7 @@ from ..errors import UsageError
 from ..failsafe import safely
 from ..loaders.data import identity_of
 from ..loaders.hooks import Iterate
-from ..protocol import Answer, Config, RunHook, Settings
+from ..protocol import Answer, CacheOptions, Config, RunHook, Settings
 from ..script import nodes
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say
@@ -64,9 +64,9 @@ def wanted_by(config: Config, loader: Any) -> Settings:
 class Applier:
     measures = False
 
-    def __init__(self, answers: list[Answer], is_exact: bool) -> None:
+    def __init__(self, answers: list[Answer], is_exact: bool, cache: CacheOptions) -> None:
         self._registry = LoaderRegistry()
-        self._answers, self._is_exact = answers, is_exact
+        self._answers, self._is_exact, self._cache = answers, is_exact, cache
         self._tunings: dict[LoaderSite, Tuning | None] = {}
         self._announced: set[LoaderSite] = set()
         self._pid = os.getpid()
@@ -160,7 +160,10 @@ class Applier:
 
     def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
         answer = self._answer_for(site)
-        return answer and Tuning(site, own, wanted_by(answer["config"], loader), self._is_exact)
+        if answer is None and not self._cache["bytes"]:
+            return None
+        wanted = wanted_by(answer["config"], loader) if answer else own
+        return Tuning(site, own, wanted, self._is_exact, self._cache)
 
     def share(self, store: Any) -> None:
         """Only one node need have the study. The others take its answers."""
@@ -199,8 +202,8 @@ class Applier:
 
 
 def install(hook: RunHook) -> None:
-    applier = Applier(hook["answers"], hook["exact"])
+    applier = Applier(hook["answers"], hook["exact"], hook["cache"])
     is_unknown = any(answer["found"]["unknown_class"] for answer in hook["answers"])
-    applier.attach(unknown_classes=is_unknown or not hook["answers"])
+    applier.attach(unknown_classes=is_unknown or (hook["shared"] and not hook["answers"]))
     if hook["shared"]:
         nodes.on_joining(lambda store: safely(applier.share, store))

@@ -34,9 +34,9 @@ def checked(result: int) -> int:
     return result
 
 
-def memory_file() -> int:
+def memory_file(label: str = "feedtune") -> int:
     """Some builds of Python lack `os.memfd_create`."""
-    name = ctypes.create_string_buffer(b"feedtune")
+    name = ctypes.create_string_buffer(label.encode())
     return checked(libc.syscall(NUMBERS["memfd_create"], ctypes.addressof(name), 1, 0, 0, 0, 0))
 
 

@@ -17,7 +17,8 @@ from ..source import inner_code
 STANDARD = sysconfig.get_paths()["stdlib"]
 # Their globals are settings and caches of their own, and none of a dataset's state.
 FOUNDATIONS = (
-    "PIL cv2 feedtune_agent filelock fsspec h5py jax numpy pandas pyarrow scipy torch tqdm"
+    "PIL cffi cv2 feedtune_agent filelock fsspec h5py jax numpy pandas pyarrow scipy soundfile"
+    " torch tqdm"
 )
 # Objects of these classes change by being used, with no effect on what they return.
 CACHES = (

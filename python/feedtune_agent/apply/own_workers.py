@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import multiprocessing.util
 import operator
 import os
@@ -21,6 +22,7 @@ from ..failsafe import safely
 from ..knobs import reuse_memory
 from ..knobs.pack_tensors import Packed
 from ..patching import wrap
+from ..source import is_library
 from . import passes, pool, slots
 from .advice import Advice, Outcome
 from .speculator import Load, Speculator
@@ -83,8 +85,12 @@ class OwnWorker:
             outcome = Outcome(advice.settings, -1, now - began, now, error=failsafe.failure)
         else:
             slot = safely(slots.take, advice.slot, self._seconds) if advice.slot else None
+            safely(_import_all, advice.imports)
+            modules = len(sys.modules)
             with slot or contextlib.nullcontext():
                 batch, outcome = self._speculator.fetch(load, fetcher, indices, advice)
+            if advice.watches_draws and len(sys.modules) > modules:
+                outcome.imports = safely(_libraries_since, modules) or ()
             self._seconds = outcome.seconds
         sent = safely(self._with_outcome, batch, advice, outcome)
         return batch if sent is None else sent
@@ -98,6 +104,19 @@ class OwnWorker:
         if advice.settings["added"].get("pack_tensors"):
             batch = Call(*_packed(batch))
         return Call(arrive, advice.pass_number, outcome, batch)
+
+
+def _import_all(names: tuple[str, ...]) -> None:
+    """A guarded worker may not import, so each new one would fail at what loading imports late."""
+    for name in names:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+
+
+def _libraries_since(count: int) -> tuple[str, ...]:
+    modules = list(sys.modules.items())[count:]
+    files = ((name, getattr(module, "__dict__", {}).get("__file__")) for name, module in modules)
+    return tuple(name for name, file in files if file and is_library(file))
 
 
 def _packed(batch: Any) -> tuple[Any, ...]:

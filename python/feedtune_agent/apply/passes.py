@@ -39,6 +39,7 @@ class Pass(failsafe.Closing):
         self._sizes: deque[int] = deque()
         self._outcomes: deque[Outcome] = deque()
         by_number[self._number] = self
+        tuning.caching.pass_begun(loader)
         tuning.pass_begun(loader)
         self.owner = self.pid
 
@@ -49,6 +50,7 @@ class Pass(failsafe.Closing):
         self._state.speculator.idle()
         if self._attempt == self.tuning.backoff.attempt:
             self.tuning.end_attempt(PASS_ENDED)
+        self.tuning.caching.pass_ended()
         self.tuning.pass_ended()
 
     def advise(self, indices: Any) -> Advice | None:
@@ -68,12 +70,20 @@ class Pass(failsafe.Closing):
         is_limited = settings["workers"] < iterator._num_workers
         slot = f"{self.pid}-{self._number}-{position % settings['workers']}" if is_limited else ""
         is_exact, attempt = self.tuning.is_exact, self.tuning.backoff.attempt
-        self._advice = Advice(self._number, position, is_exact, slot, settings, attempt, plan)
+        caching = self.tuning.caching
+        imports = tuple(caching.imports) if plan and position < self._lanes else ()
+        cache = caching.use(), caching.watches_draws(), imports
+        self._advice = Advice(
+            self._number, position, is_exact, slot, settings, attempt, plan, *cache
+        )
         return self._advice if has_workers else None
 
     def _plan(self, iterator: Any, position: int, indices: Any) -> Plan | None:
         tuning, backoff = self.tuning, self.tuning.backoff
         workers, knobs = (0, {}) if tuning.wanted == tuning.own else tuning.share_of(tuning.wanted)
+        # Only a guarded worker can show that loading a sample has no effect.
+        is_for_cache = not workers and tuning.caching.is_of_samples()
+        workers += is_for_cache
         if not workers or not tuning.may_work_ahead():
             self._end_forecast()
             return None
@@ -99,8 +109,9 @@ class Pass(failsafe.Closing):
         backoff.cost += time.perf_counter() - began
         self._attempt, is_proven = backoff.attempt, self._state.proven == knobs
         audits, keeps_threads = is_proven and tuning.takes_audit(), self._state.keeps_threads
+        number = self._forecast_number
         return Plan(
-            workers, knobs, self._forecast_number, upcoming, is_proven, audits, keeps_threads
+            workers, knobs, number, upcoming, is_proven, audits, keeps_threads, is_for_cache
         )
 
     def _forecast_from(self, iterator: Any, position: int, indices: Any) -> Forecast:
@@ -134,6 +145,10 @@ class Pass(failsafe.Closing):
             batch, outcome = self._state.speculator.fetch(load, fetcher, indices, advice)
         self._outcomes.append(outcome)
         return batch
+
+    def asked(self) -> None:
+        self.tuning.caching.asked()
+        self.tuning.asked()
 
     def hear(self, outcome: Outcome) -> None:
         """It may be called from PyTorch's thread for pinning."""

@@ -22,7 +22,7 @@ _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 class Pool(Closing):
     def __init__(self, work: Work, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self.has_samples = snapshot, work.fingerprint is not None
         self._numbers = itertools.count()
         # The answers that have come for each task that still matters.
         self._answers: dict[int, deque[Received]] = {}

@@ -84,7 +84,7 @@ class Reach:
         self._visits: dict[type, Visit | None] = {}
         self._done: set[tuple[int, object]] = set()
         # The names that the code uses, and the members that wait for theirs to be used.
-        self._names: dict[Origin, set[str]] = defaultdict(set)
+        self.names: dict[Origin, set[str]] = defaultdict(set)
         self._unnamed: defaultdict[tuple[Origin, str], list[Any]] = defaultdict(list)
         self._next = list(roots.values())
         while self._next:
@@ -98,14 +98,16 @@ class Reach:
     def _visit_level(self) -> None:
         level, self._next = self._next, []
         kinds = set(map(type, level))
-        for kind in kinds - self._visits.keys():
+        for kind in _in_order(kinds - self._visits.keys()):
             self._visits[kind] = self._visit_for(kind)
         wanted = {kind for kind in kinds if self._visits[kind]}
         if wanted != kinds:
             level = (
                 list(compress(level, map(wanted.__contains__, map(type, level)))) if wanted else []
             )
-        groups: dict[type, list[Any]] = {kind: [] if len(wanted) > 1 else level for kind in wanted}
+        groups: dict[type, list[Any]] = {
+            kind: [] if len(wanted) > 1 else level for kind in _in_order(wanted)
+        }
         for value in level if len(wanted) > 1 else ():
             groups[type(value)].append(value)
         for kind, group in groups.items():
@@ -156,7 +158,7 @@ class Reach:
         for held in readers.classes_and_dicts(group)[1::2]:
             self.partly_read.append(held)
             self.labels[id(held)] = kind.__name__
-            for name in self.narrowed[kind]:
+            for name in sorted(self.narrowed[kind]):
                 self.labels.setdefault(id(held.get(name)), f"{kind.__name__}.{name}")
                 self._bind(held, name, is_attribute=True)
 
@@ -299,11 +301,11 @@ class Reach:
             self.asks_for_worker |= "get_worker_info" in names.globals | names.others
             self._use(origin, names.others)
             variables = list(namespace) if names.globals & {"globals", "eval"} else names.globals
-            imported = (sys.modules[name] for name in names.others & sys.modules.keys())
-            for module in chain(imported, map(namespace.get, variables)):
+            imported = (sys.modules[name] for name in sorted(names.others & sys.modules.keys()))
+            for module in chain(imported, map(namespace.get, sorted(variables))):
                 if issubclass(type(module), types.ModuleType):
                     self._module(module, is_whole=not LOOKUPS.isdisjoint(names.others))
-        for name in variables:
+        for name in sorted(variables):
             self._bind(namespace, name)
         return origin
 
@@ -326,7 +328,7 @@ class Reach:
                 if not is_called and self._is_new(members, False):  # it calls a subclass's methods
                     self._use(Origin.LIBRARY, _names_in_class(parent))
                 continue
-            for name in members.keys() & CONSTRUCTORS if is_called else ():
+            for name in sorted(members.keys() & CONSTRUCTORS) if is_called else ():
                 self._bind(members, name)
             if not self._is_new(members, is_whole):
                 continue
@@ -341,15 +343,15 @@ class Reach:
                     self._offer(Origin.LIBRARY, members, name, is_whole and origin is Origin.USER)
 
     def _offer(self, origin: Origin, namespace: dict[str, Any], name: str, is_used: bool) -> None:
-        if is_used or name in self._names[origin]:
+        if is_used or name in self.names[origin]:
             self._bind(namespace, name)
         else:
             self._unnamed[origin, name].append(namespace)
 
     def _use(self, origin: Origin, names: frozenset[str]) -> None:
-        fresh = names - self._names[origin]
-        self._names[origin] |= fresh
-        for name in fresh:
+        fresh = names - self.names[origin]
+        self.names[origin] |= fresh
+        for name in sorted(fresh):
             for namespace in self._unnamed.pop((origin, name), ()):
                 self._bind(namespace, name)
 
@@ -368,6 +370,11 @@ class Reach:
         count = len(self._done)
         self._done.add((id(namespace), part))
         return len(self._done) > count
+
+
+def _in_order(kinds: Iterable[type]) -> list[type]:
+    """Each rank must find the same objects in the same order, whatever their addresses."""
+    return sorted(kinds, key=lambda kind: (str(kind.__module__), kind.__qualname__))
 
 
 def _has_fields(kind: type) -> bool:

@@ -98,7 +98,8 @@ class LastingPool:
     def _valid_pool(self, loader: Any, tuning: Tuning) -> Pool:
         torch = sys.modules["torch"]
         modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
-        purpose = id(loader.dataset), id(loader.collate_fn), modes
+        cache = tuning.caching.use()
+        purpose = id(loader.dataset), id(loader.collate_fn), modes, cache
         if self._pool is not None and not self._pool.has_lapsed() and purpose == self._purpose:
             if not (change := self._pool.snapshot.change()):
                 self._has_served = True
@@ -110,7 +111,7 @@ class LastingPool:
         fetcher = torch.utils.data.dataloader._DatasetKind.create_fetcher(
             0, loader.dataset, loader._auto_collation, loader.collate_fn, loader.drop_last
         )
-        work = Work(type(fetcher).fetch, fetcher, {}, {}, torch_threads=1)
+        work = Work(type(fetcher).fetch, fetcher, {}, {}, torch_threads=1, cache=cache)
         self._pool = start_pool(work, loader.num_workers, is_main=True)
         self._purpose, self._has_served = purpose, False
         if self._pool.snapshot.reach.asks_for_worker:
@@ -159,13 +160,14 @@ class ShortPass:
         if self._is_audit or len(self._ours) < len(batches) or not is_whole:
             self._start_own()
 
-    def _start_own(self: Any) -> None:
+    def _start_own(self: Any) -> Any:
         clone = copy.copy(self._loader)
         rest = Replayed(itertools.chain(self._batches, self._sampler_iter), len(self._batches))
         spare = sys.modules["torch"].Generator()
         name = "batch_sampler" if self._auto_collation else "sampler"
         vars(clone).update({name: rest, "generator": spare, BASE_SEED: self._base_seed})
         self._own = self._start(clone)
+        return self._own
 
     def _is_stale(self: Any) -> bool:
         """PyTorch's workers would have read this batch's files only a few steps ago."""
@@ -195,12 +197,13 @@ class ShortPass:
         self._tuning.end_persistence(reason)
 
     def _next_data(self: Any) -> Any:
+        safely(self._tuning.caching.asked)
         safely(self._tuning.asked)
         if self._own is None and self._ours and safely(self._is_stale):
             self._ours.clear()
-            self._start_own()
+            own = self._start_own()
             for _ in range(self._num_yielded):  # these have no effect, as their validation showed
-                next(self._own)
+                next(own)
         try:
             if self._own is not None:
                 batch = next(self._own)
@@ -212,6 +215,7 @@ class ShortPass:
             else:
                 batch = self._ours[0][0]
         except StopIteration:
+            safely(self._tuning.caching.pass_ended)
             safely(self._tuning.pass_ended)
             raise
         safely(self._delivered, batch)
@@ -222,7 +226,7 @@ class ShortPass:
         if self._ours:
             ours, result = self._ours.popleft()
             outcome = Outcome(tuning.wanted, -1, result.seconds, result.ready_at, result.cpu)
-            outcome.is_validated = not self._is_audit
+            outcome.is_validated, outcome.cache = not self._is_audit, result.cache
             if self._is_audit and (fields := self._state.lasting.differences(batch, ours)):
                 self._ours.clear()
                 self._give_up(f"a lasting worker's {fields[0]} differed from the job's own")
@@ -247,6 +251,7 @@ def iterate(start: Start, loader: Any, tuning: Tuning, state: LoaderState) -> An
     began = time.perf_counter()
     iterator = _iterator_class()(loader)
     iterator.began = began
+    safely(tuning.caching.pass_begun, loader)
     safely(tuning.pass_begun, loader)
     iterator.begin(loader, start, tuning, state)
     safely(tuning.started, began)

@@ -128,6 +128,9 @@ class Snapshot:
         """Whether it is so large that only the pages that were written are read."""
         return bool(self._runs or self._inner_pages or self._shared_pages)
 
+    def has_shared_memory(self) -> bool:
+        return bool(self.shared or self._shared_pages)
+
     def forked(self, is_parent: bool) -> None:
         self._is_parent = is_parent
         if self.needs_fork():

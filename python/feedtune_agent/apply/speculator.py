@@ -11,10 +11,12 @@ import time
 from typing import Any, Callable
 
 from .. import failsafe
+from ..cache import libraries, memo, samples
 from ..failsafe import Refused, safely
+from ..script import nodes
 from . import attributes, digests, files, forking, headroom, transport
 from .advice import Advice, Outcome, Plan
-from .draws import Draws, global_generators
+from .draws import Draws, global_generators, global_marks
 from .pool import Pool
 from .reach import Reach
 from .snapshot import Snapshot
@@ -43,13 +45,23 @@ def start_pool(
     if obstacle := forking.obstacle() or headroom.lack_of_descriptors():
         raise Refused(obstacle)
     roots = {"the dataset": work.fetcher.dataset, "collate_fn": work.fetcher.collate_fn}
+    if work.cache is not None:  # its hooks are a part of the snapshot
+        libraries.install()
     snapshot = Snapshot(Reach(roots, narrowed))
+    if work.cache is not None and work.cache.is_of_samples:
+        work = work._replace(
+            fingerprint=memo.attempt(samples.fingerprint_of, snapshot, nodes.rank())
+        )
     rewritten = headroom.private_bytes() - snapshot.private_bytes if is_main else 0
     if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
         raise Refused(lack)
-    return Pool(
-        work._replace(generators={**global_generators(), **snapshot.reach.generators}), snapshot
-    )
+    generators = {**global_generators(), **snapshot.reach.generators}
+    pool = Pool(work._replace(generators=generators), snapshot)
+    # Another thread may have made the fingerprint wrong for the workers' copy.
+    if work.fingerprint is not None and (change := snapshot.change()):
+        pool.close()
+        raise Refused(f"the job changes {change}")
+    return pool
 
 
 def _caveat_of(result: Result, pool: Pool) -> str:
@@ -73,7 +85,7 @@ class Speculator:
         self._longest = self._balance = self._fastest_check = self._slowdown = 0.0
         self._failures = self._seed = 0
         self._late_since = self._start_seconds = 0.0
-        self._is_proven = False
+        self._is_proven = self._lacks_samples = False
         # The fields that no two loads agree on, such as a clock.
         self._unrepeatable: set[str] = set()
         self._outcome: Outcome | None = None
@@ -100,7 +112,11 @@ class Speculator:
         try:
             if not failsafe.failure:
                 safely(self._draws.before_loading, advice.position)
+            if advice.cache and not failsafe.failure:
+                load = safely(libraries.cached, load, advice.cache, self._outcome.cache) or load
+            marks = safely(global_marks) if advice.watches_draws else None
             batch = load(fetcher, indices)
+            self._outcome.has_drawn |= bool(marks) and safely(global_marks) != marks
         finally:
             if self._pass_number == advice.pass_number:
                 safely(self._draws.after_loading)
@@ -125,8 +141,10 @@ class Speculator:
         finally:
             seconds = time.perf_counter() - began
             if outcome.is_validated:
-                outcome.saved += outcome.seconds - seconds
-                self._balance += outcome.seconds - seconds
+                # Work that is stored now will be spared in a later pass.
+                saved = outcome.seconds + outcome.cache.saved + outcome.cache.stored - seconds
+                outcome.saved += saved
+                self._balance += saved
             else:
                 outcome.cost += seconds
 
@@ -155,7 +173,7 @@ class Speculator:
         if advice.pass_number != self._pass_number:
             self._draws, self._pass_number = Draws(advice.is_exact), advice.pass_number
         plan, position = advice.plan, advice.position
-        if plan is None:
+        if plan is None or (plan.is_for_cache and self._lacks_samples):
             if self._pool is not None and self._late_since and not self._balance:
                 raise Refused(STALLED)  # the tuner has given up on them first
             self.close()
@@ -165,7 +183,7 @@ class Speculator:
             self._discard()
         self._upcoming.update(plan.upcoming)
         predicted = self._upcoming.pop(position, None)
-        pool = self._valid_pool(load, fetcher, plan)
+        pool = self._valid_pool(load, fetcher, plan, advice.cache)
         if pool is None:
             return None
         self._draws.add(pool.snapshot.reach.generators)
@@ -177,7 +195,10 @@ class Speculator:
             seed != self._seed and "torch" not in self._draws.seeded
         ):
             self._discard()
-        if position not in self._tasks and (is_audited or (self._was_ahead and predicted)):
+        has_samples = advice.cache is not None and advice.cache.is_of_samples
+        if position not in self._tasks and (
+            is_audited or has_samples or (self._was_ahead and predicted)
+        ):
             self._submit(pool, {position: predicted or transport.pack_indices(indices)})
         self._submit(pool, self._upcoming)
         answer = None if is_audited else self._valid_answer(pool, position, plan)
@@ -188,16 +209,18 @@ class Speculator:
         pool.snapshot.move_files(result.positions)
         outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
         outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
-        outcome.caveat = _caveat_of(result, pool)
+        outcome.caveat, outcome.cache = _caveat_of(result, pool), result.cache
         return (batch,)
 
-    def _valid_pool(self, load: Load, fetcher: Any, plan: Plan) -> Pool | None:
+    def _valid_pool(
+        self, load: Load, fetcher: Any, plan: Plan, cache: memo.Use | None
+    ) -> Pool | None:
         """Returns one whose snapshot is the job's present state."""
         assert self._outcome is not None
         threads = sys.modules["torch"].get_num_threads() if plan.keeps_threads else 1
-        purpose = id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads
+        purpose = id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads, cache
         if self._pool is not None and (purpose != self._purpose or self._pool.has_lapsed()):
-            self._is_proven &= purpose == self._purpose
+            self._is_proven &= purpose[:-1] == self._purpose[:-1]
             self.close()
         if self._pool is not None and (change := self._change(self._pool)):
             has_gained, classes = self._balance > 0, self._pool.snapshot.reach.narrowable
@@ -207,9 +230,9 @@ class Speculator:
             self._fail(change)
             if change and not has_gained:
                 return None
-        if self._pool is None and self._upcoming:
+        if self._pool is None and (self._upcoming or (cache and cache.is_of_samples)):
             began = time.perf_counter()
-            work = Work(load, fetcher, {}, plan.knobs, threads)
+            work = Work(load, fetcher, {}, plan.knobs, threads, cache=cache)
             self._pool, self._purpose = (
                 start_pool(work, plan.workers, self._is_main, self._narrowed),
                 purpose,
@@ -218,6 +241,10 @@ class Speculator:
             self._outcome.cost += plan.workers * WORKER_SECONDS
             self._failures = self._balance = self._slowdown = self._late_since = 0
             self._fastest_check = float("inf")
+            if cache and cache.is_of_samples and not self._pool.has_samples:
+                self._lacks_samples = self._outcome.cache.is_unrepeatable = True
+                if plan.is_for_cache:
+                    self.close()
         if self._pool is not None:
             self._pool.resize(plan.workers)
         return self._pool
@@ -263,6 +290,9 @@ class Speculator:
                 raise Refused(STALLED)
             return None
         result = answer.message
+        if self._outcome is not None:  # these hold even if the batch is not used
+            self._outcome.has_drawn |= bool(result.drawn)
+            self._outcome.cache.mismatch = self._outcome.cache.mismatch or result.cache.mismatch
         self._longest = max(self._longest, result.seconds)
         if result.unwatched:
             is_first = not any(self._narrowed.values())
@@ -322,7 +352,7 @@ class Speculator:
             return
         # Two fresh workers begin with the same state, hidden or not. What they disagree on comes
         # from a clock or from fresh entropy, and would differ between two plain jobs too.
-        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose[-1]
+        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose[-2]
         first, second, *others = load_afresh(ours, ours, *[threads] * (threads != ours))
         self._unrepeatable.update(digests.differences(first, second))
         if not mismatch(found):

@@ -70,9 +70,15 @@ class Packer(pickle.Pickler):
         return self._memories.setdefault(span, Memory(span, owner))
 
     def _reduce_memory(self, span: Span) -> Any:
-        if self._snapshot is not None and span[1] and self._snapshot.owner_of(span) is not None:
+        if span[1] and self._is_borrowed(span):
             return _borrowed, span
-        if self._snapshot is not None and span[1] >= MAPPED_BYTES:
+        return self._copied(span, self._snapshot is not None and span[1] >= MAPPED_BYTES)
+
+    def _is_borrowed(self, span: Span) -> bool:
+        return self._snapshot is not None and self._snapshot.owner_of(span) is not None
+
+    def _copied(self, span: Span, is_mapped: bool) -> Any:
+        if is_mapped:
             self.blocks.append(span)
             return _block, (len(self.blocks) - 1,)
         return bytearray, (bytes(native.view(*span)) if span[1] else b"",)
@@ -101,8 +107,8 @@ class Packer(pickle.Pickler):
         while isinstance(root.base, self._array):
             root = root.base
         span, whole = native.span_of_array(elements), native.span_of_array(root)
-        is_borrowed = self._snapshot is not None and self._snapshot.owner_of(span) is not None
-        memory = self._memory(whole if root.flags.owndata and not is_borrowed else span, array)
+        is_whole = root.flags.owndata and not self._is_borrowed(span)
+        memory = self._memory(whole if is_whole else span, array)
         offset = elements.__array_interface__["data"][0] - memory.span[0]
         layout = elements.shape, elements.dtype, memory, offset, elements.strides
         self.is_plain &= type(array) is self._array

@@ -7,7 +7,8 @@ import weakref
 from typing import Any
 
 from .. import failsafe, knobs
-from ..protocol import Config, Settings
+from ..cache.policy import Caching
+from ..protocol import CacheOptions, Config, Settings
 from ..script.registry import LoaderSite
 from ..script.saying import say, say_on_any_rank
 from . import headroom, short_passes
@@ -44,9 +45,16 @@ class LoaderState:
 class Tuning:
     """Under `run` the settings stay as they are. A live job's tuner moves them."""
 
-    def __init__(self, site: LoaderSite, own: Settings, wanted: Settings, is_exact: bool) -> None:
+    def __init__(
+        self,
+        site: LoaderSite,
+        own: Settings,
+        wanted: Settings,
+        is_exact: bool,
+        cache: CacheOptions | None = None,
+    ) -> None:
         self.site, self.own, self.wanted, self.is_exact = site, own, wanted, is_exact
-        self.backoff = Backoff()
+        self.backoff, self.caching = Backoff(), Caching(site, cache)
         self.is_kept = False
         # It says why the settings would not be safe without validation, as in the script itself.
         self.caveat = ""
@@ -96,6 +104,7 @@ class Tuning:
 
     def note(self, outcome: Outcome, state: LoaderState) -> None:
         self._steps += 1
+        self.caching.delivered(outcome)
         self.caveat = self.caveat or outcome.caveat or outcome.failure
         if outcome.error:
             failsafe.stop(outcome.error)
@@ -141,6 +150,11 @@ class Tuning:
 
     def end_attempt(self, reason: str) -> None:
         self._has_paid |= self.backoff.has_paid()
+        if self.backoff.misses >= FORGIVEN_MISSES and not self.backoff.has_paid():
+            self.caching.end_samples()
+        if self.wanted == self.own and self.caching.was_on:  # its workers were only for the cache
+            self.backoff.end_attempt()
+            return
         # A pass that ends is the least telling of reasons.
         self._failure = self._failure if reason == PASS_ENDED and self._failure else reason
         self.backoff.end_attempt()
@@ -165,6 +179,7 @@ class Tuning:
         if not (self.is_kept or is_said):
             say(f"{self.site}, keeps its own settings, since {reason}")
         self.wanted, self.is_kept = self.own, True
+        self.caching.end()
 
     def drop_knobs(self, reason: str) -> None:
         self.wanted = Settings(

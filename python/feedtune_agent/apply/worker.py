@@ -12,6 +12,9 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, NoReturn
 
+from ..cache import memo, samples
+from ..cache.fingerprint import Fingerprint
+from ..cache.memo import Tally, Use
 from ..failsafe import Refused
 from ..knobs import fetch_threads, reuse_memory, worker_threads
 from ..patching import wrap
@@ -40,6 +43,9 @@ class Work(NamedTuple):
     torch_threads: int
     # A stream's worker does its one task again and again.
     is_stream: bool = False
+    cache: Use | None = None
+    # With this, whole samples are cached.
+    fingerprint: Fingerprint | None = None
 
 
 class Task(NamedTuple):
@@ -63,6 +69,7 @@ class Result(NamedTuple):
     ready_at: float = 0
     unwatched: frozenset[attributes.Read] = frozenset()
     has_dropped_connection: bool = False
+    cache: Tally = Tally()
 
 
 def cpu_times() -> tuple[float, ...]:
@@ -90,6 +97,7 @@ class Worker:
     def __init__(self, work: Work, snapshot: Snapshot, link: socket.socket) -> None:
         self._work, self._snapshot, self._link = work, snapshot, link
         self._number = -1
+        self._samples: samples.CachedDataset | None = None
         self._unwatched: set[attributes.Read] = set()
         self._fastest_check, self._slowdown = float("inf"), 0.0
 
@@ -105,6 +113,11 @@ class Worker:
         if work.knobs.get("fetch_threads", 1) > 1 and work.fetcher.auto_collation and not only:
             threads = work.knobs["fetch_threads"]
             work.fetcher.dataset = fetch_threads.Threaded(work.fetcher.dataset, threads)
+        elif work.fingerprint is not None and not only:
+            self._samples = samples.CachedDataset(
+                work.fetcher.dataset, work.fingerprint, self._guard
+            )
+            work.fetcher.dataset = self._samples
 
         def run() -> NoReturn:
             try:
@@ -134,8 +147,11 @@ class Worker:
 
     def _do(self, task: Task) -> None:
         self._number, began, cpu = task.number, time.perf_counter(), cpu_times()
+        tally = Tally(is_unrepeatable=self._work.cache is not None and self._samples is None)
+        scope = memo.scope_of(self._work.cache, tally)
         try:
-            batch, drawn = self._load(task)
+            with memo.entered(scope):
+                batch, drawn = self._load(task)
             packer = transport.Packer(self._snapshot)
             packed = self._pack(packer, batch)
             read, positions = self._guard.finish_batch()
@@ -145,9 +161,13 @@ class Worker:
             self._fail(f"loading raises {type(error).__name__} in a worker")
         if self._unwatched:
             self._fail("loading keeps reading other attributes")
+        if self._samples is not None and scope is not None:
+            self._samples.finish_batch(scope, has_drawn=bool(drawn))
         now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
         result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
-        result = result._replace(has_dropped_connection=self._guard.has_dropped_connection)
+        result = result._replace(
+            has_dropped_connection=self._guard.has_dropped_connection, cache=tally
+        )
         if not wire.send(self._link, result, packer.blocks):
             self._fail("too many batches are on their way")
 

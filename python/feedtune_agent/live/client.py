@@ -41,7 +41,7 @@ class ControlClient(Tuning):
         own: Settings,
         wanted: Settings,
     ) -> None:
-        super().__init__(site, own, wanted, hook["exact"])
+        super().__init__(site, own, wanted, hook["exact"], hook["cache"])
         self._hook, self._registry = hook, registry
         self._meter = Meter(self._report_rates)
         self._link: Link | None = None
@@ -122,7 +122,8 @@ class ControlClient(Tuning):
         if self._link is not None and self._link.is_open:
             self.linked.remove(self)
             self.linked.append(self)
-            self._link.send({**report, "caveat": self.caveat})
+            used = self.caching.bytes_used()
+            self._link.send({**report, "caveat": self.caveat, "cache_bytes": used})
             self._has_reported = True
             self._listen(self._link)
 

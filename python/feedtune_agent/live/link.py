@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import hashlib
 import json
 import os
 import select
@@ -15,6 +14,7 @@ import weakref
 from collections.abc import Iterator
 
 from ..protocol import LiveCommand, LiveEvent, LiveHook
+from ..script import nodes
 
 MOST_BYTES = 1 << 16
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -23,7 +23,7 @@ _links: weakref.WeakSet[Link] = weakref.WeakSet()
 class Link:
     def __init__(self, hook: LiveHook) -> None:
         """The first rank of a node to get here starts the tuner, so that any launcher will do."""
-        address = _address_of(hook)
+        address = nodes.address_of(hook["job"], "tuner")
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         _start_tuner(address, hook["tuner"])
         self.socket.settimeout(1)
@@ -60,17 +60,6 @@ class Link:
     def close(self) -> None:
         self.is_open = False
         self.socket.close()
-
-
-def _address_of(hook: LiveHook) -> str:
-    """Under srun each task has a `feedtune run` of its own, and they are one job all the same."""
-    job = hook["job"]
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        job = " ".join(os.environ.get(f"SLURM{name}", "") for name in _SLURM_PLACE)
-    return "\0feedtune-" + hashlib.sha256(f"{os.geteuid()} {job}".encode()).hexdigest()[:32]
-
-
-_SLURM_PLACE = ("_JOB_ID", "_STEP_ID", "D_NODENAME")
 
 
 def _start_tuner(address: str, command: list[str]) -> None:

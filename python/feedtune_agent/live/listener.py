@@ -16,7 +16,7 @@ from .client import ControlClient
 
 class LiveListener(Applier):
     def __init__(self, hook: LiveHook) -> None:
-        super().__init__(hook["answers"], hook["exact"])
+        super().__init__(hook["answers"], hook["exact"], hook["cache"])
         self._hook = hook
         self._obstacles: set[str] = set()
 

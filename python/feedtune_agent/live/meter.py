@@ -36,7 +36,7 @@ class Meter:
         self._loads: list[float] = []
         self._samples = self._validated = 0
         self._seconds = self._wait = self._long_wait = self._others = self._starting = 0.0
-        self._cpu = [0.0, 0.0, 0.0]
+        self._cpu, self._cache_saved, self._cache_stored = [0.0, 0.0, 0.0], 0.0, 0.0
 
     def _skip_to(self, now: float) -> None:
         self._counted, self._cpu_counted = now, time.process_time()
@@ -123,6 +123,8 @@ class Meter:
         self._start = 0
         self._cpu = list(map(operator.add, self._cpu, loaded.cpu))
         self._samples += samples
+        self._cache_saved += loaded.cache.saved
+        self._cache_stored += loaded.cache.stored
         self._validated += samples * loaded.is_validated
         self._loads.append(loaded.seconds)
         # Workers deliver in bursts, so only whole rounds have a true rate.
@@ -157,6 +159,9 @@ class Meter:
                     cpu=self._cpu[0],
                     pool_cpu=self._cpu[1],
                     kernel_cpu=self._cpu[2],
+                    cache_saved=self._cache_saved,
+                    cache_stored=self._cache_stored,
+                    cache_bytes=0,
                 )
             )
             self._clear()

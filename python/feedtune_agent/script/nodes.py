@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import hashlib
 import ipaddress
 import json
 import os
@@ -15,6 +16,7 @@ from ..patching import after_import, wrap
 from ..protocol import Meeting
 
 PATIENCE = datetime.timedelta(seconds=30)
+SLURM_PLACE = ("_JOB_ID", "_STEP_ID", "D_NODENAME")
 
 
 def _distributed() -> Any:
@@ -31,6 +33,17 @@ def world_size() -> int:
 def rank() -> int:
     group = _distributed()
     return int(group.get_rank() if group else os.environ.get("LOCAL_RANK", "0"))
+
+
+def address_of(job: str, purpose: str) -> str:
+    """Names a socket at which a node's ranks meet.
+
+    Under srun each task has a `feedtune run` of its own, and they are one job all the same.
+    """
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        job = " ".join(os.environ.get(f"SLURM{name}", "") for name in SLURM_PLACE)
+    name = hashlib.sha256(f"{os.geteuid()} {job} {purpose}".encode()).hexdigest()
+    return f"\0feedtune-{name[:32]}"
 
 
 def on_joining(joined: Callable[[Any], None]) -> None:

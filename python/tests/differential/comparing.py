@@ -11,7 +11,7 @@ import pandas  # noqa: F401  # or each job that uses it would import it
 
 from feedtune_agent.apply import listener, tuning
 
-from ..applying import run
+from ..applying import eager_cache, run
 from .jobs import job_of
 
 
@@ -63,12 +63,12 @@ def descendants(parent):
 
 class ForcedApplier(listener.Applier):
     def _new_tuning(self, site, loader, own):
-        return Forced(site, own, own, self._is_exact)
+        return Forced(site, own, own, self._is_exact, self._cache)
 
 
-def force(seed, is_exact):
+def force(seed, is_exact, is_cached):
     Forced.chance.seed(seed)
-    ForcedApplier([], is_exact).attach(unknown_classes=False)
+    ForcedApplier([], is_exact, eager_cache() if is_cached else None).attach(unknown_classes=False)
 
 
 def compare(seed, prepare=lambda: None, **fixed):
@@ -76,7 +76,7 @@ def compare(seed, prepare=lambda: None, **fixed):
     features, source = job_of(seed, **fixed)
 
     def tuned(plan):
-        return run(source, lambda: (force(plan, features["exact"]), prepare()))
+        return run(source, lambda: (force(plan, features["exact"], features["cached"]), prepare()))
 
     trace = tuned(seed)
     # With seeded draws the job must be the same however it is tuned, and say that it is seeded.

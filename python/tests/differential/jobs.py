@@ -124,6 +124,7 @@ def features_of(seed):
         "sharing": pick(["file_system"], 0.02),
         "exact": pick([True], 0.4),
         "signal_step": chance.randrange(4, 20),
+        "cached": pick([True], 0.4),
     }
     if found["collate"] == "stack" and (
         found["sample"] not in STACKABLE or found["sampler"] in ("unbatched", "restarting")
@@ -177,7 +178,7 @@ def job_of(seed, **fixed):
         **place._asdict(),
         "imports": "import pandas" * (found["place"] == "DataFrame"),
         "length": 24,
-        "epochs": 3 if found["dataset"] == "Stream" else 2,
+        "epochs": 3 if found["dataset"] == "Stream" or found["cached"] else 2,
         "writer": found["writer"],
         "period": found["period"],
         "dataset": found["dataset"],

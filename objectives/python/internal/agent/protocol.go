@@ -239,7 +239,17 @@ type RunHook struct {
 	// Shared has the nodes of a job pass the answers to those that have none.
 	Shared bool `json:"shared"`
 	// Exact allows only the means that keep every random draw as in the plain job.
-	Exact bool `json:"exact"`
+	Exact bool         `json:"exact"`
+	Cache CacheOptions `json:"cache"`
+}
+
+// CacheOptions bound and place a job's cache.
+type CacheOptions struct {
+	// Bytes is 0 for no cache. Without a Folder it takes the memory, and then a local disk.
+	Bytes  int64  `json:"bytes"`
+	Folder string `json:"folder"`
+	// Job tells this job's cache from another's.
+	Job string `json:"job"`
 }
 
 // A LiveHook tells it to begin with the answers, and then to follow the tuner of its node.
@@ -252,7 +262,8 @@ type LiveHook struct {
 	Job   string   `json:"job"`
 	Tuner []string `json:"tuner"`
 	// Exact is as in a RunHook.
-	Exact bool `json:"exact"`
+	Exact bool         `json:"exact"`
+	Cache CacheOptions `json:"cache"`
 }
 
 // A Hook is one of these three. Its mode is added as it is written.

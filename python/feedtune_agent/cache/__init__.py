@@ -1,0 +1,1 @@
+"""Keeps the result of the loading work that every epoch repeats."""

@@ -1,0 +1,60 @@
+"""Library functions whose result follows from a file and their arguments."""
+
+from __future__ import annotations
+
+import functools
+import io
+from typing import Any, Callable
+
+from ..patching import after_import, wrap
+from . import memo
+
+
+def descriptor_of(file: Any) -> int | None:
+    """Returns that of an open file which gives its bytes as they are on the disk."""
+    is_plain = type(file) is io.BufferedReader and type(file.raw) is io.FileIO
+    return file.fileno() if is_plain and not file.closed else None
+
+
+def _npz_member(read: Callable[..., Any], archive: Any, name: Any) -> Any:
+    """An array that is not compressed is read as quickly from its own file."""
+    fd = descriptor_of(getattr(archive.zip, "fp", None))
+    if fd is None or not any(member.compress_type for member in archive.zip.filelist[:4]):
+        return read(archive, name)
+    arguments = name, archive.allow_pickle
+    return memo.decoded("decompressed arrays", fd, arguments, lambda: read(archive, name))
+
+
+def _volume(read: Callable[..., Any], proxy: Any, slicer: Any) -> Any:
+    path, call = proxy.file_like, functools.partial(read, proxy, slicer)
+    if type(slicer) is not tuple or slicer or not str(path).endswith((".gz", ".bz2", ".zst")):
+        return call()
+    layout = proxy._shape, proxy._dtype, proxy._offset, proxy.order
+    return memo.decoded("decompressed volumes", path, layout, call)
+
+
+def _patch_numpy(numpy: Any) -> None:
+    wrap(numpy.lib.npyio.NpzFile, "__getitem__", _npz_member)
+    for name in ("loadtxt", "genfromtxt"):
+        wrap(numpy, name, memo.decoder("parsed text files"))
+
+
+def _has_no_target(path: Any, *args: Any, **kwargs: Any) -> bool:
+    """Whether the call makes its own result, and fills no array of the caller's."""
+    return not any(hasattr(value, "shape") for value in (*args, *kwargs.values()))
+
+
+def _is_only_read(path: Any, *args: Any, **kwargs: Any) -> bool:
+    return not kwargs.get("mmap")
+
+
+def install() -> None:
+    after_import("numpy", _patch_numpy)
+    after_import("nibabel.arrayproxy", lambda m: wrap(m.ArrayProxy, "_get_unscaled", _volume))
+    for module, name, kind, is_pure in (
+        ("cv2", "imread", "decoded images", _has_no_target),
+        ("soundfile", "read", "decoded audio", _has_no_target),
+        ("torch", "load", "loaded tensors", _is_only_read),
+    ):
+        around = memo.decoder(kind, is_pure)
+        after_import(module, functools.partial(wrap, name=name, around=around))

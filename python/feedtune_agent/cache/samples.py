@@ -1,0 +1,93 @@
+"""Caches whole samples. It runs in a guarded worker, which shows that loading has no effect."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from ..apply import files
+from ..apply.snapshot import Snapshot
+from . import entries, entropy, memo
+from .entries import Entry
+from .fingerprint import Fingerprint
+from .keys import Uncacheable
+from .memo import Scope, attempt
+
+if TYPE_CHECKING:
+    from ..apply.guard import Guard
+
+KIND = "whole samples"
+
+
+def loads_one_by_one(dataset: Any) -> bool:
+    """A sample from `__getitems__` may depend on the others of its batch."""
+    while type(dataset) is sys.modules["torch.utils.data"].Subset:
+        dataset = dataset.dataset
+    return not getattr(type(dataset), "__getitems__", None)
+
+
+def fingerprint_of(snapshot: Snapshot, rank: int) -> Fingerprint:
+    reach = snapshot.reach
+    if reach.generators or entropy.is_hidden_in(reach) or snapshot.has_shared_memory():
+        raise Uncacheable
+    return Fingerprint(snapshot, rank)
+
+
+class CachedDataset:
+    def __init__(self, dataset: Any, fingerprint: Fingerprint, guard: Guard) -> None:
+        self._dataset, self._fingerprint, self._guard = dataset, fingerprint, guard
+        self._loaded: list[tuple[bytes, Entry]] = []
+        self._is_audited, self._hits, self._unrepeatable = False, 0, 0
+        entropy.watch(guard.note_unrepeatable)
+
+    def __getitem__(self, index: Any) -> Any:
+        scope, context, began = memo.current(), self._fingerprint.context, time.perf_counter()
+        if scope is None:
+            return self._dataset[index]
+        key = attempt(self._fingerprint.key_of, index)
+        entry = key and attempt(self._find, scope, key)
+        # A state in a native library shows only to an audit, so each worker begins with one.
+        is_hit = entry and self._is_audited and not scope.takes_audit(entry)
+        if is_hit and (hit := attempt(scope.hit, KIND, entry, context, began)):
+            self._hits += 1
+            return hit[0]
+        self._guard.begin_sample()
+        began = time.perf_counter()
+        with scope.nested():
+            sample = self._dataset[index]
+        seconds, read = time.perf_counter() - began, self._guard.files_of_sample()
+        if not key or read is None:
+            self._unrepeatable += 1
+        elif entry:
+            self._is_audited = True
+            attempt(self._audit, scope, entry, sample)
+        elif attempt(scope.store.has_room) and not attempt(self._hold, key, sample, seconds, read):
+            self._unrepeatable += 1
+        return sample
+
+    def _find(self, scope: Scope, key: bytes) -> Entry | None:
+        entry = scope.find(key)
+        is_valid = entry and all(files.signature_of(f) == was for f, was in entry.files.items())
+        return entry if is_valid else None
+
+    def _audit(self, scope: Scope, entry: Entry, sample: Any) -> None:
+        if not files.first_changed(entry.files):
+            scope.audit(KIND, entry, sample, self._fingerprint.context)
+
+    def _hold(self, key: bytes, sample: Any, seconds: float, read: dict[Any, Any]) -> bool:
+        """The collate function may change the sample in place."""
+        entry = entries.entry_of(sample, seconds, self._fingerprint.context)
+        if not memo.is_worth(seconds, entry.size()):
+            return False
+        copies = [bytes(block) for block in entry.blocks]
+        self._loaded.append((key, entry._replace(files=read, blocks=copies)))
+        return True
+
+    def finish_batch(self, scope: Scope, has_drawn: bool) -> None:
+        """Call it once the batch has passed its validation."""
+        is_in_vain = self._unrepeatable > 0 and not (self._loaded or self._hits)
+        scope.tally.is_unrepeatable = has_drawn or is_in_vain
+        for key, entry in () if has_drawn else self._loaded:
+            attempt(scope.keep, key, entry)
+        self._loaded, self._hits, self._unrepeatable = [], 0, 0
