@@ -82,6 +82,7 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 	}
 	text, _ := json.Marshal(plan) // of plain values
 	tunerCommand := []string{self, LiveTunerCommand, string(text)}
+	run.SparesMemory = definition.Limits.MemoryBytes > 0
 	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, run, tunerCommand)
 	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)
 	return job, asSetupError(err)

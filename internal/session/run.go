@@ -164,6 +164,7 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 		return job, nil
 	}
 	answers, notes := otherAnswers(study)
+	run.SparesMemory = study.Limits.MemoryBytes > 0
 	mayCache := run.CacheBytes > 0 && study.Best.WaitShare > 1-supply.BusyStep
 	if reason := whyNotApplied(study); reason != "" {
 		what := "the job"

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -76,8 +77,8 @@ func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
 		}
 		job, err := JobOf(study, []string{"python"}, host.Info{}, python.RunOptions{Exact: c.exact})
 		environment := strings.Join(job.Environment, "\n")
-		want := fmt.Sprintf(`"checked":%v}],"exact":%v`, c.checked, c.exact)
-		if err != nil || !strings.Contains(environment, want) {
+		want := fmt.Sprintf(`"checked":%v}\],.*"exact":%v`, c.checked, c.exact)
+		if err != nil || !regexp.MustCompile(want).MatchString(environment) {
 			t.Errorf("want %s, got %s, %v", want, environment, err)
 		}
 		if answers := liveAnswers(study, nil, studies.Limits{}); len(answers) != 1 || answers[0].Checked != c.checked {

@@ -183,10 +183,14 @@ type RunOptions struct {
 	// CacheBytes bounds the cache, and is 0 for none. CacheFolder, if set, holds all of it.
 	CacheBytes  int64
 	CacheFolder string
+	// SparesMemory keeps it on a disk.
+	SparesMemory bool
 }
 
 func (o RunOptions) cache() agent.CacheOptions {
-	return agent.CacheOptions{Bytes: o.CacheBytes, Folder: o.CacheFolder, Job: rand.Text()}
+	return agent.CacheOptions{
+		Bytes: o.CacheBytes, Folder: o.CacheFolder, InMemory: o.CacheFolder == "" && !o.SparesMemory, Job: rand.Text(),
+	}
 }
 
 // AnswersEnvironment returns the variables under which a script runs with the answers, the training loader's first.

@@ -98,7 +98,7 @@ func TestAFaultyLandscapeNamesTheKey(t *testing.T) {
 			`take no time`},
 		{`"steady_from": 2`, `"steady_from": 4`, `"points[1].steady_from" must be from 0 to 3`},
 		{`"points": [`, `"points": [7,`, `points[0] is no JSON object`},
-		{`[]}]}`, `[]`, `not valid JSON at line 6`},
+		{`[]}]}`, `[]`, `not valid JSON at line 9`},
 	} {
 		if _, err := Parse([]byte(strings.Replace(small, c[0], c[1], 1))); err == nil ||
 			!strings.Contains(err.Error(), c[2]) {

@@ -27,7 +27,7 @@ class ChosenListener(LiveListener):
     """It sees every loader, so that it knows a chosen one again when a trainer rebuilds it."""
 
     def __init__(self) -> None:
-        cache = CacheOptions(bytes=0, folder="", job="")
+        cache = CacheOptions(bytes=0, folder="", in_memory=False, job="")
         super().__init__(
             LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False, cache=cache)
         )

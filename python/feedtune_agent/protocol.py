@@ -252,10 +252,11 @@ class Answer(TypedDict):
 
 
 class CacheOptions(TypedDict):
-    """`bytes` is 0 for no cache, and `folder` "" for the memory and a local disk."""
+    """`bytes` is 0 for no cache, and `folder` "" for a local disk."""
 
     bytes: int
     folder: str
+    in_memory: bool
     # The ranks of a node that have the same share one cache.
     job: str
 

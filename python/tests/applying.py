@@ -22,7 +22,7 @@ from feedtune_agent.cache import memo, policy
 from feedtune_agent.patching import wrap
 
 MOST_SECONDS = 120
-NO_CACHE = {"bytes": 0, "folder": "", "job": ""}
+NO_CACHE = {"bytes": 0, "folder": "", "in_memory": True, "job": ""}
 INPUTS = {"config.py": "value = 0", "data": "abcdefg" * 99, "spare": ""}
 # Workers load this dataset's batches about four times as fast as the job would.
 PRELUDE = """\
@@ -79,8 +79,9 @@ def answer(exact=False, checked=True, data=(), cache=NO_CACHE, **config):
 def eager_cache(**options):
     """Returns a cache's options, and has it keep all that it can from the first batch on."""
     policy.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
+    policy.Caching._has_saved = lambda caching: bool(caching._kinds)
     backoff.Backoff.has_paid = lambda _: True
-    return {"bytes": 1 << 30, "folder": "", "job": str(os.getpid()), **options}
+    return {**NO_CACHE, "bytes": 1 << 30, "job": str(os.getpid()), **options}
 
 
 def script(body):

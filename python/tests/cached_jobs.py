@@ -15,10 +15,10 @@ import torchvision.transforms.v2  # noqa: F401
 from PIL import Image, PngImagePlugin
 
 from feedtune_agent.apply import headroom
-from feedtune_agent.cache import memo, policy, space
+from feedtune_agent.cache import limits, memo, policy, space
 from feedtune_agent.patching import wrap
 
-from .applying import JobTest, answer, eager_cache, run, script
+from .applying import NO_CACHE, JobTest, answer, eager_cache, run, script
 
 FILES, COUNT, EPOCHS = tempfile.mkdtemp(), 12, 5
 atexit.register(shutil.rmtree, FILES)
@@ -283,10 +283,18 @@ class SpaceTest(CacheTest):
         ):
             with self.subTest(damage), tempfile.TemporaryDirectory() as folder:
                 on_disk = f"for f in cache_files() if {folder!r} in os.path.realpath(f)"
-                self.hits(self.JOB % f"[{damage} {on_disk}]", cached(folder=folder))
+                self.hits(
+                    self.JOB % f"[{damage} {on_disk}]", cached(folder=folder, in_memory=False)
+                )
 
-    def test_a_folder_that_is_gone_leaves_the_memory(self):
-        self.hits(self.JOB % "pass", cached(folder="/no/such/folder"))
+    def test_a_folder_that_is_gone_is_a_miss(self):
+        prepare = cached(folder="/no/such/folder", in_memory=False)
+        self.hits(self.JOB % "pass", prepare, has_hits=False)
+
+    def test_a_cached_function_can_still_be_pickled(self):
+        body = "import pickle\nfunctions = [np.loadtxt, cv2.imread, soundfile.read, torch.load]\n"
+        body += textwrap.dedent(self.JOB % "print(pickle.dumps([*functions, torch.load]))")
+        self.hits(body)
 
     def test_a_full_cache_keeps_what_it_has(self):
         whole = self.hits(self.JOB % "pass").hits
@@ -295,16 +303,28 @@ class SpaceTest(CacheTest):
 
     def test_the_cache_gives_its_memory_back(self):
         def patch():
-            space.CHECK_SECONDS, space.local_folder = 0, str
+            space.CHECK_SECONDS, space.local_folder, limits.start_watcher = 0, str, id
             headroom.spare_memory = lambda: -(1 << 30) if "SHORT" in space.os.environ else 1 << 30
 
         body = self.JOB % "os.environ['SHORT'] = '1'"
         body += "print([f for f in cache_files() if 999 < os.path.getsize(f) < 1e6])"
         self.assertGreater(self.hits(body, cached(patch=patch), has_hits=None).hits, 0)
 
+    def test_the_watcher_shrinks_the_cache_while_the_job_takes_no_batch(self):
+        body = textwrap.dedent(self.JOB % "pass") + textwrap.dedent("""
+        from feedtune_agent.cache import policy, store
+        cache = policy._space.store
+        print(cache.size_of(store.MEMORY) > 0)
+        cache.set_word(store.BOUND, 0)
+        while cache.size_of(store.MEMORY):
+            time.sleep(0.01)
+        """)
+        tuned = run(script(HEAD + body), cached())
+        self.assertEqual((tuned.status, tuned.lines[-1]), (0, "True"), tuned.said)
+
     def test_a_job_that_is_fed_or_reads_once_gets_no_cache(self):
         report = "print('feedtune-cache' in subprocess.getoutput('ls -l /proc/$PPID/fd'))"
-        options = {"bytes": 1 << 30, "folder": "", "job": "fed"}
+        options = {**NO_CACHE, "bytes": 1 << 30}
         for loop in (
             "for batch in DataLoader(Slow(length=80), 4): pass",
             "for epoch in range(2):\n  for batch in DataLoader(range(20)): time.sleep(0.01)",
@@ -322,7 +342,7 @@ def announce_any_rate():
     """These jobs are too small for the cache to make them faster."""
 
     def ending(end, caching):
-        caching._first_rate, caching._saved = 1e-9, float(bool(caching._kinds))
+        caching._first_rate = 1e-9
         end(caching)
 
     wrap(policy.Caching, "pass_ended", ending)

@@ -49,6 +49,7 @@ type Controller struct {
 	// price is what the next test must promise to have saved since testedAt. It backs off tests that do not pay.
 	price, testedAt, plannedAt float64
 	hasGrown                   bool
+	voidTests                  int
 	// triedWith holds the workers of each added knob's latest test.
 	triedWith map[string]int
 	isFrozen  bool

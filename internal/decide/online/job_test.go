@@ -19,6 +19,8 @@ type job struct {
 	// memory gives the spare bytes, of which a worker takes 100 and a queued batch perBatch. Below 0 it is short.
 	memory   func(now float64, s Settings) int64
 	perBatch int64
+	// From cachedAt on, if that is set, a cache spares three quarters of each load.
+	cachedAt float64
 
 	control *Controller
 	now     float64
@@ -81,7 +83,12 @@ func (j *job) serve(s Settings, began float64, batches int, random *rand.Rand) (
 	r := Report{Settings: s}
 	for ; done < batches; done++ {
 		load, cpu := j.Draw(j.now, config, random)
+		spared := 0.0
+		if j.cachedAt > 0 && j.now >= j.cachedAt {
+			spared, load, cpu = 3*load/4, load/4, cpu/4
+		}
 		batch := Report{Settings: s, Batches: 1, Samples: 1, Validated: min(1, queue.Workers), Load: load, CPU: cpu}
+		batch.CacheSaved = spared
 		batch.LongWait = queue.Take(simulate.Seconds(j.now), simulate.Seconds(load)).Seconds()
 		if batch.Wait = batch.LongWait; queue.Delivered() == 1 && j.PassBatches > 0 && s.Workers > 0 {
 			batch.Starting, batch.LongWait = batch.Wait, 0

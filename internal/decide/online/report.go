@@ -137,7 +137,7 @@ func (r Report) areWorkersBusy() bool {
 func (r Report) hitsAsOftenAs(other Report) bool {
 	filling := func(r Report) float64 { return r.CacheStored / max(instant, r.Load) }
 	spared := func(r Report) float64 { return r.CacheSaved / max(instant, r.Load+r.CacheSaved) }
-	return math.Abs(filling(r)-filling(other))+math.Abs(spared(r)-spared(other)) < 1-1/abtest.ClearGain
+	return math.Abs(filling(r)-filling(other))+math.Abs(spared(r)-spared(other)) < 1-1/abtest.KnobGain
 }
 
 func (r Report) waitShare() float64 { return r.Wait / max(r.Seconds, instant) }

@@ -8,6 +8,9 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
+// mostRetries bounds the free repeats of tests that the cache has spoilt, since a knob may change its share too.
+const mostRetries = 3
+
 // judge ends the test once it has a verdict.
 func (c *Controller) judge(headroom func() Headroom) *Change {
 	verdict, after := c.verdict(headroom)
@@ -17,7 +20,11 @@ func (c *Controller) judge(headroom func() Headroom) *Change {
 	before, hasGrown := c.test.before.sum(), c.Current.holdsMoreThan(c.Good)
 	if after.CacheSaved > 0 && !before.hitsAsOftenAs(after) { // the gain may be the cache's
 		c.test, c.Wanted, c.memory = nil, c.Good, memory{}
-		c.forgetTries()
+		if c.voidTests++; c.voidTests <= mostRetries {
+			c.forgetTries()
+		} else {
+			c.testedAt, c.price = c.now, min(highestPrice, priceFactor*c.price)
+		}
 		return nil
 	}
 	if verdict == abtest.Drop && c.Current.Workers > c.Good.Workers && c.since.Validated > 0 {
@@ -97,6 +104,9 @@ func (c *Controller) earlyVerdict(before Report) abtest.Verdict {
 		return abtest.Open
 	}
 	gain := before.period() / since.period()
+	if c.test.isKnob { // as many as the queues hold may have been loaded before its first batch came
+		gain *= max(0, 1-float64(workers*c.Current.Prefetch)/float64(since.Batches))
+	}
 	// Where typical batches keep up, the luck with stragglers decides so short a look.
 	wasShort := before.TypicalLoad > abtest.ClearGain*before.step()*float64(c.Good.Workers)
 	if gain > abtest.ClearGain && (wasShort || c.Current.Added != c.Good.Added) {
@@ -105,7 +115,8 @@ func (c *Controller) earlyVerdict(before Report) abtest.Verdict {
 	mayBeUnlucky := c.memory.stragglers.isKnown() && c.memory.typical <= abtest.ClearGain*before.TypicalLoad
 	suppliesLess := workers > c.Good.Workers &&
 		since.perBatch(since.Load)/float64(workers) > abtest.KnobGain*before.period()
-	isSlower := gain < 1/abtest.ClearGain && since.waitShare() > before.waitShare() && since.Batches > 2*workers
+	isSlower := since.period() > abtest.ClearGain*before.period() && since.waitShare() > before.waitShare() &&
+		since.Batches > 2*workers
 	return decided(false, since.Seconds > longSeconds && !mayBeUnlucky && (suppliesLess || isSlower))
 }
 

@@ -29,14 +29,16 @@ func (s *bayesian) enoughWorkers() float64 {
 		model = model.WithoutStep()
 	}
 	queues := []supply.Queue{{Workers: 1, Prefetch: base.Prefetch}}
-	if knob := s.grid.byRole[probe.RoleParallelism]; knob >= 0 {
-		for _, value := range s.grid.space[knob].Values {
-			if n, _ := Number(value); n > 1 && n <= min(s.mostWorkers(), s.feasibility.mostWorkers) {
-				queues = append(queues, supply.Queue{Workers: int(n), Prefetch: base.Prefetch})
-			}
-		}
+	// Any count may be the answer: of a coarse range, the next one up can crowd the cores.
+	most := min(s.mostWorkers(), s.feasibility.mostWorkers, float64(probe.TraitsOf(probe.Workers).Max))
+	for n := 2; float64(n) <= most; n++ {
+		queues = append(queues, supply.Queue{Workers: n, Prefetch: base.Prefetch})
 	}
-	return float64(model.Best(queues).Workers)
+	enough := float64(model.Best(queues).Workers)
+	if isFree { // the cores fill somewhere between one less and that many
+		return enough - 0.5
+	}
+	return enough
 }
 
 // firstGuess is the rule of thumb: enough workers to fill the cores or to feed the step, PyTorch's

@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, NoReturn
 
-from ..cache import memo, samples
+from ..cache import libraries, memo, samples
 from ..cache.fingerprint import Fingerprint
 from ..cache.memo import Tally, Use
 from ..failsafe import Refused
@@ -150,8 +150,7 @@ class Worker:
         tally = Tally(is_unrepeatable=self._work.cache is not None and self._samples is None)
         scope = memo.scope_of(self._work.cache, tally)
         try:
-            with memo.entered(scope):
-                batch, drawn = self._load(task)
+            batch, drawn = libraries.within(scope, self._load, task)
             packer = transport.Packer(self._snapshot)
             packed = self._pack(packer, batch)
             read, positions = self._guard.finish_batch()

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
+import sys
+from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..patching import after_import, wrap
@@ -33,12 +36,6 @@ def _volume(read: Callable[..., Any], proxy: Any, slicer: Any) -> Any:
     return memo.decoded("decompressed volumes", path, layout, call)
 
 
-def _patch_numpy(numpy: Any) -> None:
-    wrap(numpy.lib.npyio.NpzFile, "__getitem__", _npz_member)
-    for name in ("loadtxt", "genfromtxt"):
-        wrap(numpy, name, memo.decoder("parsed text files"))
-
-
 def _has_no_target(path: Any, *args: Any, **kwargs: Any) -> bool:
     """Whether the call makes its own result, and fills no array of the caller's."""
     return not any(hasattr(value, "shape") for value in (*args, *kwargs.values()))
@@ -48,13 +45,30 @@ def _is_only_read(path: Any, *args: Any, **kwargs: Any) -> bool:
     return not kwargs.get("mmap")
 
 
+FUNCTIONS = {
+    ("cv2", "imread"): memo.decoder("decoded images", _has_no_target),
+    ("numpy", "genfromtxt"): memo.decoder("parsed text files"),
+    ("numpy", "loadtxt"): memo.decoder("parsed text files"),
+    ("soundfile", "read"): memo.decoder("decoded audio", _has_no_target),
+    ("torch", "load"): memo.decoder("loaded tensors", _is_only_read),
+}
+
+
+@contextlib.contextmanager
+def functions_wrapped() -> Iterator[None]:
+    """Only for a batch: pickle refuses a function that its module no longer has under its name."""
+    with contextlib.ExitStack() as undo:
+        for (module, name), around in FUNCTIONS.items():
+            namespace = getattr(sys.modules.get(module), "__dict__", {})
+            function = namespace.get(name)
+            # One of the user's in its place may do anything.
+            origin = getattr(function, "__module__", None) or type(function).__module__
+            if function and origin.partition(".")[0] in (module, "builtins"):
+                undo.callback(namespace.__setitem__, name, function)
+                namespace[name] = functools.partial(around, function)
+        yield
+
+
 def install() -> None:
-    after_import("numpy", _patch_numpy)
+    after_import("numpy", lambda m: wrap(m.lib.npyio.NpzFile, "__getitem__", _npz_member))
     after_import("nibabel.arrayproxy", lambda m: wrap(m.ArrayProxy, "_get_unscaled", _volume))
-    for module, name, kind, is_pure in (
-        ("cv2", "imread", "decoded images", _has_no_target),
-        ("soundfile", "read", "decoded audio", _has_no_target),
-        ("torch", "load", "loaded tensors", _is_only_read),
-    ):
-        around = memo.decoder(kind, is_pure)
-        after_import(module, functools.partial(wrap, name=name, around=around))

@@ -15,13 +15,14 @@ def install() -> None:
         library.install()
 
 
-def cached(load: Callable[[Any, Any], Any], use: Use, tally: Tally) -> Callable[..., Any]:
+def within(scope: memo.Scope | None, load: Callable[..., Any], *arguments: Any) -> Any:
+    if scope is None:
+        return load(*arguments)
+    with memo.entered(scope), decoders.functions_wrapped():
+        return load(*arguments)
+
+
+def cached(load: Callable[..., Any], use: Use, tally: Tally) -> Callable[..., Any]:
     """Returns a function that loads a batch as `load` does."""
     install()
-    scope = memo.scope_of(use, tally)
-
-    def load_with_cache(fetcher: Any, indices: Any) -> Any:
-        with memo.entered(scope):
-            return load(fetcher, indices)
-
-    return load_with_cache
+    return functools.partial(within, memo.scope_of(use, tally), load)

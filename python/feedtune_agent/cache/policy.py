@@ -107,6 +107,7 @@ class Caching:
         assert self._options is not None
         try:
             _space = _space or Space(self._options)
+            _space.check()
         except OSError as error:
             if failsafe.is_the_jobs(error):
                 raise
@@ -114,7 +115,6 @@ class Caching:
             return
         self.is_on = self.was_on = True
         self._passes_in_vain = -1  # only a part of this pass fills it
-        _space.check()
         _users.add(id(self))
 
     def pass_ended(self) -> None:
@@ -126,11 +126,15 @@ class Caching:
         self._first_rate, self._batches = self._first_rate or rate, 0
         if not self.is_on:
             return
-        self._passes_in_vain = 0 if self._kinds else self._passes_in_vain + 1
-        if self._saved > 0 and not self._is_said and rate > self._first_rate:
+        self._passes_in_vain = 0 if self._has_saved() else self._passes_in_vain + 1
+        if self._has_saved() and not self._is_said and rate > self._first_rate:
             self._announce(rate / self._first_rate)
         elif self._passes_in_vain >= MOST_PASSES_IN_VAIN:
             self.end_samples() if self._has_samples else self.end()
+
+    def _has_saved(self) -> bool:
+        """Hits on a slow disk may take longer than the work."""
+        return self._saved > 0
 
     def _announce(self, gain: float) -> None:
         assert _space is not None

@@ -1,9 +1,8 @@
-"""Makes or joins the node's cache, and keeps it within the memory and the disk that are spare."""
+"""Makes or joins the node's cache."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import json
 import os
 import socket
@@ -12,31 +11,24 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..apply import headroom, native
+from ..apply import native
 from ..protocol import CacheOptions
 from ..script import nodes
-from .store import DISK, IS_OFF, MEMORY, Handle, Store, store_of
+from . import limits
+from .store import BOUND, MEMORY_BOUND, Handle, Store, store_of
 
-# statfs's numbers for ext4, XFS, Btrfs, ZFS, F2FS and overlayfs, and for a folder in memory.
+# statfs's numbers for ext4, XFS, Btrfs, ZFS, F2FS and overlayfs.
 LOCAL_DISKS = (0xEF53, 0x58465342, 0x9123683E, 0x2FC12FC1, 0xF2F52010, 0x794C7630)
-TMPFS = 0x01021994
 FOLDER_VARIABLES, FOLDERS = ("SLURM_TMPDIR", "TMPDIR"), ("/tmp", "/var/tmp")
-# The cache takes this share of what would be spare without it. It shrinks to that share again
-# once it has the second.
-SHARE, MOST_SHARE = 0.5, 0.6
-CHECK_SECONDS = 0.1
+CHECK_SECONDS = 0.5
 # A file in memory with this name tells the other ranks where a process has the cache's files.
 NOTICE = "feedtune-cache"
 
 
-def _kind_of(path: str) -> int:
-    status = (ctypes.c_ulong * 32)()
-    return 0 if native.libc.statfs(os.fsencode(path), status) else int(status[0])
-
-
 def local_folder() -> str:
     folders = [*(os.environ.get(name, "") for name in FOLDER_VARIABLES), *FOLDERS]
-    return next((f for f in folders if _kind_of(f) in LOCAL_DISKS and os.access(f, os.W_OK)), "")
+    local = (folder for folder in folders if limits.file_system_of(folder) in LOCAL_DISKS)
+    return next((folder for folder in local if os.access(folder, os.W_OK)), "")
 
 
 def _handle_of(files: list[int]) -> Handle:
@@ -45,7 +37,7 @@ def _handle_of(files: list[int]) -> Handle:
 
 def _new_files(folder: str) -> list[int]:
     files = [native.memory_file(), native.memory_file()]
-    if folder:  # if it cannot be written, the cache has the memory alone
+    if folder:  # one that cannot be written only leaves the cache less room
         with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
             files.append(os.dup(file.fileno()))
     return files
@@ -75,15 +67,17 @@ class Space:
         files = _new_files(options["folder"] or local_folder())
         self._held = [native.memory_file(NOTICE), *files]
         os.write(self._held[0], json.dumps(_handle_of(files).files).encode())
-        address = nodes.address_of(options["job"], "cache")
+        address, joined = nodes.address_of(options["job"], "cache"), list[int]()
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             try:
                 listener.bind(address)
                 listener.listen(4096)
                 self._held.append(listener.detach())
             except OSError:
-                files = self._join(address) or files
-        self.handle = _handle_of(files)
+                joined = self._join(address)
+        self.handle = _handle_of(joined or files)
+        if not joined:
+            limits.start_watcher(self.handle)
 
     def _join(self, address: str) -> list[int]:
         try:
@@ -109,29 +103,10 @@ class Space:
         return sum(map(self.store.size_of, tiers)), sum(map(self.store.word, tiers))
 
     def check(self, is_needed: bool = True) -> None:
-        """Call it between batches."""
+        """Call it between batches. It does the watcher's work, in case that could not start."""
         if is_needed and time.monotonic() < self._next_check:
             return
-        self._next_check, store = time.monotonic() + CHECK_SECONDS * is_needed, self.store
-        left = self._options["bytes"] if is_needed and not store.word(IS_OFF) else 0
-        for tier, fd in enumerate(store.tiers):
-            used = store.size_of(tier)
-            room = max(0, used + self._spare(tier, fd))
-            limit = min(left, int(SHARE * room))
-            if tier == MEMORY and self._options["folder"] and len(store.tiers) > DISK:
-                limit = 0
-            store.set_word(tier, limit)
-            if used > MOST_SHARE * room or not left:
-                os.ftruncate(fd, min(used, limit))
-            left = max(0, left - max(limit, store.size_of(tier)))
-
-    def _spare(self, tier: int, fd: int) -> int:
-        spare = []
-        if _kind_of(f"/proc/self/fd/{fd}") == TMPFS or tier == MEMORY:
-            spare.append(headroom.spare_memory())
-        if tier == DISK:
-            disk = os.fstatvfs(fd)
-            spare.append(
-                int(disk.f_frsize * (disk.f_bavail - headroom.SPARE_SHARE * disk.f_blocks))
-            )
-        return min(spare)
+        self._next_check = time.monotonic() + CHECK_SECONDS * is_needed
+        self.store.set_word(BOUND, self._options["bytes"] * is_needed)
+        self.store.set_word(MEMORY_BOUND, self._options["bytes"] * self._options["in_memory"])
+        limits.enforce(self.store)

@@ -22,8 +22,9 @@ from ..apply.guard import AT_FDCWD
 MEMORY, DISK = 0, 1
 KEY_BYTES, BUCKETS, LONGEST_CHAIN, MOST_PARTS = 16, 1 << 22, 256, 512
 WORD = struct.Struct("Q")
-# The words before the index's buckets. The first two bound the sizes of the tiers.
-NEXT_AUDIT, IS_OFF, FIRST_BUCKET = 2, 3, 4
+# The words before the index's buckets. The first two are the tiers' present limits, which
+# follow from the user's bounds.
+BOUND, MEMORY_BOUND, NEXT_AUDIT, IS_OFF, FIRST_BUCKET = range(2, 7)
 # A record has its key, the chain's next pointer, a count of parts and their checksum. The parts'
 # sizes follow, then the parts, and then the key again, which shows that nothing was cut off.
 HEADER = struct.Struct(f"{KEY_BYTES}sQII")

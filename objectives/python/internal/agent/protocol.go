@@ -245,9 +245,10 @@ type RunHook struct {
 
 // CacheOptions bound and place a job's cache.
 type CacheOptions struct {
-	// Bytes is 0 for no cache. Without a Folder it takes the memory, and then a local disk.
-	Bytes  int64  `json:"bytes"`
-	Folder string `json:"folder"`
+	// Bytes is 0 for no cache. It takes the memory if it may, and then the Folder or else a local disk.
+	Bytes    int64  `json:"bytes"`
+	Folder   string `json:"folder"`
+	InMemory bool   `json:"in_memory"`
 	// Job tells this job's cache from another's.
 	Job string `json:"job"`
 }

@@ -1,0 +1,81 @@
+"""Keeps the cache within the memory and the disk that are spare.
+
+The job may take memory at any time, so a small process of its own runs this file too.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import time
+
+from ..apply import headroom, native
+from ..source import OUR_FOLDER
+from .store import BOUND, DISK, IS_OFF, MEMORY, MEMORY_BOUND, Handle, Store
+
+TMPFS = 0x01021994
+# The cache takes this share of what would be spare without it. It shrinks to that share again
+# once it has the second.
+SHARE, MOST_SHARE = 0.5, 0.6
+WATCH_SECONDS = 0.02
+
+
+def file_system_of(path: str) -> int:
+    """Returns statfs's number for its kind, or 0."""
+    status = (ctypes.c_ulong * 32)()
+    return 0 if native.libc.statfs(os.fsencode(path), status) else int(status[0])
+
+
+def _spare(tier: int, fd: int) -> int:
+    spare = []
+    if tier == MEMORY or file_system_of(f"/proc/self/fd/{fd}") == TMPFS:
+        spare.append(headroom.spare_memory())
+    if tier == DISK:
+        disk = os.fstatvfs(fd)
+        spare.append(int(disk.f_frsize * (disk.f_bavail - headroom.SPARE_SHARE * disk.f_blocks)))
+    return min(spare)
+
+
+def enforce(store: Store) -> None:
+    bound = 0 if store.word(IS_OFF) else store.word(BOUND)
+    taken = list(map(store.size_of, range(len(store.tiers))))
+    for tier, fd in enumerate(store.tiers):
+        used = taken[tier]
+        room = max(0, used + _spare(tier, fd))
+        limit = max(0, min(bound - sum(taken) + used, int(SHARE * room)))
+        if tier == MEMORY:
+            limit = min(limit, store.word(MEMORY_BOUND))
+        store.set_word(tier, limit)
+        if used > MOST_SHARE * room or (used and not bound):
+            os.ftruncate(fd, limit)
+        taken[tier] = max(limit, store.size_of(tier))
+
+
+def start_watcher(handle: Handle) -> None:
+    """The shell ends at once, so the watcher is no child of the job."""
+    code = f"import sys; sys.path[:0] = sys.argv[1:2]; import {__name__} as m; m.watch(sys.argv[2])"
+    python = sys.executable, "-I", "-S", "-B", "-c", code
+    subprocess.run(
+        ["/bin/sh", "-c", '"$@" &', "sh", *python, os.path.dirname(OUR_FOLDER), json.dumps(handle)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
+        start_new_session=True,
+        check=False,
+    )
+
+
+def watch(text: str) -> None:
+    """It ends once the process of that handle has."""
+    with contextlib.suppress(OSError):
+        pid, files = json.loads(text)
+        store, (index, inode) = Store(Handle(pid, files)), files[0]
+        while os.stat(f"/proc/{pid}/fd/{index}").st_ino == inode:
+            enforce(store)
+            time.sleep(WATCH_SECONDS)
