@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import torch
 
-from feedtune_agent.apply import backoff, listener, tuning
+from feedtune_agent.apply import backoff, listener, speculator, tuning
 from feedtune_agent.cache import memo, policy
 from feedtune_agent.patching import wrap
 
@@ -80,6 +80,7 @@ def eager_cache(**options):
     """Returns a cache's options, and has it keep all that it can from the first batch on."""
     policy.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
     policy.Caching._has_saved = lambda caching: bool(caching._kinds)
+    speculator.LEAST_PATIENCE = 1  # a late worker would count as a miss
     backoff.Backoff.has_paid = lambda _: True
     return {**NO_CACHE, "bytes": 1 << 30, "job": str(os.getpid()), **options}
 

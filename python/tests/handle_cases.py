@@ -7,7 +7,6 @@ import socket
 import sqlite3
 import tempfile
 import threading
-import time
 
 import h5py
 import lmdb
@@ -35,14 +34,13 @@ def hdf5(path, opened=lambda path: path, **options):
 
 
 def lmdb_environment(path, **options):
-    with lmdb.open(path, 1 << 26) as environment, environment.begin(write=True) as transaction:
+    with lmdb.open(path, 1 << 26, **options) as environment, environment.begin(write=True) as transaction:
         for index, row in enumerate(ROWS):
             transaction.put(b"%d" % index, row.tobytes())
     environment = lmdb.open(path, readonly=True, **options)
 
     def fetch(index):
         with environment.begin() as transaction:
-            time.sleep(0.005)  # two readers collide only while both are in a transaction
             return transaction.get(b"%d" % index)
 
     return fetch
@@ -71,7 +69,8 @@ CASES = {
     "hdf5": hdf5,
     "hdf5_through_stdio": functools.partial(hdf5, driver="stdio"),
     "hdf5_in_a_file_object": functools.partial(hdf5, opened=io.FileIO),
-    "lmdb": lmdb_environment,
+    # A fork uses up a slot with each read, and a slow machine is asked for only four.
+    "lmdb": functools.partial(lmdb_environment, max_readers=2),
     "lmdb_without_locks": functools.partial(lmdb_environment, lock=False),
     "sqlite": sqlite,
     "server": server,
