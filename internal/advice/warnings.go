@@ -47,7 +47,8 @@ func (s *review) warnings() []probe.Warning {
 			"to finish, run tune again with this study's name in --study")
 	}
 	hasChoice := slices.ContainsFunc(s.Space, func(k studies.Knob) bool { return len(k.Values) > 1 })
-	if hasChoice && confirmed && s.Fed == nil && !slices.ContainsFunc(s.Trials, func(t studies.Trial) bool {
+	isSettled := s.Fed != nil || s.Stages.ModelSettled
+	if hasChoice && confirmed && !isSettled && !slices.ContainsFunc(s.Trials, func(t studies.Trial) bool {
 		return (t.Rate > 0 || t.Troubled()) && !t.Config.Same(s.Defaults)
 	}) {
 		list.add(Unsearched, "no settings but the baseline were measured, so there may be a gain; start a new study "+

@@ -19,6 +19,8 @@ type Log struct {
 
 // Stages holds the probes of the step alone and of the loader alone, and how far the study has come.
 type Stages struct {
+	// ModelSettled says that the supply model saw nothing more that was worth a probe.
+	ModelSettled bool `json:"model_settled,omitempty"`
 	// Ceiling is the step on a cached batch, or nil. Its rate is 0 if it failed or ran out of time, as theirs may be.
 	Ceiling  *supply.Probe  `json:"ceiling,omitempty"`
 	Supplies []supply.Probe `json:"supplies,omitempty"`

@@ -38,6 +38,8 @@ type Passes struct {
 	StepSeconds float64 `json:"step_seconds"`
 	// IsRebuilt says that each pass has a new loader.
 	IsRebuilt bool `json:"is_rebuilt"`
+	// IsUnchanged says that the loop has left its dataset alone between two passes.
+	IsUnchanged bool `json:"is_unchanged"`
 }
 
 // Account returns that of the start which has trained the longest.
@@ -61,6 +63,7 @@ func (s *Script) TurnTo(ctx context.Context, other Passes, training Answer) erro
 	l.found, l.aim = Found{}, agent.Aim{
 		Key: other.Key, Side: &agent.Side{TrainingKey: training.Found.Key, TrainingConfig: training.Config},
 	}
+	l.aim.Side.IsUnchanged = other.IsUnchanged
 	if other.Length == 0 || other.MostBatches < other.Length {
 		l.aim.Side.Batches = other.MostBatches
 	}

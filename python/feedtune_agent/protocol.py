@@ -227,6 +227,7 @@ Event = Union[Ready, Built, Payload, Batches, Paused, Held, Stopped, Surveyed, C
 
 class Side(TypedDict):
     training_key: str
+    is_unchanged: bool
     training_config: Config
     batches: int
 
@@ -397,6 +398,7 @@ class Passes(TypedDict):
     training_samples: int
     step_seconds: float
     is_rebuilt: bool
+    is_unchanged: bool
 
 
 class Account(TypedDict):

@@ -34,7 +34,10 @@ def hdf5(path, opened=lambda path: path, **options):
 
 
 def lmdb_environment(path, **options):
-    with lmdb.open(path, 1 << 26, **options) as environment, environment.begin(write=True) as transaction:
+    with (
+        lmdb.open(path, 1 << 26, **options) as environment,
+        environment.begin(write=True) as transaction,
+    ):
         for index, row in enumerate(ROWS):
             transaction.put(b"%d" % index, row.tobytes())
     environment = lmdb.open(path, readonly=True, **options)

@@ -97,7 +97,7 @@ func (e Evidence) Faults() (found []Fault) {
 			IsQuiet: found != nil,
 		}
 		if e.IsUnknownClass {
-			f.Code = UnknownClass
+			f.Code, f.Fix = UnknownClass, "To tune it, use a DataLoader in its place"
 		}
 		found = append(found, f)
 	}

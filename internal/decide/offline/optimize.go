@@ -62,6 +62,7 @@ func (t *Tuner) optimize(last *step) (*step, error) {
 		config = t.nextVariable(limit, true)
 	}
 	if config == nil {
+		s.Stages.ModelSettled = t.followsModel()
 		return nil, nil
 	}
 	return t.propose(studies.Trial{Config: config, Phase: studies.PhaseSearch}, t.searchPlan(config, limit))

@@ -42,9 +42,12 @@ class LoopWatch:
             return
         is_whole = self._look(BETWEEN if is_start else WITHIN)
         if is_start and is_whole:
-            self._notes.add(self.SEEN)
+            self.note_epoch_seen()
         self._is_between = not is_start
         self._validation.watch(self._loader, self._reads)
+
+    def note_epoch_seen(self) -> None:
+        self._notes.add(self.SEEN)
 
     def pass_begun(self) -> None:
         """A library may tell the dataset its epoch only when the loader is iterated."""

@@ -11,6 +11,7 @@ from collections import deque
 from typing import Any
 
 from .. import loaders
+from ..equivalence.validation import Watch, roots_of
 from ..loaders.data import length_of
 from ..measure.counting import Counter
 from ..protocol import Account, Passes
@@ -33,6 +34,20 @@ class Reading:
         self.open_batches = self._open_samples = 0
         self.steps: deque[float] = deque(maxlen=64)
         self.is_counted = True
+        # Whether the loop has left the dataset alone from one pass to the next, once that is known.
+        self.is_unchanged: bool | None = None
+        self._watch: Watch | None = None
+
+    def pass_begun(self, loader: Any) -> None:
+        """Its own study makes its passes without the loop, and so cannot see that."""
+        if self.is_unchanged is not None or not loaders.adapter_for(loader).fetches_in_pytorch:
+            return
+        if self._watch is None:
+            self._watch = Watch(roots_of(loader), {})
+        elif self.passes:
+            self.is_unchanged = self._watch.snapshot is not None and not self._watch.change()
+            self._watch.close()
+            self._watch = None
 
     def asked(self) -> None:
         if self._delivered_at:
@@ -76,6 +91,7 @@ class Reading:
             training_samples=self.trained,
             step_seconds=statistics.median(self.steps or [0.0]),
             is_rebuilt=self.rebuilds > 1,
+            is_unchanged=bool(self.is_unchanged),
         )
 
 

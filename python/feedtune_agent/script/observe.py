@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 from .. import loaders
-from ..apply import forking, unvalidated
+from ..apply import forking, syscalls, unvalidated
 from ..channel import Channel
 from ..equivalence.evidence import Evidence, notes_in
 from ..loaders import dispatched
@@ -79,6 +79,8 @@ class Observer:
             self._meet(site, loader)
         elif site is self.finder.chosen:
             self.runner.epoch_edge(is_start=True)
+        elif syscalls.IS_KNOWN and self.is_in_loop() and not self.finder.joins_every_step(site):
+            self.accountant.reading(site, loader).pass_begun(loader)
         return EpochIterator(self, site, loader, iterate)
 
     def _meet(self, site: LoaderSite, loader: Any) -> None:

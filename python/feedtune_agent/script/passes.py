@@ -51,6 +51,8 @@ class PassObserver(Observer):
         self.accountant = Accountant(None)
         self._meet(site, loader)
         runner = self.runner_for(site, loader, one_pass)
+        if self.config["side"]["is_unchanged"] and runner.evidence.loop is not None:
+            runner.evidence.loop.note_epoch_seen()
         while True:
             try:
                 runner.fetch(loader, ends_with_data=False)

@@ -228,6 +228,8 @@ type Aim struct {
 
 // A Side has the training loader run with TrainingConfig until then. A pass ends after Batches, unless that is 0.
 type Side struct {
+	// IsUnchanged says that the loop was seen to leave this loader's dataset alone between two passes.
+	IsUnchanged    bool         `json:"is_unchanged"`
 	TrainingKey    string       `json:"training_key"`
 	TrainingConfig probe.Config `json:"training_config"`
 	Batches        int          `json:"batches"`
