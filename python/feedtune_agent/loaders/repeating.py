@@ -37,11 +37,6 @@ class RepeatingAdapter(TorchAdapter):
         facts["restarts_workers"] = False
         return facts
 
-    def ends_at_length(self, loader: Any) -> bool:
-        """Its own `__iter__` cuts the endless iterator into epochs."""
-        subclasses = (kind for kind in type(loader).__mro__ if kind.__name__ != "DataLoader")
-        return any("__iter__" in vars(kind) for kind in subclasses)
-
     def batch_samplers(self, loader: Any) -> list[tuple[str, Any]]:
         chain = super().batch_samplers(loader)
         repeated = getattr(chain[-1][1], "sampler", None) if chain else None

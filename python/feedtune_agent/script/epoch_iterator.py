@@ -80,6 +80,8 @@ class EpochIterator:
             self._retire()
         runner = observer.runner_for(self._site, self._loader, self._iterate)
         runner.pass_limit = self._site.passes.limit()
+        if self._length and self._delivered and not self._delivered % self._length:
+            runner.epoch_edge(is_start=True)  # an endless iterator goes on into the next epoch
         observer.fetching = threading.get_ident() == observer.loop_thread
         try:
             return runner.fetch(self._loader, ends_with_data=self._length is None)
