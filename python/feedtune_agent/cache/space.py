@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..apply import native
+from ..apply import forking, native
 from ..protocol import CacheOptions
 from ..script import nodes
 from . import limits
@@ -76,7 +76,7 @@ class Space:
             except OSError:
                 joined = self._join(address)
         self.handle = _handle_of(joined or files)
-        if not joined:
+        if not joined and not forking.obstacle():
             limits.start_watcher(self.handle)
 
     def _join(self, address: str) -> list[int]:
