@@ -11,7 +11,8 @@ from collections import deque
 from typing import Any
 
 from .. import loaders
-from ..equivalence.validation import Watch, roots_of
+from ..equivalence.readings import roots_of
+from ..equivalence.validation import Watch
 from ..loaders.data import length_of
 from ..measure.counting import Counter
 from ..protocol import Account, Passes
