@@ -85,6 +85,9 @@ func (e Evidence) Faults() (found []Fault) {
 				if subject := c.Subjects[name]; subject != "" {
 					f.cause += " (" + subject + ")"
 				}
+				if _, isAsked := e.Own[f.knob]; f.knob == probe.FetchThreads && !isAsked { // it is only not suggested
+					f.IsQuiet = true
+				}
 				names, found = append(names, name), append(found, f)
 			}
 		}

@@ -110,7 +110,7 @@ var faults = map[string]Fault{
 		alters: func(own, m workerMode) bool { return otherCount(own, m) && max(own.workers, m.workers) > 1 },
 	},
 	probe.FetchThreads: {
-		Code: SharedState, knob: probe.FetchThreads, Fix: handlePerThread, IsQuiet: true,
+		Code: SharedState, knob: probe.FetchThreads, Fix: handlePerThread,
 		cause: "with fetch_threads the dataset delivers other samples than the indices ask for, or raises, " +
 			"as it does when threads share a file, a connection or an attribute",
 	},
