@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from .. import failsafe
-from ..apply import draws
 from ..failsafe import safely
 from . import entries, keys
 from .entries import NO_CONTEXT, Context, Entry
@@ -70,16 +69,11 @@ class Scope:
 
     def __init__(self, store: Store, tally: Tally) -> None:
         self.store, self.tally = store, tally
-        self._generators = list(draws.global_generators().values())
         # Within work that may be stored as a whole, nothing is looked up or stored.
         self.is_nested = False
         # What such work has read, and the seconds of its share that were spent beforehand.
         self.files: dict[Any, Any] | None = None
         self.earlier_seconds = 0.0
-
-    def marks(self) -> list[Any]:
-        """They change with each draw from a global generator."""
-        return [generator.mark() for generator in self._generators]
 
     @contextlib.contextmanager
     def nested(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ import sys
 import time
 from typing import Any, Callable
 
+from ..apply.draws import global_marks
 from ..patching import after_import, wrap
 from . import entries, keys, memo
 from .decoders import descriptor_of
@@ -115,7 +116,7 @@ def _note(scope: Scope, pixels: Pixels, facts: Any) -> bool:
     return True
 
 
-def _pixels_in_file(scope: Scope, image: Any) -> Pixels:
+def _pixels_in_file(image: Any) -> Pixels:
     kind, file = type(image), image.fp
     is_known = f"{kind.__module__}.{kind.__name__}" in FILES and image.mode in MODES
     if not is_known or image.palette or getattr(image, "is_animated", False):
@@ -138,13 +139,13 @@ def _pixels_in_file(scope: Scope, image: Any) -> Pixels:
         return twin.im
 
     is_lenient = sys.modules["PIL.ImageFile"].LOAD_TRUNCATED_IMAGES
-    return Pixels(keys.key_of(KIND, source, repr(settings), is_lenient), decode, scope.marks())
+    return Pixels(keys.key_of(KIND, source, repr(settings), is_lenient), decode, global_marks())
 
 
 def _defer_loading(scope: Scope, image: Any) -> None:
     """Leaves an image that was only opened as `load` would, but for its pixels."""
     is_open = getattr(image, "tile", None) and vars(image).get("_im", 0) is None
-    if not is_open or not (pixels := attempt(_pixels_in_file, scope, image)):
+    if not is_open or not (pixels := attempt(_pixels_in_file, image)):
         return
     file = image.fp
     if known := attempt(_known, scope, pixels):
@@ -176,11 +177,11 @@ def _loading(load: Callable[[Any], Any], image: Any) -> Any:
     return load(image)
 
 
-def _derived(scope: Scope, method: Any, image: Any, args: Any, kwargs: Any) -> Any:
+def _derived(method: Any, image: Any, args: Any, kwargs: Any) -> Any:
     """Returns the result's pixels, and the call that makes the result."""
     parent = _pixels_of(image)
     # After a draw, the arguments may never come again.
-    if parent is None or parent.marks != scope.marks() or image.palette is not None:
+    if parent is None or parent.marks != global_marks() or image.palette is not None:
         raise Uncacheable
     key = keys.key_of(method.__name__, _summary(image), args, kwargs)
     info, args, kwargs = dict(image.info), *copy.deepcopy((args, kwargs))
@@ -197,7 +198,7 @@ def _deriving(method: Callable[..., Any], image: Any, *args: Any, **kwargs: Any)
     if (scope := memo.current()) is None:
         return method(image, *args, **kwargs)
     _defer_loading(scope, image)
-    if not (found := attempt(_derived, scope, method, image, args, kwargs)):
+    if not (found := attempt(_derived, method, image, args, kwargs)):
         return method(image, *args, **kwargs)
     pixels, parent, call = found
     if attributes := attempt(_known, scope, pixels):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Callable
 
+from ..apply.draws import global_marks
 from . import entries, keys, memo
 from .entries import Context, Entry
 from .keys import Key, Uncacheable
@@ -85,13 +86,13 @@ class _Prefix:
             return hit[0], count
         if not entry and not attempt(scope.store.has_room):
             return value, 0
-        began, given, marks = time.perf_counter(), value, scope.marks()
+        began, given, marks = time.perf_counter(), value, global_marks()
         scope.files, scope.earlier_seconds = {}, 0
         try:
             with scope.nested():
                 for place in range(count):
                     value = run(value, place, place + 1)
-                    if scope.marks() != marks:
+                    if global_marks() != marks:
                         _impure.add(type(self._members[place]))
                         return value, place + 1
                 seconds = time.perf_counter() - began + scope.earlier_seconds
