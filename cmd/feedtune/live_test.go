@@ -186,8 +186,9 @@ func BenchmarkShortPassesLive(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			for b.Loop() {
 				byHand := timePasses(b, c.job+" "+c.byHand)
-				live := timePasses(b, c.job, "feedtune", "run", "--live", "--db", filepath.Join(b.TempDir(), "db"),
-					"--")
+				// The cache would spare the sleeps that the settings are there to overlap.
+				live := timePasses(b, c.job, "feedtune", "run", "--live", "--cache-size", "0",
+					"--db", filepath.Join(b.TempDir(), "db"), "--")
 				b.Logf("%.1f s against %.1f s", live, byHand)
 				b.ReportMetric(live/byHand, "live/by-hand")
 			}
