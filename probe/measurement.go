@@ -45,6 +45,7 @@ type Measurement struct {
 	// BatchTensors is how many tensors of a batch came from a worker, each in shared memory of its own.
 	BatchTensors int      `json:"batch_tensors,omitempty"`
 	Symptoms     Symptoms `json:"signs,omitzero"`
+	CacheUse     CacheUse `json:"cache_use,omitzero"`
 	// Steps is set for a probe of slow steps.
 	Steps *Steps `json:"steps,omitempty"`
 	// NodeWaits holds the share of the time that each node waited for data, in a job on several.
@@ -107,7 +108,7 @@ func (r *Recorder) measurement() Measurement {
 	m.Resources.GPUMemory = cmp.Or(r.gpuMemory, m.Resources.GPUMemory)
 	m.Traffic, m.OutOfRequests, m.Shards, m.Fingerprints =
 		r.traffic.sum(), r.isOutOfRequests(), r.loader.Shards, r.fingerprints
-	m.Comparison = r.comparison
+	m.Comparison, m.CacheUse = r.comparison, r.cacheUse
 	if m.Profile = r.profile; r.plan.Soak > 0 && len(r.batches) > 1 {
 		m.Soak = soakOf(r.batches, r.burstPattern().round, history)
 	}

@@ -38,7 +38,7 @@ type Restarter interface {
 }
 
 // Abilities say which of a Request's special kinds an Objective can serve.
-type Abilities struct{ Profile, Cached, Compare, Supply bool }
+type Abilities struct{ Profile, Cached, Compare, Supply, Cache bool }
 
 // A Diagnosable is an Objective that can serve some.
 type Diagnosable interface {
@@ -86,6 +86,8 @@ type Request struct {
 	Supply bool
 	// Against holds the user's own settings. With it, a Comparer gives each probe a Comparison too.
 	Against Config
+	// Epoch asks for the cache of repeated work. A probe of a LaterEpoch follows one of the FirstEpoch.
+	Epoch Epoch
 }
 
 // A Batch is one delivery of a loader.

@@ -42,6 +42,7 @@ type Recorder struct {
 	elsewhere    host.Resources
 	gpuMemory    host.Use
 	symptoms     Symptoms
+	cacheUse     CacheUse
 	restart      time.Duration
 
 	sampler resourceSampler

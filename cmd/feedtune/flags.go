@@ -14,6 +14,7 @@ import (
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/builtin"
+	"github.com/feedtune/feedtune/objectives/python"
 	"github.com/feedtune/feedtune/probe"
 )
 
@@ -25,11 +26,12 @@ type targetFlags struct {
 	params, sets []string
 	variables    []string
 	seed         uint64
+	cacheSize    int64
 	verbose      bool
 }
 
 func addTargetFlags(cmd *cobra.Command) *targetFlags {
-	f := &targetFlags{}
+	f := &targetFlags{cacheSize: python.NoCacheBound}
 	request := &f.options.Request
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -90,6 +92,9 @@ func (f *targetFlags) parse(cmd *cobra.Command, arguments []string, progress *vi
 	if cmd.Flags().Changed("seed") {
 		options.Seed = &f.seed
 	}
+	if f.cacheSize != python.NoCacheBound {
+		options.Request.CacheSize = &f.cacheSize
+	}
 	if f.verbose {
 		options.Request.Output = progress
 	}
@@ -140,6 +145,9 @@ func (f *targetFlags) knobs(cmd *cobra.Command) (map[string]string, error) {
 		if name = strings.TrimSpace(name); !paired || !knobName.MatchString(name) {
 			return nil,
 				fmt.Errorf("--param %.60q is not NAME=VALUES; write it like --param pin_memory=true,false", name)
+		}
+		if name == probe.CacheSize {
+			return nil, errors.New("feedtune works out the cache's size by itself; bound it with --cache-size")
 		}
 		knobs[knobNamed(name)] = values
 	}

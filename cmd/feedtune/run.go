@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strings"
 
@@ -44,11 +43,6 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 		"within --workers, --prefetch, --param and --max-memory")
 	flags.BoolVar(&r.options.Exact, "exact", false,
 		"use only the means that keep every random draw as in the plain job")
-	r.options.CacheBytes = math.MaxInt64
-	flags.Var((*bound)(&r.options.CacheBytes), "cache-size",
-		"the most that the cache of repeated work may hold on a node, or 0 for none (default half of what is spare)")
-	flags.Var((*folder)(&r.options.CacheFolder), "cache-dir",
-		"keep that cache in this folder (default the memory, and then a local disk)")
 	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
@@ -60,6 +54,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 		return g.configure(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		r.options.CacheBytes, r.options.CacheFolder = r.target.cacheSize, r.target.options.Request.Cache.CacheFolder
 		prepare := r.tunedJob
 		if r.isLive {
 			prepare = r.liveJob

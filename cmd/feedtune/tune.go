@@ -61,6 +61,10 @@ func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", studies.Samplers()...)
 	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false,
 		"do not start from the answer of an earlier study")
+	cmd.Flags().Var((*bound)(&flags.cacheSize), "cache-size",
+		"the most that the cache of repeated work may hold on a node, or 0 for none (default half of what is spare)")
+	cmd.Flags().Var((*folder)(&flags.options.Request.Cache.CacheFolder), "cache-dir",
+		"keep that cache in this folder (default the memory, and then a local disk)")
 	return flags
 }
 

@@ -86,6 +86,7 @@ func (o *Options) inherit(earlier *studies.Study) error {
 	if len(r.Knobs) == 0 {
 		r.Knobs, r.Set, r.Variables = stored.Knobs, stored.Set, stored.Variables
 	}
+	r.CacheSize = cmp.Or(r.CacheSize, stored.CacheSize)
 	r.DataDir, r.DataSize = cmp.Or(r.DataDir, stored.DataDir), cmp.Or(r.DataSize, stored.DataSize)
 	if r.Cold == nil {
 		r.Cold = stored.Cold

@@ -15,6 +15,7 @@ import (
 	"github.com/feedtune/feedtune/internal/task/target"
 	"github.com/feedtune/feedtune/objectives/command"
 	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 )
 
@@ -165,6 +166,7 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 	}
 	answers, notes := otherAnswers(study)
 	run.SparesMemory = study.Limits.MemoryBytes > 0
+	run = withCacheOf(study, run)
 	mayCache := run.CacheBytes > 0 && study.Best.WaitShare > 1-supply.BusyStep
 	if reason := whyNotApplied(study); reason != "" {
 		what := "the job"
@@ -172,7 +174,10 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 			what = "the training loader"
 		}
 		note := fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason)
-		if mayCache {
+		if cached := study.WithCache(probe.Config{}); len(cached) > 0 && mayCache {
+			answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: cached})
+			note = fmt.Sprintf("running with %s, from the study %s", cached, study.Name)
+		} else if mayCache {
 			note += "; work that its epochs repeat may still be cached"
 		}
 		job.Notes = append(job.Notes, note)
@@ -193,9 +198,18 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 	return job, nil
 }
 
+// withCacheOf takes the study's --cache-size, unless the run has its own.
+func withCacheOf(study *studies.Study, run python.RunOptions) python.RunOptions {
+	request, _ := RequestOf(study) // a study without one has no such flag
+	if run.CacheBytes == python.NoCacheBound && request.CacheSize != nil {
+		run.CacheBytes = *request.CacheSize
+	}
+	return run
+}
+
 func trainingAnswer(study *studies.Study, found python.Found) python.Answer {
 	checked := study.Live == nil && study.SameTraining != nil && study.SameTraining.Checked
-	return python.Answer{Found: found, Config: study.Best.Config, Checked: checked}
+	return python.Answer{Found: found, Config: study.WithCache(study.Best.Config), Checked: checked}
 }
 
 func otherAnswers(study *studies.Study) (answers []python.Answer, notes []string) {
@@ -209,7 +223,7 @@ func otherAnswers(study *studies.Study) (answers []python.Answer, notes []string
 }
 
 func notesOnAnswer(study *studies.Study, machine host.Info) []string {
-	notes := []string{fmt.Sprintf("running with %s, from the study %s", study.Best.Config, study.Name)}
+	notes := []string{fmt.Sprintf("running with %s, from the study %s", study.WithCache(study.Best.Config), study.Name)}
 	if !study.Host.Like(machine) {
 		notes = append(notes,
 			fmt.Sprintf("warning: it was tuned on %s, and this is %s; tune again", study.Host, machine))

@@ -224,6 +224,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) open(ctx context.Context) (*target.Target, error) {
 	o.Starting(o.Request.Name())
+	o.Request.Cache.SparesMemory = o.Limits.MemoryBytes > 0
 	opened, err := target.Open(ctx, o.Request, o.StartTimeout)
 	if err == nil && o.Step > 0 && o.Request.Command != nil && opened.Script == nil {
 		o.Request.Say("Warning: a program with placeholders cannot be paused, so --step has no effect on it")

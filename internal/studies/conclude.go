@@ -40,7 +40,7 @@ func (s *Study) Conclude() {
 	if soak := s.LastSoak(); soak != nil && soak.Config.Same(answer) {
 		s.Soak = soak.Soak
 	}
-	s.SlowestNode = s.slowestNode()
+	s.SlowestNode, s.Cache = s.slowestNode(), s.CacheSoFar()
 	s.concludeChecks()
 }
 

@@ -39,6 +39,7 @@ type Extra struct {
 	Checks map[string]probe.Comparison `json:"checks,omitempty"`
 	// Probes are those after the confirmation, for the contributions and the suggestions.
 	Probes []supply.Probe `json:"probes,omitempty"`
+	Cache  CacheProbes    `json:"cache,omitzero"`
 }
 
 // Profiled is what the probes of the diagnosis found.

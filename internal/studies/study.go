@@ -35,6 +35,8 @@ type Study struct {
 	BudgetNeeded float64 `json:"budget_needed_seconds,omitempty"`
 	// WholeJob is nil unless the target is a script that spends a noticeable time outside its training steps.
 	WholeJob *WholeJob `json:"whole_job,omitempty"`
+	// Cache is nil unless the answer still waits for data, and a probe found work that the cache can keep.
+	Cache *Cache `json:"repeated_work,omitempty"`
 	// Live is nil unless the job was tuned while it ran.
 	Live *Live `json:"live,omitempty"`
 	// SlowestNode is nil unless the job has several.

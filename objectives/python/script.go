@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -38,6 +39,8 @@ type ScriptOptions struct {
 	Abort func(error)
 	// Variables names the knobs that are environment variables. A change of one starts the script again.
 	Variables []string
+	// Cache bounds and places the cache for the probes that use one.
+	Cache RunOptions
 }
 
 // A Trainer says how a script takes its loader's settings without feedtune.
@@ -132,7 +135,7 @@ func (l *scriptLauncher) newClient(counting Counting) *agent.Client {
 	return agent.NewClient(l, agent.Options{
 		Scratch: l.sandbox.Scratch, Lockstep: true, StopGrace: stepGrace, CountBy: counting.CountBy,
 		SamplesPerBatch: counting.SamplesPerBatch,
-		Variables:       l.options.Variables,
+		Variables:       l.options.Variables, Cache: l.options.Cache.cache(),
 	})
 }
 
@@ -143,8 +146,10 @@ func (s *Script) Found() Found { return s.launcher.found }
 func (s *Script) Versions() map[string]string { return s.client.Versions() }
 
 // Abilities implements probe.Diagnosable.
-func (*Script) Abilities() probe.Abilities {
-	return probe.Abilities{Profile: true, Cached: true, Compare: true, Supply: true}
+func (s *Script) Abilities() probe.Abilities {
+	// On several nodes the shuffle moves a sample to another node, so that the hits grow from epoch to epoch.
+	hasCache := s.launcher.options.Cache.CacheBytes > 0 && !s.Found().Stream && s.Found().Nodes <= 1
+	return probe.Abilities{Profile: true, Cached: true, Compare: true, Supply: true, Cache: hasCache}
 }
 
 // Run implements probe.Objective.
@@ -173,6 +178,9 @@ type Answer struct {
 	// Checked says that they passed a study's check of the same training on this loader.
 	Checked bool `json:"checked"`
 }
+
+// NoCacheBound leaves the size of the cache to what is spare.
+const NoCacheBound = math.MaxInt64
 
 // RunOptions says how a script takes its answers.
 type RunOptions struct {

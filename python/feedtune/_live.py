@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from feedtune_agent import failsafe
+from feedtune_agent.apply.listener import obstacle_of
 from feedtune_agent.apply.tuning import Tuning
 from feedtune_agent.live.client import FAREWELL_SECONDS, ControlClient
 from feedtune_agent.live.listener import LiveListener
@@ -32,7 +33,13 @@ class ChosenListener(LiveListener):
             LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False, cache=cache)
         )
         self._hooks: dict[LoaderSite, LiveHook] = {}
+        self._cached: dict[LoaderSite, CacheOptions] = {}
         self._numbers = itertools.count()
+
+    def cache(self, loader: Any, size: int) -> None:
+        """The loader keeps its settings, and has no tuner."""
+        options = CacheOptions(bytes=size, folder="", in_memory=True, job=str(_owner()))
+        self._cached[self._registry.add(loader)] = options
 
     def choose(self, loader: Any, hook: LiveHook) -> None:
         for site, client in list(self._tunings.items()):
@@ -41,8 +48,7 @@ class ChosenListener(LiveListener):
             ):  # its cell has been run again
                 client.end(FAREWELL_SECONDS)
                 del self._tunings[site]
-        # The ranks under one launcher share a tuner.
-        owner = os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
+        owner = _owner()
         hook["job"], hook["cache"]["job"] = f"{owner} {next(self._numbers)}", str(owner)
         site = self._registry.add(loader)
         self._hooks[site] = hook
@@ -52,12 +58,19 @@ class ChosenListener(LiveListener):
         return site in self._hooks
 
     def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
+        if site in self._cached and site not in self._hooks:
+            return Tuning(site, own, own, True, self._cached[site])
         if site in self._hooks:
             self._hook, self._answers = self._hooks[site], self._hooks[site]["answers"]
         return super()._new_tuning(site, loader, own)
 
     def exiting(self) -> None:
         ControlClient.end_all()
+
+
+def _owner() -> int:
+    """The ranks under one launcher share a tuner and a cache."""
+    return os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
 
 
 @functools.cache
@@ -67,8 +80,18 @@ def _listener() -> ChosenListener:
     return chosen
 
 
+def _is_disabled() -> bool:
+    return os.environ.get("FEEDTUNE_DISABLE", "").lower() not in ("", "0", "false")
+
+
+def add_cache(loader: Any, size: int) -> None:
+    """It is turned on once the loader keeps a loop waiting, as under `feedtune run`."""
+    if size and not (_is_disabled() or HOOK_VARIABLE in os.environ or obstacle_of(loader)):
+        failsafe.safely(lambda: _listener().cache(loader, size))
+
+
 def make_live(loader: Any, flags: list[str]) -> Any:
-    if os.environ.get("FEEDTUNE_DISABLE", "").lower() not in ("", "0", "false"):
+    if _is_disabled():
         return loader
     knobs_of(loader)
     loader = configured(loader, {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple
 
@@ -57,9 +58,16 @@ class Result:
         self.warnings = [StudyWarning(w["code"], w["message"]) for w in self.json["warnings"]]
         self.trials: list[dict[str, Any]] = self.json["trials"]
 
-    def loader(self) -> Any:
-        """Returns a new loader with the best settings, on the same dataset."""
-        return self._build(self.config)
+    def loader(self, cache_size: int = sys.maxsize) -> Any:
+        """Returns a new loader with the best settings, on the same dataset.
+
+        A DataLoader caches the work that its epochs repeat, in up to `cache_size` bytes.
+        """
+        from ._live import add_cache
+
+        loader = self._build(self.config)
+        add_cache(loader, cache_size)
+        return loader
 
     def __repr__(self) -> str:
         return str(self._text).rstrip()

@@ -46,10 +46,15 @@ class Settings(dict[str, Any]):
 
         It warns of a setting that the loader cannot take, such as an environment variable.
         """
+        from ._live import add_cache
+
         knobs = knobs_of(loader)
         own = {k: v for k, v in self.items() if v is not None and not isinstance(v, Settings)}
+        cache_size = own.pop("cache_size", 0)
         for name in sorted(own.keys() - knobs.keys()):
             warnings.warn(
                 f"this loader cannot take {name}={own[name]}; set it yourself", stacklevel=2
             )
-        return configured(loader, {name: own[name] for name in own.keys() & knobs.keys()})
+        copy = configured(loader, {name: own[name] for name in own.keys() & knobs.keys()})
+        add_cache(copy, cache_size)
+        return copy

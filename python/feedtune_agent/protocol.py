@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Union
 
-VERSION = 5
+VERSION = 6
 
 Config = dict[str, Any]
 # Nanoseconds to the batch's end, nanoseconds waited, samples, and 1 at a new epoch.
@@ -35,6 +35,23 @@ class Reading(TypedDict):
     samples_per_batch: int
 
 
+class CacheOptions(TypedDict):
+    """`bytes` is 0 for no cache, and `folder` "" for a local disk."""
+
+    bytes: int
+    folder: str
+    in_memory: bool
+    # The ranks of a node that have the same share one cache.
+    job: str
+
+
+class CacheTrial(TypedDict):
+    """A trial of a later epoch follows one of the first."""
+
+    options: CacheOptions
+    is_later: bool
+
+
 class Run(Reading):
     op: Literal["run"]
     step_ns: int
@@ -44,6 +61,7 @@ class Run(Reading):
     supply: bool
     profile: str
     compares: bool
+    cache: CacheTrial | None
 
 
 class Survey(Reading):
@@ -196,10 +214,20 @@ class Comparison(TypedDict):
     unchecked: str
 
 
+class CacheUse(TypedDict):
+    """`needed_bytes` would hold all samples. `hit_share` is what a later epoch finds."""
+
+    needed_bytes: int
+    limit_bytes: int
+    hit_share: float
+    kinds: list[str]
+
+
 class Stopped(TypedDict):
     event: Literal["stopped"]
     comparison: Comparison | None
     symptoms: Symptoms
+    cache: CacheUse | None
     doubt: str
     fingerprints: Fingerprints
     gpu_memory: Use
@@ -250,16 +278,6 @@ class Answer(TypedDict):
     found: Found
     config: Config
     checked: bool
-
-
-class CacheOptions(TypedDict):
-    """`bytes` is 0 for no cache, and `folder` "" for a local disk."""
-
-    bytes: int
-    folder: str
-    in_memory: bool
-    # The ranks of a node that have the same share one cache.
-    job: str
 
 
 class RunHook(TypedDict):

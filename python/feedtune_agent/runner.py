@@ -114,6 +114,7 @@ class Runner:
                 event="stopped",
                 comparison=comparison,
                 symptoms=symptoms,
+                cache=trial.cache.use() if trial.cache else None,
                 doubt=trial.counter.doubt,
                 fingerprints=trial.repeats.summary(),
                 gpu_memory=gpu.peak(),

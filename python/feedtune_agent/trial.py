@@ -18,7 +18,7 @@ from . import loaders
 from .channel import Channel
 from .equivalence.evidence import Evidence
 from .loaders import torch_workers
-from .measure import gpu, payload
+from .measure import epochs, gpu, payload
 from .measure.counting import Counter
 from .measure.profiler import PROFILER
 from .measure.repeats import Repeats
@@ -61,6 +61,7 @@ class Trial:
             Built(event="built", factory_ns=factory_ns, facts=facts, step_batches=step_batches)
         )
         self._adapter.reshuffle(self._loader, command["seed"])
+        self.cache = epochs.begin(self._loader, command["cache"])
         self.counter = Counter.of(command, facts)
         # A worker that is not forked may lack the agent, and then asks for its number unseen.
         is_watched = facts["forks_workers"] or not command["workers"] or sharding.is_everywhere
@@ -78,7 +79,8 @@ class Trial:
     def fetch(self, ends_with_data: bool = False) -> Any:
         """Goes on into the next epoch, unless told otherwise. An empty one raises StopIteration."""
         if self.epochs or self._evidence is None:
-            batch, is_first = self._next(ends_with_data)
+            with self.cache.fetching() if self.cache else contextlib.nullcontext():
+                batch, is_first = self._next(ends_with_data)
         else:
             began = clock()
             with self._evidence.starting(self._loader, self._command):

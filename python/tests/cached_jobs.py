@@ -5,12 +5,14 @@ import shutil
 import tempfile
 import textwrap
 
-import cv2  # noqa: F401  # here and below, or each job would import it
+import albumentations  # noqa: F401  # here and below, or each job would import it
+import cv2  # noqa: F401
 import monai.transforms  # noqa: F401
 import nibabel
 import numpy as np
 import soundfile
 import torch
+import torch_geometric.transforms  # noqa: F401
 import torchvision.transforms.v2  # noqa: F401
 from PIL import Image, PngImagePlugin
 
@@ -133,6 +135,35 @@ class LibraryTest(CacheTest):
         train(load)
         """
         self.hits(body, cached(patch=announce_any_rate), says="caching .*transformed samples")
+
+    def test_albumentations_draws_from_its_own_generators_as_it_would(self):
+        body = """
+        import albumentations as A
+        members = [A.Resize(24, 30), A.Normalize(), A.HorizontalFlip(0.1), A.RandomCrop(9, 9)]
+        boxes = A.BboxParams("yolo", min_visibility=0.3)
+        for chain in A.Compose(members, seed=1), A.Compose(members, boxes, seed=2):
+            def load(i):
+                more = {"bboxes": [[0.5, 0.5, 0.2, 0.3]]} if chain.processors else {}
+                pixels = np.random.default_rng(i).integers(0, 256, (48, 64, 3), np.uint8)
+                return chain(image=pixels, mask=pixels[..., 0].copy(), **more), members[0].params
+            train(load)
+        """
+        self.hits(body, cached(patch=announce_any_rate), says="caching transformed samples")
+
+    def test_a_graph_is_cached_up_to_its_first_draw(self):
+        for transform in (
+            "G.Compose([G.ToUndirected(), G.AddRandomWalkPE(3), G.RandomJitter(0.1), G.Center()])",
+            "G.AddRandomWalkPE(3)",
+        ):
+            body = f"""
+            import torch_geometric.transforms as G
+            from torch_geometric.data import Data as Graph
+            edges, transform = torch.randint(9, ({COUNT}, 2, 20)), {transform}
+            graphs = [Graph(edge_index=e.clone(), pos=torch.rand(9, 2)) for e in edges]
+            train(lambda i: (transform(graphs[i]).to_dict(), {DRAW}))
+            """
+            with self.subTest(transform):
+                self.hits(body, cached(patch=announce_any_rate), says="caching transformed samples")
 
     def test_an_image_that_is_changed_drafted_or_closed_is_the_plain_one(self):
         body = f"""
@@ -265,6 +296,47 @@ class WholeSampleTest(CacheTest):
         self.hits(body, cached(1), says="warning: the cache is off", has_hits=None)
 
 
+class RowsTest(JobTest):
+    JOB = """
+    from torch.utils.data import Subset, TensorDataset
+    x, y, a = torch.rand(9, 3, 2), torch.arange(9), np.random.rand(9, 4)
+    class Own:
+        def __init__(self, x, y):
+            self.x, self.y = x, y
+        def __len__(self):
+            return 9
+        def __getitem__(self, i):
+            return %s
+    stack, stacks = torch.stack, []
+    torch.stack = lambda *a, **kw: stacks.append(1) or stack(*a, **kw)
+    for batch in DataLoader(%s, 4, True):
+        parts = [batch] if torch.is_tensor(batch) else batch
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            print(type(batch), part.tolist(), part.dtype, part.stride(), part.grad_fn is None)
+    print("stacked" if stacks else "indexed", file=sys.stderr)
+    """
+
+    def test_rows_come_with_one_indexing_operation_where_that_is_the_same(self):
+        pair = "self.x[i], self.y[i]"
+        for way, sample, dataset in (
+            ("indexed", pair, "TensorDataset(x, y)"),
+            ("indexed", pair, "Subset(Subset(x, [8, 0, 3, 1, 2]), range(1, 5))"),
+            ("indexed", pair, "a.astype(np.float32)"),
+            ("indexed", pair, "Own(a, y.numpy().astype(np.int16))"),
+            ("indexed", "{'x': self.x[i], 'y': self.y[i]}", "Own(x, a[:, 0].copy())"),
+            ("stacked", pair, "Subset(x, [-1, 2])"),
+            ("stacked", pair, "TensorDataset(x.requires_grad_())"),
+            ("stacked", pair, "Own(torch.rand(9, 2, 2, 3).permute(0, 3, 1, 2), y)"),
+            ("stacked", pair, "Own(x, list(range(9)))"),
+            ("stacked", "self.x[i] * 2, self.y[i]", "Own(x, y)"),
+            ("stacked", "self.x[i].T, self.y[i // 2]", "Own(x, y)"),
+            ("stacked", "self.x[i], self.y", "Own(x, y)"),
+        ):
+            with self.subTest(sample=sample, dataset=dataset):
+                prepare = answer(cache={**NO_CACHE, "bytes": 1 << 30}, workers=0)
+                self.same(self.JOB % (sample, dataset), prepare, None, says=f"{way}\n")
+
+
 class SpaceTest(CacheTest):
     JOB = f"""
     def cache_files():
@@ -327,6 +399,7 @@ class SpaceTest(CacheTest):
         options = {**NO_CACHE, "bytes": 1 << 30}
         for loop in (
             "for batch in DataLoader(Slow(length=80), 4): pass",
+            "n = 1\nfor e in range(1, n + 1):\n for b in DataLoader(Slow(length=80), 4):\n  pass",
             "for epoch in range(2):\n  for batch in DataLoader(range(20)): time.sleep(0.01)",
         ):
             with self.subTest(loop):

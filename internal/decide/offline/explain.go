@@ -18,8 +18,8 @@ const (
 	cleanUpTime = 300 * time.Millisecond
 )
 
-// explain probes what each changed knob gives, where the time goes, and the knobs that may be suggested. It leaves
-// out a probe that has no time.
+// explain probes what each changed knob gives, where the time goes, the cache, and the knobs that may be suggested.
+// It leaves out a probe that has no time.
 func (t *Tuner) explain(*step) (*step, error) {
 	s := t.study
 	if !s.Finished || t.deadline == 0 || t.options.MaxRequests > 0 || s.Stages.Fed {
@@ -32,7 +32,7 @@ func (t *Tuner) explain(*step) (*step, error) {
 	for _, config := range advice.ToApportion(s) {
 		next = cmp.Or(next, t.sideStep(config, search.Window))
 	}
-	next = cmp.Or(next, t.profileStep())
+	next = cmp.Or(next, t.profileStep(), t.cacheStep())
 	for _, c := range advice.ToSuggest(s) {
 		next = cmp.Or(next, t.sideStep(c.Config, max(2*search.Window, min(seconds(c.Seconds), t.share(windowShare)))))
 	}

@@ -111,6 +111,8 @@ func (t *Tuner) recordStage(told *step, measurement probe.Measurement, err error
 	}
 	measurement.Batches = nil
 	switch s, found := t.study, (supply.Probe{Config: told.Request.Config, Measurement: measurement}); {
+	case told.Request.Epoch != probe.WithoutCache:
+		t.recordCache(told, measurement)
 	case s.Finished:
 		if found.CutShort {
 			found.Rate = 0

@@ -80,11 +80,11 @@ func Answer(study *studies.Study, format, at string) (Result, error) {
 
 // shownOnly returns the study with the answer that is safe where nothing validates it, and a note if that is another.
 func shownOnly(study *studies.Study) (*studies.Study, []string) {
-	if !study.IsWithheld() {
-		return study, nil
-	}
 	same, rest, best := study.SameTraining, *study, *study.Best
-	best.Config, rest.Best = same.Config, &best
+	if best.Config, rest.Best = study.WithCache(best.Config), &best; !study.IsWithheld() {
+		return &rest, nil
+	}
+	best.Config = study.WithCache(same.Config)
 	return &rest, []string{withheldNote(strings.Join(same.Withheld, " and "), same.Reason)}
 }
 

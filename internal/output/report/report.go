@@ -100,7 +100,7 @@ func sectionOf(subject Subject) section {
 			bars = append(bars, bar{"baseline", "baseline", study.Baseline})
 		}
 		s.Charts, s.Bottleneck = []chart{intervals("Best against baseline", bars), timeSplit(study.Diagnosis)},
-			view.Knobs(study)+view.Diagnosis(study.Diagnosis)
+			view.Knobs(study)+view.Cache(study)+view.Diagnosis(study.Diagnosis)
 	}
 	if study.Best != nil {
 		if s.Action = view.Action(study); s.Action == "" {

@@ -44,7 +44,11 @@ func Action(study *studies.Study) string {
 		return oneLine(fmt.Sprintf("Go on with %s, which the next live run starts with.", study.Best.Config))
 	}
 	if !study.GainConfirmed || study.IsWithheld() {
-		return ""
+		if Cache(study) == "" {
+			return ""
+		}
+		return fmt.Sprintf("Start the job with `feedtune run`: with its cache, each epoch after the first is about %s "+
+			"as fast.", times(study.Cache.Gain.Ratio))
 	}
 	var changes []string
 	for _, knob := range study.ChangedKnobs() {
@@ -55,6 +59,10 @@ func Action(study *studies.Study) string {
 	text := fmt.Sprintf("Change %s: about %s as fast", strings.Join(changes, ", "), times(study.Gain.Ratio))
 	if saved := study.Baseline.EpochSeconds - study.Best.EpochSeconds; saved > 0 && study.Best.EpochSeconds > 0 {
 		text += fmt.Sprintf(", which saves %s in each epoch", duration(saved))
+	}
+	if Cache(study) != "" {
+		text += fmt.Sprintf(". With the cache of `feedtune run`, each epoch after the first is about %s as fast",
+			times(study.Gain.Ratio*study.Cache.Gain.Ratio))
 	}
 	return oneLine(text) + "."
 }

@@ -45,7 +45,7 @@ func Study(study *studies.Study) string {
 		verdict = "For the training loader: " + verdict
 	}
 	return text + summaries([]string{"best", "baseline"}, study.Best, study.Baseline) + "\n" + verdict + "\n" +
-		Knobs(study) + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
+		Knobs(study) + Cache(study) + soakLine(study.Soak) + Diagnosis(study.Diagnosis) +
 		SlowestNode(study.SlowestNode) + WholeJob(study.WholeJob) + warningLines(study.Warnings)
 }
 
@@ -150,6 +150,8 @@ func Verdict(study *studies.Study) string {
 		return "Keep your present settings: faster ones would change the training, as the warning explains."
 	case keepsBaseline && study.Finished && study.BudgetNeeded > 0:
 		return "Cannot tell yet whether there is a gain: the probes were too noisy." + budgetAdvice(study)
+	case keepsBaseline && study.Finished && Cache(study) != "":
+		return "No other settings of the loader are faster."
 	case keepsBaseline && study.Finished:
 		return "No gain found: keep your present settings."
 	case keepsBaseline || study.Baseline == nil:

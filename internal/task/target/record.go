@@ -37,4 +37,6 @@ type Record struct {
 	Attached bool `json:"attached,omitempty"`
 	// RequesterPays agrees to the charges of a bucket that passes them on.
 	RequesterPays bool `json:"requester_pays,omitempty"`
+	// CacheSize, if set, bounds a script's cache.
+	CacheSize *int64 `json:"cache_size,omitempty"`
 }

@@ -25,6 +25,8 @@ type Request struct {
 	// Sources and Command may hold secrets. The Record has them masked, in Data and Shown.
 	Sources, Command []string
 	Protection       string
+	// Cache is for a script's probes of the cache, but for the bound, which is in the Record.
+	Cache python.RunOptions
 	// Caller is the socket of an Attached target.
 	Caller *os.File
 	// ForCheck lets the built-in loader have ranks, which are then read in turn.

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		Command: request.Command, Loader: request.Loader, Counting: request.counting(),
 		Protection: request.Protection, AllowWrite: request.AllowWrite, Say: request.Say, Output: request.Output,
 		Abort:     request.Abort,
-		Variables: request.Variables,
+		Variables: request.Variables, Cache: request.CacheOptions(),
 	})
 	if err != nil {
 		return err
@@ -60,6 +61,12 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	}
 	t.setScript(found, specs, found.EpochSeconds > 0 && found.EpochSeconds < longEpoch)
 	return nil
+}
+
+// CacheOptions returns those that the user has asked for.
+func (r Request) CacheOptions() python.RunOptions {
+	r.Cache.CacheBytes = *cmp.Or(r.CacheSize, new(int64(python.NoCacheBound)))
+	return r.Cache
 }
 
 func (t *Target) setScript(found python.Found, specs map[string]studies.Spec, hasShortEpochs bool) {

@@ -21,8 +21,8 @@ class Plan(NamedTuple):
     is_proven: bool
     audits: bool
     keeps_threads: bool
-    # Whether it has workers only to cache whole samples.
-    is_for_cache: bool
+    # Whether it has a worker only for the whole samples that the cache lacks.
+    is_for_cache: bool = False
 
 
 class Advice(NamedTuple):
@@ -37,6 +37,8 @@ class Advice(NamedTuple):
     cache: Use | None
     # Whether the outcome must say if loading has drawn a random number.
     watches_draws: bool
+    # Whether the rows of arrays may be fetched with one indexing operation.
+    takes_rows: bool
     # Loading has imported these modules of libraries in earlier workers of the job's.
     imports: tuple[str, ...]
 

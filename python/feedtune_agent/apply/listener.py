@@ -146,6 +146,8 @@ class Applier:
         )
         if tuning is None:
             tuning = self._tunings[site] = self._new_tuning(site, loader, own)
+            if tuning is not None and (answer := self._answer_for(site)):
+                tuning.caching.is_wanted = bool(answer["config"].get("cache_size"))
         return (
             tuning if tuning is not None and tuning.own == own else None
         )  # or the job has chosen anew

@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import failsafe
 from ..failsafe import Refused
+from ..protocol import Config
 from . import forking, headroom, transport
 from .advice import Advice, Outcome, Plan
 from .forecast import Forecast
@@ -72,7 +73,7 @@ class Pass(failsafe.Closing):
         is_exact, attempt = self.tuning.is_exact, self.tuning.backoff.attempt
         caching = self.tuning.caching
         imports = tuple(caching.imports) if plan and position < self._lanes else ()
-        cache = caching.use(), caching.watches_draws(), imports
+        cache = caching.use(), caching.watches_draws(), caching.takes_rows, imports
         self._advice = Advice(
             self._number, position, is_exact, slot, settings, attempt, plan, *cache
         )
@@ -83,10 +84,12 @@ class Pass(failsafe.Closing):
         workers, knobs = (0, {}) if tuning.wanted == tuning.own else tuning.share_of(tuning.wanted)
         # Only a guarded worker can show that loading a sample has no effect.
         is_for_cache = not workers and tuning.caching.is_of_samples()
-        workers += is_for_cache
-        if not workers or not tuning.may_work_ahead():
+        if not (workers or is_for_cache) or not tuning.may_work_ahead():
             self._end_forecast()
             return None
+        if is_for_cache:
+            self._end_forecast()
+            return self._plan_of(1, knobs, {})._replace(forecast=-1, is_for_cache=True)
         workers = 1 if backoff.is_doubtful() else workers
         began, lane = time.perf_counter(), position % self._lanes
         last = position + self._lanes * workers * tuning.wanted["prefetch"]
@@ -107,12 +110,13 @@ class Pass(failsafe.Closing):
         upcoming = {p: forecast.batches[p] for p in unheard if p in forecast.batches}
         self._told[lane] = max(upcoming, default=self._told[lane])
         backoff.cost += time.perf_counter() - began
-        self._attempt, is_proven = backoff.attempt, self._state.proven == knobs
-        audits, keeps_threads = is_proven and tuning.takes_audit(), self._state.keeps_threads
+        return self._plan_of(workers, knobs, upcoming)
+
+    def _plan_of(self, workers: int, knobs: Config, upcoming: dict[int, bytes]) -> Plan:
+        self._attempt, is_proven = self.tuning.backoff.attempt, self._state.proven == knobs
+        audits, keeps_threads = is_proven and self.tuning.takes_audit(), self._state.keeps_threads
         number = self._forecast_number
-        return Plan(
-            workers, knobs, number, upcoming, is_proven, audits, keeps_threads, is_for_cache
-        )
+        return Plan(workers, knobs, number, upcoming, is_proven, audits, keeps_threads)
 
     def _forecast_from(self, iterator: Any, position: int, indices: Any) -> Forecast:
         """Returns one that has predicted this batch, or that begins after it."""

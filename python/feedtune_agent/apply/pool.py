@@ -21,31 +21,40 @@ _pools: weakref.WeakSet[Pool] = weakref.WeakSet()
 
 
 class Pool(Closing):
-    def __init__(self, work: Work, snapshot: Snapshot) -> None:
-        self.snapshot, self.has_samples = snapshot, work.fingerprint is not None
+    def __init__(self, work: Work, snapshot: Snapshot, is_lazy: bool) -> None:
+        """A lazy pool forks at its first `resize`. The snapshot must still be valid then."""
+        self.snapshot, self.fingerprint = snapshot, work.fingerprint
         self._numbers = itertools.count()
         # The answers that have come for each task that still matters.
         self._answers: dict[int, deque[Received]] = {}
         self._workers, self._is_idle = 0, False
-        self._control, controlled = forking.socket_pair()
+        self._control, self._controlled = forking.socket_pair()
         self._link, self._workers_end = forking.socket_pair()
-        with controlled:
-            supervisor = Supervisor(work, snapshot)
-            self._pid = forking.fork(lambda: supervisor.serve(controlled, self._workers_end))
+        self._supervisor: Supervisor | None = Supervisor(work, snapshot)
         self.owner = os.getpid()
         _pools.add(self)
+        if not is_lazy or snapshot.needs_fork():
+            self._fork()
         snapshot.forked(is_parent=True)
 
+    def _fork(self) -> None:
+        if (supervisor := self._supervisor) is not None:
+            with self._controlled as controlled:
+                self._pid = forking.fork(lambda: supervisor.serve(controlled, self._workers_end))
+            self._supervisor = None
+
     def _close(self) -> None:
-        for link in (self._control, self._link, self._workers_end):
+        for link in (self._control, self._controlled, self._link, self._workers_end):
             link.close()
-        forking.release(self._pid)
+        if self._supervisor is None:
+            forking.release(self._pid)
 
     def has_lapsed(self) -> bool:
         """Whether it was closed, or has ended by itself between two passes."""
         return not self.owner or (self._is_idle and bool(wire.wait([self._control], 0)))
 
     def resize(self, workers: int) -> None:
+        self._fork()
         if (workers, False) != (self._workers, self._is_idle):
             wire.send(self._control, Command(workers), waits=False)
         for _ in range(self._workers - workers):  # whichever worker takes this ends
@@ -56,7 +65,7 @@ class Pool(Closing):
         """The workers end by themselves unless another pass begins soon."""
         self.discard()
         self._is_idle = True
-        if self.owner:
+        if self.owner and self._supervisor is None:
             wire.send(self._control, Command(self._workers, is_idle=True), waits=False)
 
     def submit(self, indices: bytes, seeds: Seeds, fresh_with_threads: int = 0) -> int | None:

@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 import sys
 import time
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from .. import failsafe
-from ..cache import libraries, memo, samples
+from ..cache import libraries, memo, rows, samples
 from ..failsafe import Refused, safely
+from ..protocol import Config
 from ..script import nodes
 from . import attributes, digests, files, forking, headroom, transport
 from .advice import Advice, Outcome, Plan
@@ -38,8 +39,22 @@ MOST_FAILURES = 2
 MOST_LOSS_SECONDS = 1
 
 
+class Purpose(NamedTuple):
+    """What a pool was started for."""
+
+    dataset: int = 0
+    collate: int = 0
+    knobs: Config | None = None
+    threads: int = 1
+    cache: memo.Use | None = None
+
+
 def start_pool(
-    work: Work, workers: int, is_main: bool, narrowed: attributes.Watched | None = None
+    work: Work,
+    workers: int,
+    is_main: bool,
+    narrowed: attributes.Watched | None = None,
+    is_lazy: bool = False,
 ) -> Pool:
     """The job's own workers are forks already, so a fork of theirs doubles nothing."""
     if obstacle := forking.obstacle() or headroom.lack_of_descriptors():
@@ -56,7 +71,7 @@ def start_pool(
     if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
         raise Refused(lack)
     generators = {**global_generators(), **snapshot.reach.generators}
-    pool = Pool(work._replace(generators=generators), snapshot)
+    pool = Pool(work._replace(generators=generators), snapshot, is_lazy)
     # Another thread may have made the fingerprint wrong for the workers' copy.
     if work.fingerprint is not None and (change := snapshot.change()):
         pool.close()
@@ -76,8 +91,10 @@ class Speculator:
     def __init__(self, is_main: bool) -> None:
         self._is_main = is_main
         self._pool: Pool | None = None
-        # What the pool was started for.
-        self._purpose: tuple[Any, ...] = ()
+        self._purpose = Purpose()
+        # It stands in for the job's own way, for a batch that the cache has whole.
+        self._cached: Load | None = None
+        self._audited_pass = -1
         self._pass_number = self._forecast = -1
         # The indices of the coming batches, and the tasks of those that the pool has, by position.
         self._upcoming: dict[int, bytes] = {}
@@ -96,6 +113,7 @@ class Speculator:
         # The outcome of a batch that raised goes with the next.
         self._outcome = outcome = self._outcome or Outcome(advice.settings)
         outcome.settings, outcome.attempt = advice.settings, advice.attempt
+        load = rows.in_one_step(load) if advice.takes_rows else load
         try:
             delivered = safely(self._step, self._deliver, load, fetcher, indices, advice)
             batch = delivered[0] if delivered else self._load(load, fetcher, indices, advice)
@@ -108,11 +126,13 @@ class Speculator:
 
     def _load(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> Any:
         assert self._outcome is not None
-        began = time.perf_counter()
+        began, cached, self._cached = time.perf_counter(), self._cached, None
         try:
             if not failsafe.failure:
                 safely(self._draws.before_loading, advice.position)
-            if advice.cache and not failsafe.failure:
+            if cached:
+                load, began = cached, began - self._outcome.seconds
+            elif advice.cache and not failsafe.failure:
                 load = safely(libraries.cached, load, advice.cache, self._outcome.cache) or load
             marks = safely(global_marks) if advice.watches_draws else None
             batch = load(fetcher, indices)
@@ -124,7 +144,7 @@ class Speculator:
         self._outcome.ready_at = time.perf_counter()
         self._outcome.seconds = self._outcome.ready_at - began
         self._longest = max(self._longest, self._outcome.seconds)
-        if self._pool is not None and not failsafe.failure:
+        if self._pool is not None and not (cached or failsafe.failure):
             safely(self._step, self._follow_up, batch, indices, advice)
         return batch
 
@@ -186,6 +206,9 @@ class Speculator:
         pool = self._valid_pool(load, fetcher, plan, advice.cache)
         if pool is None:
             return None
+        if plan.is_for_cache and self._finds_cached(pool, fetcher, indices, advice):
+            return None
+        pool.resize(plan.workers)
         self._draws.add(pool.snapshot.reach.generators)
         self._was_ahead = position in self._tasks
         is_audited = plan.audits or not (plan.is_proven or self._is_proven)
@@ -212,15 +235,29 @@ class Speculator:
         outcome.caveat, outcome.cache = _caveat_of(result, pool), result.cache
         return (batch,)
 
+    def _finds_cached(self, pool: Pool, fetcher: Any, indices: Any, advice: Advice) -> bool:
+        outcome, began = self._outcome, time.perf_counter()
+        assert outcome is not None
+        if scope := memo.scope_of(advice.cache, outcome.cache):
+            # A state in a native library shows only to an audit, so each pass begins with one.
+            audits = self._audited_pass != advice.pass_number
+            batch = scope, pool.fingerprint, fetcher, indices, audits
+            self._cached = memo.attempt(samples.cached_batch, *batch)
+        if self._cached is not None:
+            self._audited_pass, outcome.seconds = advice.pass_number, time.perf_counter() - began
+            outcome.saved += outcome.cache.saved + outcome.seconds
+            self._balance += outcome.cache.saved
+        return self._cached is not None
+
     def _valid_pool(
         self, load: Load, fetcher: Any, plan: Plan, cache: memo.Use | None
     ) -> Pool | None:
         """Returns one whose snapshot is the job's present state."""
         assert self._outcome is not None
         threads = sys.modules["torch"].get_num_threads() if plan.keeps_threads else 1
-        purpose = id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads, cache
+        purpose = Purpose(id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads, cache)
         if self._pool is not None and (purpose != self._purpose or self._pool.has_lapsed()):
-            self._is_proven &= purpose[:-1] == self._purpose[:-1]
+            self._is_proven &= purpose == self._purpose._replace(cache=cache)
             self.close()
         if self._pool is not None and (change := self._change(self._pool)):
             has_gained, classes = self._balance > 0, self._pool.snapshot.reach.narrowable
@@ -233,20 +270,16 @@ class Speculator:
         if self._pool is None and (self._upcoming or (cache and cache.is_of_samples)):
             began = time.perf_counter()
             work = Work(load, fetcher, {}, plan.knobs, threads, cache=cache)
-            self._pool, self._purpose = (
-                start_pool(work, plan.workers, self._is_main, self._narrowed),
-                purpose,
-            )
+            self._purpose, is_lazy = purpose, plan.is_for_cache
+            self._pool = start_pool(work, plan.workers, self._is_main, self._narrowed, is_lazy)
             self._start_seconds = time.perf_counter() - began + plan.workers * WORKER_SECONDS
             self._outcome.cost += plan.workers * WORKER_SECONDS
             self._failures = self._balance = self._slowdown = self._late_since = 0
             self._fastest_check = float("inf")
-            if cache and cache.is_of_samples and not self._pool.has_samples:
+            if cache and cache.is_of_samples and self._pool.fingerprint is None:
                 self._lacks_samples = self._outcome.cache.is_unrepeatable = True
                 if plan.is_for_cache:
                     self.close()
-        if self._pool is not None:
-            self._pool.resize(plan.workers)
         return self._pool
 
     def _change(self, pool: Pool) -> str:
@@ -352,7 +385,7 @@ class Speculator:
             return
         # Two fresh workers begin with the same state, hidden or not. What they disagree on comes
         # from a clock or from fresh entropy, and would differ between two plain jobs too.
-        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose[-2]
+        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose.threads
         first, second, *others = load_afresh(ours, ours, *[threads] * (threads != ours))
         self._unrepeatable.update(digests.differences(first, second))
         if not mismatch(found):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from . import decoders, memo, monai, pillow, torchvision
+from . import albumentations, decoders, memo, monai, pillow, pyg, torchvision
 from .memo import Tally, Use
 
 
 @functools.cache
 def install() -> None:
-    for library in (decoders, monai, pillow, torchvision):
+    for library in (albumentations, decoders, monai, pillow, pyg, torchvision):
         library.install()
 
 

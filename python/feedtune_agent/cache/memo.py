@@ -39,6 +39,7 @@ class Tally:
     # The seconds of work that hits have spared, and of that which was stored.
     saved: float = 0
     stored: float = 0
+    stored_bytes: int = 0
     kinds: set[str] = field(default_factory=set)
     # The kind of a hit that an audit has found to be wrong.
     mismatch: str = ""
@@ -90,11 +91,20 @@ class Scope:
     def takes_audit(self, entry: Entry) -> bool:
         return bool(attempt(self.store.takes_audit, entry.seconds / AUDIT_SHARE))
 
-    def hit(self, kind: str, entry: Entry, context: Context, began: float) -> tuple[Any]:
-        value = entry.value(context)
-        self.tally.saved += entry.seconds - (time.perf_counter() - began)
+    def hit(
+        self, kind: str, entry: Entry | None, context: Context, began: float
+    ) -> tuple[Any] | None:
+        """Returns None if the work must be done: for a miss, or for an audit of the entry."""
+        if entry is None or self.takes_audit(entry):
+            return None
+        found = attempt(lambda: (entry.value(context),))
+        if found:
+            self.note_hit(kind, entry.seconds - (time.perf_counter() - began))
+        return found
+
+    def note_hit(self, kind: str, saved: float) -> None:
+        self.tally.saved += saved
         self.tally.kinds.add(kind)
-        return (value,)
 
     def audit(self, kind: str, entry: Entry, right: Any, context: Context) -> None:
         if entries.differences(right, entry.value(context), context):
@@ -105,7 +115,9 @@ class Scope:
         """Returns whether the entry is worth keeping, even if there is no room for it."""
         if not is_worth(entry.seconds - LEAST_GAIN * key_seconds, entry.size()):
             return False
-        self.tally.stored += entry.seconds * self.store.put(key, entry.parts())
+        if self.store.put(key, entry.parts()):
+            self.tally.stored += entry.seconds
+            self.tally.stored_bytes += entry.size()
         return True
 
 
@@ -149,8 +161,7 @@ def decoded(kind: str, file: Any, arguments: Any, decode: Callable[[], Any]) -> 
     if scope is None or not (key := attempt(key_now)):
         return decode()
     entry = attempt(scope.find, key)
-    is_audit = entry is not None and scope.takes_audit(entry)
-    if entry and not is_audit and (hit := attempt(scope.hit, kind, entry, NO_CONTEXT, began)):
+    if hit := scope.hit(kind, entry, NO_CONTEXT, began):
         return hit[0]
     began = time.perf_counter()
     with scope.nested():

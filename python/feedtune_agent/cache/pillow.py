@@ -54,8 +54,7 @@ class Pixels:
             outer.earlier_seconds += self.seconds
         if scope is not None and self.core is None:
             entry = attempt(scope.find, self.key)
-            is_hit = entry is not None and not scope.takes_audit(entry)
-            if is_hit and (hit := attempt(scope.hit, KIND, entry, NO_CONTEXT, began)):
+            if hit := scope.hit(KIND, entry, NO_CONTEXT, began):
                 return hit[0].im
         core, self.core = self.computed(), None
         if scope is not None:

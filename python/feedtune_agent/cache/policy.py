@@ -11,7 +11,7 @@ from .. import failsafe, loaders
 from ..protocol import CacheOptions
 from ..script.registry import LoaderSite
 from ..script.saying import say, say_on_any_rank
-from . import repeating, samples
+from . import repeating, rows, samples
 from .memo import Use
 from .space import Space
 
@@ -36,7 +36,9 @@ class Caching:
         self._has_samples = True
         self.imports: dict[str, None] = {}
         self._passes = self._passes_in_vain = 0
-        self.was_on = self._may_repeat = self._is_said = False
+        # Whether it is known to pay, so that no wait has to show that.
+        self.is_wanted = False
+        self.takes_rows = self.was_on = self._may_repeat = self._is_said = False
         self._wait = self._seconds = self._first_rate = 0.0
         self._clear()
 
@@ -62,8 +64,11 @@ class Caching:
         self.pass_ended()
         self._clear()
         self._may_repeat = self._passes > 0 or repeating.may_repeat()
-        self._is_over = bool(loaders.adapter_for(loader).is_stream(loader))
+        self.takes_rows = rows.are_read_by(loader)
+        self._is_over = self.takes_rows or bool(loaders.adapter_for(loader).is_stream(loader))
         self._has_samples &= samples.loads_one_by_one(loader.dataset)
+        if self.is_wanted and not (self.is_on or self._is_over):
+            self._turn_on()
 
     def asked(self) -> None:
         self._asked = time.perf_counter()
@@ -107,7 +112,8 @@ class Caching:
         assert self._options is not None
         try:
             _space = _space or Space(self._options)
-            _space.check()
+            _space.bound = self._options["bytes"]
+            _space.check(is_due=True)
         except OSError as error:
             if failsafe.is_the_jobs(error):
                 raise
@@ -148,11 +154,27 @@ class Caching:
         if self._has_samples:
             self._has_samples, self._passes_in_vain = False, 0
 
+    def freeze(self) -> None:
+        """The cache keeps what it has, as a full one does."""
+        if _space is not None:
+            _space.bound = max(1, _space.usage()[0])
+            _space.check(is_due=True)
+
     def end(self) -> None:
         self.is_on, self._is_over = False, True
         _users.discard(id(self))
         if _space is not None and not _users:
-            _space.check(is_needed=False)
+            _space.bound = 0
+            _space.check(is_due=True)
+
+
+def empty() -> int:
+    """Returns how many bytes the cache can then take in its fastest tier."""
+    if _space is None:
+        return 0
+    for _space.bound in (0, _space.bound):
+        _space.check(is_due=True)
+    return next(filter(None, map(_space.store.word, range(len(_space.store.tiers)))), 0)
 
 
 def _size(count: int) -> str:

@@ -18,6 +18,8 @@ KIND = "transformed samples"
 MOST_MISSES = 4
 # It takes a value, and the places of the first member to run and of the one after the last.
 Run = Callable[[Any, int, int], Any]
+# Its result changes with each draw that a member can make.
+Marks = Callable[[], Any]
 
 # The classes that were seen to draw, or to change themselves.
 _impure: set[type] = set()
@@ -30,11 +32,13 @@ def depend_on(path: Any) -> None:
         scope.files[path] = attempt(keys.identity_of, path)
 
 
-def transformed(members: Sequence[Any], options: Any, value: Any, run: Run) -> Any:
+def transformed(
+    members: Sequence[Any], options: Any, value: Any, run: Run, marks: Marks = global_marks
+) -> Any:
     """Returns what `run` does for all the members. `options` is all else that it depends on."""
     scope, done = memo.current(), 0
     if scope is not None and (prefix := attempt(_Prefix, scope, members, options, value)):
-        value, done = prefix.apply(value, run)
+        value, done = prefix.apply(value, run, marks)
     return run(value, done, len(members)) if done < len(members) or not done else value
 
 
@@ -76,23 +80,22 @@ class _Prefix:
                 return entry, count
         return None
 
-    def apply(self, value: Any, run: Run) -> tuple[Any, int]:
+    def apply(self, value: Any, run: Run, marks: Marks) -> tuple[Any, int]:
         """Returns the result of the first members, and their number."""
         scope = self._scope
         entry, count = attempt(self._longest) or (None, len(self._steps))
         context = self._context(count)
-        is_hit = entry is not None and not scope.takes_audit(entry)
-        if is_hit and (hit := attempt(scope.hit, KIND, entry, context, self._began)):
+        if hit := scope.hit(KIND, entry, context, self._began):
             return hit[0], count
         if not entry and not attempt(scope.store.has_room):
             return value, 0
-        began, given, marks = time.perf_counter(), value, global_marks()
+        began, given, before = time.perf_counter(), value, marks()
         scope.files, scope.earlier_seconds = {}, 0
         try:
             with scope.nested():
                 for place in range(count):
                     value = run(value, place, place + 1)
-                    if global_marks() != marks:
+                    if marks() != before:
                         _impure.add(type(self._members[place]))
                         return value, place + 1
                 seconds = time.perf_counter() - began + scope.earlier_seconds

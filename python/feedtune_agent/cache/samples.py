@@ -1,15 +1,15 @@
-"""Caches whole samples. It runs in a guarded worker, which shows that loading has no effect."""
+"""Caches whole samples. Only a guarded worker stores one: it shows that loading has no effect."""
 
 from __future__ import annotations
 
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from ..apply import files
 from ..apply.snapshot import Snapshot
 from . import entries, entropy, memo
-from .entries import Entry
+from .entries import Context, Entry
 from .fingerprint import Fingerprint
 from .keys import Uncacheable
 from .memo import Scope, attempt
@@ -34,7 +34,51 @@ def fingerprint_of(snapshot: Snapshot, rank: int) -> Fingerprint:
     return Fingerprint(snapshot, rank)
 
 
+def _find(scope: Scope, key: bytes) -> Entry | None:
+    entry = scope.find(key)
+    is_valid = entry and all(files.signature_of(f) == was for f, was in entry.files.items())
+    return entry if is_valid else None
+
+
+def _audit(scope: Scope, entry: Entry, sample: Any, context: Context) -> None:
+    if not files.first_changed(entry.files):
+        scope.audit(KIND, entry, sample, context)
+
+
+def cached_batch(
+    scope: Scope, fingerprint: Fingerprint, fetcher: Any, indices: Any, is_audited: bool
+) -> Callable[[Any, Any], Any] | None:
+    """Returns what stands in for the fetcher's own method, if the cache has all of a batch.
+
+    Such a batch needs no worker, and the job's collate function runs where it always does.
+    """
+    is_batched, context, began = fetcher.auto_collation, fingerprint.context, time.perf_counter()
+    if is_batched and (type(indices) not in (list, tuple) or not indices):
+        return None
+    wanted, found = indices if is_batched else [indices], list[Entry]()
+    for index in wanted:
+        if (entry := _find(scope, fingerprint.key_of(index))) is None:
+            return None
+        found.append(entry)
+    samples = [entry.value(context) for entry in found]
+    is_audited = is_audited or scope.takes_audit(found[0])
+    spared = sum(entry.seconds for entry in found[is_audited:])
+    scope.note_hit(KIND, spared - (time.perf_counter() - began))
+
+    def fetch(fetcher: Any, _: Any) -> Any:
+        if is_audited:
+            samples[0] = fetcher.dataset[wanted[0]]
+            attempt(_audit, scope, found[0], samples[0], context)
+        if scope.tally.mismatch:
+            samples[1:] = [fetcher.dataset[index] for index in wanted[1:]]
+        return fetcher.collate_fn(samples if is_batched else samples[0])
+
+    return fetch
+
+
 class CachedDataset:
+    """What a guarded worker takes for the dataset."""
+
     def __init__(self, dataset: Any, fingerprint: Fingerprint, guard: Guard) -> None:
         self._dataset, self._fingerprint, self._guard = dataset, fingerprint, guard
         self._loaded: list[tuple[bytes, Entry]] = []
@@ -46,10 +90,9 @@ class CachedDataset:
         if scope is None:
             return self._dataset[index]
         key = attempt(self._fingerprint.key_of, index)
-        entry = key and attempt(self._find, scope, key)
+        entry = attempt(_find, scope, key) if key else None
         # A state in a native library shows only to an audit, so each worker begins with one.
-        is_hit = entry and self._is_audited and not scope.takes_audit(entry)
-        if is_hit and (hit := attempt(scope.hit, KIND, entry, context, began)):
+        if self._is_audited and (hit := scope.hit(KIND, entry, context, began)):
             self._hits += 1
             return hit[0]
         self._guard.begin_sample()
@@ -61,19 +104,10 @@ class CachedDataset:
             self._unrepeatable += 1
         elif entry:
             self._is_audited = True
-            attempt(self._audit, scope, entry, sample)
+            attempt(_audit, scope, entry, sample, context)
         elif attempt(scope.store.has_room) and not attempt(self._hold, key, sample, seconds, read):
             self._unrepeatable += 1
         return sample
-
-    def _find(self, scope: Scope, key: bytes) -> Entry | None:
-        entry = scope.find(key)
-        is_valid = entry and all(files.signature_of(f) == was for f, was in entry.files.items())
-        return entry if is_valid else None
-
-    def _audit(self, scope: Scope, entry: Entry, sample: Any) -> None:
-        if not files.first_changed(entry.files):
-            scope.audit(KIND, entry, sample, self._fingerprint.context)
 
     def _hold(self, key: bytes, sample: Any, seconds: float, read: dict[Any, Any]) -> bool:
         """The collate function may change the sample in place."""

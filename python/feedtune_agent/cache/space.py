@@ -63,7 +63,7 @@ class Space:
     """Each rank's main process has one. All those of a node hold the same files."""
 
     def __init__(self, options: CacheOptions) -> None:
-        self._options, self._next_check = options, 0.0
+        self.bound, self._is_in_memory, self._next_check = options["bytes"], options["in_memory"], 0.0
         files = _new_files(options["folder"] or local_folder())
         self._held = [native.memory_file(NOTICE), *files]
         os.write(self._held[0], json.dumps(_handle_of(files).files).encode())
@@ -102,11 +102,11 @@ class Space:
         tiers = range(len(self.store.tiers))
         return sum(map(self.store.size_of, tiers)), sum(map(self.store.word, tiers))
 
-    def check(self, is_needed: bool = True) -> None:
+    def check(self, is_due: bool = False) -> None:
         """Call it between batches. It does the watcher's work, in case that could not start."""
-        if is_needed and time.monotonic() < self._next_check:
+        if not is_due and time.monotonic() < self._next_check:
             return
-        self._next_check = time.monotonic() + CHECK_SECONDS * is_needed
-        self.store.set_word(BOUND, self._options["bytes"] * is_needed)
-        self.store.set_word(MEMORY_BOUND, self._options["bytes"] * self._options["in_memory"])
+        self._next_check = time.monotonic() + CHECK_SECONDS
+        self.store.set_word(BOUND, self.bound)
+        self.store.set_word(MEMORY_BOUND, self.bound * self._is_in_memory)
         limits.enforce(self.store)

@@ -55,6 +55,8 @@ type Options struct {
 	Variables []string
 	// InParent says that the agents and the step belong to our parent process, all of which is then measured.
 	InParent bool
+	// Cache is for the trials that ask for one.
+	Cache CacheOptions
 }
 
 // A Client runs trial after trial on warm processes, and has new ones started

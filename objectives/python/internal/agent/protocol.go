@@ -11,7 +11,7 @@ import (
 )
 
 // version changes with any message. python/feedtune_agent/protocol.py is the other side.
-const version = 5
+const version = 6
 
 // A Command is a line for an agent. Its op is added as it is written.
 type Command interface{ op() string }
@@ -52,6 +52,13 @@ type run struct {
 	Profile string `json:"profile"`
 	// Compares asks for a comparison with the user's own settings, in stopped.
 	Compares bool `json:"compares"`
+	// Cache is nil for a trial without the cache.
+	Cache *cacheTrial `json:"cache"`
+}
+
+type cacheTrial struct {
+	Options CacheOptions `json:"options"`
+	IsLater bool         `json:"is_later"`
 }
 
 // survey has each rank read its loader, write what came into Folder, and answer with surveyed.
@@ -157,6 +164,7 @@ type held struct {
 }
 
 type stopped struct {
+	Cache      *probe.CacheUse   `json:"cache"`
 	Comparison *probe.Comparison `json:"comparison"`
 	Symptoms   probe.Symptoms    `json:"symptoms"`
 	// Doubt says why the samples may have been miscounted, or is "".

@@ -39,7 +39,7 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 			reading: c.reading(request), Step: request.Step,
 			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached,
 			Supply: request.Supply, Profile: profile,
-			Compares: request.Against != nil,
+			Compares: request.Against != nil, Cache: c.cacheFor(request.Epoch),
 		})
 		err := c.relay(ctx, request.Config, recorder)
 		if _, gone := errors.AsType[errGone](err); !gone {
@@ -50,6 +50,13 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 		}
 		recorder.Restart()
 	}
+}
+
+func (c *Client) cacheFor(epoch probe.Epoch) *cacheTrial {
+	if epoch == probe.WithoutCache {
+		return nil
+	}
+	return &cacheTrial{c.options.Cache, epoch == probe.LaterEpoch}
 }
 
 func (c *Client) watch(recorder *probe.Recorder) {
@@ -177,6 +184,9 @@ func (c *Client) stop(ctx context.Context, holdOnce func(), recorder *probe.Reco
 	maps.Copy(c.versions, all[0].Versions)
 	recorder.Fingerprints(all[0].Fingerprints)
 	recorder.Symptoms(all[0].Symptoms)
+	if use := all[0].Cache; use != nil {
+		recorder.CacheUse(*use)
+	}
 	var comparisons []probe.Comparison
 	for _, rank := range all {
 		recorder.GPUMemory(rank.GPUMemory)

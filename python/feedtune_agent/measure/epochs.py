@@ -1,0 +1,124 @@
+"""Measures the cache's first epoch and its later ones, in trials far shorter than an epoch.
+
+A trial of the first epoch fills an empty cache. One of the later epochs then takes the same batches
+again, as often as a real later epoch would find a batch in the cache.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import random
+import sys
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, Callable
+
+from .. import loaders
+from ..apply import iterators, pool
+from ..apply.advice import Outcome
+from ..apply.listener import obstacle_of
+from ..apply.tuning import Tuning, settings_of
+from ..cache import policy
+from ..loaders.data import length_of
+from ..patching import wrap
+from ..protocol import CacheTrial, CacheUse
+from ..script import nodes
+from ..script.registry import LoaderSite
+
+_latest: Epochs | None = None
+
+
+class Epochs(Tuning):
+    """The job's own workers load through the cache just as under `run`."""
+
+    def __init__(self, loader: Any, asked: CacheTrial) -> None:
+        own = settings_of(loaders.adapter_for(loader).knobs(loader))
+        super().__init__(LoaderSite(0, "", 0, "a trial"), own, own, True, asked["options"])
+        self.caching.is_wanted, self.is_fetching = True, False
+        self._samples = length_of(getattr(loader.sampler, "indices", loader.dataset)) or 0
+        # An epoch that reads a part of the samples leaves the rest to later ones.
+        self._read_share = nodes.world_size() * (length_of(loader) or 0) / max(1, self._samples)
+        self._asked: deque[Any] = deque()
+        self._kept: list[Any] = []
+        self._again: Iterator[Any] | None = None
+        self._kinds, self._kept_samples, self._kept_bytes = set[str](), 0, 0
+        self._chance, self._repeated_share, self._limit = random.Random(0), 0.0, 0
+
+    def pass_begun(self, loader: Any) -> None:
+        self._asked.clear()
+        if self._again is None:
+            self._kept, self._kept_samples, self._kept_bytes = [], 0, 0
+            self._limit = policy.empty()
+
+    def indices_for(self, drawn: Any) -> Any:
+        if self._again is not None and self._chance.random() < self._repeated_share:
+            return next(self._again, drawn)
+        self._asked.append(drawn)
+        return drawn
+
+    def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
+        self._kinds |= outcome.cache.kinds
+        if self._again is None and self._asked:
+            indices = self._asked.popleft()
+            if outcome.cache.stored_bytes:
+                self._kept.append(indices)
+                self._kept_samples += samples or 1
+                self._kept_bytes += outcome.cache.stored_bytes
+
+    def repeat(self) -> None:
+        use, self._again = self.use(), itertools.cycle(self._kept)
+        hits, by_chance = use["hit_share"], self._kept_samples / max(1, self._samples)
+        self._repeated_share = 1 if hits == 1 else (hits - by_chance) / max(1e-9, 1 - by_chance)
+        if use["needed_bytes"] > self._limit:
+            self.caching.freeze()
+
+    def use(self) -> CacheUse:
+        """Call it once the batches have been delivered."""
+        needed = self._kept_bytes * self._samples // max(1, self._kept_samples)
+        read = self._read_share * self._kept_samples / max(1, len(self._kept))
+        hits = min(1, read if read < 0.9 else 1, self._limit / max(1, needed))
+        kinds = sorted(self._kinds)
+        return CacheUse(needed_bytes=needed, limit_bytes=self._limit, hit_share=hits, kinds=kinds)
+
+    @contextlib.contextmanager
+    def fetching(self) -> Iterator[None]:
+        """A library may read another DataLoader than the trial's, and the job reads others too."""
+        self.is_fetching = True
+        try:
+            yield
+        finally:
+            self.is_fetching = False
+
+
+def can_cache(loader: Any) -> bool:
+    return not (obstacle_of(loader) or loaders.adapter_for(loader).is_stream(loader))
+
+
+def begin(loader: Any, asked: CacheTrial | None) -> Epochs | None:
+    """Call it for each trial. One without the cache gives its memory back."""
+    global _latest
+    if _latest is not None and asked and asked["is_later"]:
+        _latest.repeat()
+        return _latest
+    if _latest is not None:
+        _latest.caching.end()
+        pool.close_all()
+    _latest = Epochs(loader, asked) if asked and can_cache(loader) else None
+    if _latest is not None:
+        _install()
+    return _latest
+
+
+@functools.cache
+def _install() -> None:
+    def current(_: Any = None) -> Epochs | None:
+        return _latest if _latest is not None and _latest.is_fetching else None
+
+    def indexing(next_index: Callable[[Any], Any], iterator: Any) -> Any:
+        drawn, followed = next_index(iterator), getattr(iterator, iterators.ATTRIBUTE, None)
+        return drawn if followed is None else followed.tuning.indices_for(drawn)
+
+    wrap(sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter, "_next_index", indexing)
+    iterators.intercept(current)
