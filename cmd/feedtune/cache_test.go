@@ -52,6 +52,33 @@ func BenchmarkCache(b *testing.B) {
 	}
 }
 
+// Each job runs in the order plain, live, live, plain.
+func BenchmarkCacheWithoutGain(b *testing.B) {
+	run := repeatsOn(b, "audio", "3072")
+	for name, flags := range map[string]string{
+		"fed": "--samples 256 --step 0.08 --epochs 6", "one epoch": "--epochs 1",
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				plain, live := run(flags).Loop, run(flags, exactlyLive(b)...).Loop
+				live, plain = live+run(flags, exactlyLive(b)...).Loop, plain+run(flags).Loop
+				b.ReportMetric(live/plain, "live/plain")
+			}
+		})
+	}
+}
+
+func BenchmarkTenTimesTheEntries(b *testing.B) {
+	for b.Loop() {
+		cmd := exec.CommandContext(b.Context(), testenv.Python(b), "-B", "-m", "tests.cache_scaling")
+		cmd.Dir = "../../python"
+		output, err := cmd.CombinedOutput()
+		if b.Logf("%s", output); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 // The volumes have 3.4 MiB each. No other knob is free, so the saving is the cache's.
 func BenchmarkHalfACache(b *testing.B) {
 	run := repeatsOn(b, "volumes", "128")

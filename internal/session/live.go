@@ -142,6 +142,8 @@ func liveAnswers(study *studies.Study, specs map[string]studies.Spec, limits stu
 	answers, _ := otherAnswers(study)
 	if IsApplied(study) {
 		answers = slices.Insert(answers, 0, trainingAnswer(study, *found))
+	} else if cached := study.WithCache(probe.Config{}); len(cached) > 0 {
+		answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: cached})
 	}
 	for i := range answers {
 		answers[i].Config = maps.Clone(answers[i].Config)

@@ -1,6 +1,7 @@
 """Jobs on real files, whose batches with the cache must be those without it."""
 
 import atexit
+import itertools
 import shutil
 import tempfile
 import textwrap
@@ -21,6 +22,8 @@ from feedtune_agent.cache import limits, memo, policy, space
 from feedtune_agent.patching import wrap
 
 from .applying import NO_CACHE, JobTest, answer, eager_cache, run, script
+from .differential.comparing import compare
+from .differential.jobs import TRANSFORMS
 
 FILES, COUNT, EPOCHS = tempfile.mkdtemp(), 12, 5
 atexit.register(shutil.rmtree, FILES)
@@ -220,6 +223,17 @@ class LibraryTest(CacheTest):
 
 
 class WholeSampleTest(CacheTest):
+    def test_a_rank_finds_the_samples_that_another_has_loaded(self):
+        body = """
+        def rank():
+            for batch in DataLoader(Data(lambda i: np.array(photo(i))), 2, collate_fn=list):
+                print(b"".join(digests_of(batch).values()).hex(), flush=True)
+        rank()
+        os.waitpid(os.fork() or (rank(), os._exit(0)), 0)
+        """
+        tuned = self.hits(body, cached(patch=from_the_start), has_hits=None)
+        self.assertGreater(tuned.hits, COUNT // 4)
+
     def test_the_users_own_code_is_cached_in_any_kind_of_worker(self):
         for workers, options in (
             (0, ""),
@@ -294,6 +308,18 @@ class WholeSampleTest(CacheTest):
             lambda epoch: np.set_printoptions(linewidth=80 + epoch), num_workers=1)
         """
         self.hits(body, cached(1), says="warning: the cache is off", has_hits=None)
+
+
+class DifferentialTest(JobTest):
+    def test_generated_jobs_with_transforms_are_the_plain_ones(self):
+        hits = 0
+        for seed, transform in zip(range(1000, 1016), itertools.cycle(TRANSFORMS)):
+            fixed = {"cached": True, "exact": True, "start": None, "entropy": None}
+            difference, trace = compare(seed, transform=transform, **fixed)
+            hits += bool(trace.hits)
+            with self.subTest(seed):
+                self.assertFalse(difference, difference)
+        self.assertGreater(hits, 8)
 
 
 class RowsTest(JobTest):
@@ -404,6 +430,14 @@ class SpaceTest(CacheTest):
         ):
             with self.subTest(loop):
                 self.same(f"{loop}\n{report}", answer(cache=options, workers=0), None)
+
+
+def from_the_start():
+    def beginning(begin, caching, loader):
+        caching.is_wanted = True
+        begin(caching, loader)
+
+    wrap(policy.Caching, "pass_begun", beginning)
 
 
 def never_audit():

@@ -12,7 +12,7 @@ from .differential.places import PLACES
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_JOBS", "160")))
 # Nothing in this job keeps workers from loading its batches.
 SOUND = {
-    **dict.fromkeys(("effect", "draw", "loop", "signal", "start", "sharing", "writer")),
+    **dict.fromkeys(("effect", "draw", "loop", "signal", "start", "sharing", "writer", "entropy")),
     **{"workers": 0, "dataset": "Indexed", "sampler": "shuffled", "period": 7},
     **{"sample": "tuple", "collate": "stack", "place": "attribute"},
 }

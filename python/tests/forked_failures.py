@@ -9,9 +9,10 @@ from unittest import mock
 
 from feedtune_agent import failsafe, source
 from feedtune_agent.apply import forecast, guard, isolation, own_workers, speculator, worker
+from feedtune_agent.cache import memo
 from feedtune_agent.live import client, listener
 
-from .applying import JobTest, answer, run, script
+from .applying import JobTest, answer, eager_cache, run, script
 
 JOBS = (
     "train(DataLoader(Slow(length=16), 2, shuffle=True), 2); next(iter(DataLoader(Slow())))",
@@ -24,6 +25,11 @@ JOBS = (
     train(DataLoader(Stream(), 2), 3)
     """,
 )
+CACHED = """
+train(DataLoader(Slow(length=8), 2), 3)
+train(DataLoader(torch.arange(4), 2))
+train(DataLoader(Slow(lambda i: np.loadtxt("config.py", str).size + random.random(), 6), 2), 2)
+"""
 # These only pass a call on to the guarded function.
 WRAPPERS = ("safely", "_before_fork")
 # These run the job's own objects, so an error means indices that cannot be pickled, or no size.
@@ -89,11 +95,15 @@ class FailureTest(JobTest):
     @staticmethod
     def is_wanted(caller):
         """Each entry point is called through `safely`."""
-        return caller is failsafe.safely.__code__
+        return caller in (failsafe.safely.__code__, *source.inner_code(memo.attempt.__code__))
 
     def test_a_failure_at_each_entry_point_costs_one_line(self):
         done = set()
-        for job, prepare in ((job, prepare) for job in JOBS for prepare in (answer(), live)):
+        jobs = [(job, prepare) for job in JOBS for prepare in (answer(), live)]
+        for job, prepare in [
+            *jobs,
+            (CACHED, lambda: answer(True, cache=eager_cache(), workers=0)()),
+        ]:
             plain = run(script(job))
             for place in sorted(places_in(job, prepare, self.is_wanted) - done):
 

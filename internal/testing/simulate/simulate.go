@@ -27,6 +27,8 @@ type Loader struct {
 	// Fingerprints, if set, is called for each run. Requests has each batch make one.
 	Fingerprints func(probe.Request) probe.Fingerprints
 	Requests     bool
+	// Cache is what its probes of the cache find. A later epoch spares its Load that HitShare.
+	Cache probe.CacheUse
 	// Start is paid at each epoch's start. EpochBatches of 0 is an endless stream.
 	Start        time.Duration
 	EpochBatches int
@@ -84,6 +86,12 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 	recorder.Loader(l.About)
 	rng := rand.New(rand.NewPCG(request.Seed, 1))
 	factor := math.Exp(l.Noise * rng.NormFloat64())
+	if request.Epoch != probe.WithoutCache {
+		recorder.CacheUse(l.Cache)
+	}
+	if request.Epoch == probe.LaterEpoch {
+		factor *= 1 - l.Cache.HitShare
+	}
 	load := func(batch int) time.Duration {
 		if request.Cached && batch > 0 {
 			return 0

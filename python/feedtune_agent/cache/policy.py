@@ -112,8 +112,7 @@ class Caching:
         assert self._options is not None
         try:
             _space = _space or Space(self._options)
-            _space.bound = self._options["bytes"]
-            _space.check(is_due=True)
+            _space.resize(self._options["bytes"])
         except OSError as error:
             if failsafe.is_the_jobs(error):
                 raise
@@ -157,23 +156,21 @@ class Caching:
     def freeze(self) -> None:
         """The cache keeps what it has, as a full one does."""
         if _space is not None:
-            _space.bound = max(1, _space.usage()[0])
-            _space.check(is_due=True)
+            _space.resize(max(1, _space.usage()[0]))
 
     def end(self) -> None:
         self.is_on, self._is_over = False, True
         _users.discard(id(self))
         if _space is not None and not _users:
-            _space.bound = 0
-            _space.check(is_due=True)
+            _space.resize(0)
 
 
 def empty() -> int:
     """Returns how many bytes the cache can then take in its fastest tier."""
     if _space is None:
         return 0
-    for _space.bound in (0, _space.bound):
-        _space.check(is_due=True)
+    for bound in (0, _space.bound):
+        _space.resize(bound)
     return next(filter(None, map(_space.store.word, range(len(_space.store.tiers)))), 0)
 
 

@@ -63,7 +63,9 @@ def _batch(fetcher: Any, indices: Any) -> Any:
     is_stacked = fetcher.auto_collation and fetcher.collate_fn is data.default_collate
     if not is_stacked or type(indices) is not list or set(map(type, indices)) != {int}:
         raise Uncacheable
-    if any(not str(getattr(f, "__module__", "")).startswith("torch.") for f in _collate_functions()):
+    if any(
+        not str(getattr(f, "__module__", "")).startswith("torch.") for f in _collate_functions()
+    ):
         raise Uncacheable
     try:
         while type(dataset) is data.Subset and type(dataset.indices) in (list, range, _array()):

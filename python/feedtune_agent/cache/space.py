@@ -63,7 +63,11 @@ class Space:
     """Each rank's main process has one. All those of a node hold the same files."""
 
     def __init__(self, options: CacheOptions) -> None:
-        self.bound, self._is_in_memory, self._next_check = options["bytes"], options["in_memory"], 0.0
+        self.bound, self._is_in_memory, self._next_check = (
+            options["bytes"],
+            options["in_memory"],
+            0.0,
+        )
         files = _new_files(options["folder"] or local_folder())
         self._held = [native.memory_file(NOTICE), *files]
         os.write(self._held[0], json.dumps(_handle_of(files).files).encode())
@@ -102,9 +106,13 @@ class Space:
         tiers = range(len(self.store.tiers))
         return sum(map(self.store.size_of, tiers)), sum(map(self.store.word, tiers))
 
-    def check(self, is_due: bool = False) -> None:
+    def resize(self, bound: int) -> None:
+        self.bound, self._next_check = bound, 0
+        self.check()
+
+    def check(self) -> None:
         """Call it between batches. It does the watcher's work, in case that could not start."""
-        if not is_due and time.monotonic() < self._next_check:
+        if time.monotonic() < self._next_check:
             return
         self._next_check = time.monotonic() + CHECK_SECONDS
         self.store.set_word(BOUND, self.bound)

@@ -62,6 +62,20 @@ DRAWS = {
     "rare": "(random.random() if i % PERIOD == 0 else 0)",
     "seeded by index": "(np.random.seed(i) or np.random.rand())",
 }
+ENTROPIES = {
+    "system": "int.from_bytes(os.urandom(3), 'big')",
+    "rare generator": "(np.random.default_rng().random() if i % PERIOD == 0 else 0)",
+    "rare clock": "(time.time_ns() % 2**23 if i % PERIOD == 0 else 0)",
+}
+TRANSFORMING = (
+    "value = T.Compose([T.Resize(5), {}])(torch.full((1, 9, 9), value)).mul_(2).sum().item()"
+)
+TRANSFORMS = {
+    "fixed": "T.CenterCrop(3)",
+    "rare augmentation": "T.RandomInvert(0.1)",
+    "in place": "T.Normalize(1, 2, inplace=True), T.RandomErasing(0.3, (0.3, 0.5), inplace=True)",
+    "of the user's": "T.Lambda(lambda x: x.add_(read(d)))",
+}
 LOOPS = {
     "break": {"each_step": "if place == 6: break"},
     "look ahead": {"each_step": "if place == 4: print(shown(next(iter(loader))))"},
@@ -125,7 +139,13 @@ def features_of(seed):
         "exact": pick([True], 0.4),
         "signal_step": chance.randrange(4, 20),
         "cached": pick([True], 0.4),
+        "entropy": pick(ENTROPIES, 0.08),
+        # Only tests that have imported torchvision ask for one.
+        "transform": None,
     }
+    if found["entropy"]:  # only whether a batch is new can be compared, so no value may be rounded
+        found["sample"], found["cached"] = "tuple", True
+        found["loop"] = found["loop"] if found["loop"] not in ("keep", "look ahead") else None
     if found["collate"] == "stack" and (
         found["sample"] not in STACKABLE or found["sampler"] in ("unbatched", "restarting")
     ):
@@ -173,10 +193,15 @@ def job_of(seed, **fixed):
         *[f"torch.multiprocessing.set_sharing_strategy({found['sharing']!r})"]
         * bool(found["sharing"]),
     ]
+    members = TRANSFORMS.get(found["transform"])
     is_file = found["sample"] == "from an open file"
     parts = {
         **place._asdict(),
-        "imports": "import pandas" * (found["place"] == "DataFrame"),
+        "imports": "import pandas\n" * (found["place"] == "DataFrame")
+        + "import torchvision.transforms as T" * bool(members),
+        "transform": TRANSFORMING.format(members) if members else "pass",
+        "entropy": ENTROPIES.get(found["entropy"], 0),
+        "shown": "is_new(shown(batch))" if found["entropy"] else "shown(batch)",
         "length": 24,
         "epochs": 3 if found["dataset"] == "Stream" or found["cached"] else 2,
         "writer": found["writer"],

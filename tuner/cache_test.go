@@ -1,0 +1,43 @@
+package tuner_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/feedtune/feedtune/probe"
+)
+
+func TestTheCacheIsProbedWhereTheAnswerWaitsAndKeptWhereItGains(t *testing.T) {
+	const needed, limit = 80 << 20, 1 << 30
+	found := func(hits float64, limit int64) probe.CacheUse {
+		return probe.CacheUse{NeededBytes: needed, LimitBytes: limit, HitShare: hits, Kinds: []string{"images"}}
+	}
+	for name, c := range map[string]struct {
+		step       time.Duration
+		use        probe.CacheUse
+		size, most int
+		gain       float64
+	}{
+		"all fits":         {ms, found(0.75, limit), 101 << 20, 4, 4},
+		"half fits":        {ms, found(0.5, needed/2), needed / 2, 4, 2},
+		"it saves nothing": {ms, found(0.01, limit), 0, 4, 1},
+		"nothing repeats":  {ms, probe.CacheUse{}, 0, 1, 0},
+		"the step is fed":  {20 * ms, found(0.75, limit), 0, 0, 0},
+	} {
+		loader, o := onCores(4), options(4, 1)
+		loader.Can.Cache, loader.Cache = true, c.use
+		o.Space[0].Values, o.Space[2].Values, o.Step = probe.Values{4}, probe.Values{16}, c.step
+		study, probes := tune(t, loader, o), 0
+		for _, run := range loader.Runs {
+			probes += min(1, int(run.Epoch))
+		}
+		if size := study.WithCache(study.Best.Config).Int(probe.CacheSize); size != c.size || probes > c.most {
+			t.Errorf("%s: cache_size is %d after %d probes", name, size, probes)
+		}
+		if cache := study.Cache; (cache != nil) != (c.gain > 0) || cache != nil &&
+			(math.Abs(cache.Gain.Ratio/c.gain-1) > 0.15 || math.Abs(cache.FirstRate/study.Best.Rate-1) > 0.15) {
+			t.Errorf("%s: got %+v", name, cache)
+		}
+	}
+}
