@@ -8,6 +8,17 @@ var cacheKnob = Traits{Name: CacheSize, Max: 1 << 50, Bytes: true, Extra: &Extra
 	ByHand: "run the transforms before the first random one once, and keep their results",
 }}
 
+// ReadAheadFiles is the knob that bounds the requests in flight for a script's slow files.
+const ReadAheadFiles = "read_ahead_files"
+
+// UsualReadAheadFiles is that bound for a job without a study.
+const UsualReadAheadFiles = 256
+
+var readAheadKnob = Traits{Name: ReadAheadFiles, Max: 1024, Geometric: true, Extra: &Extra{
+	Off: 0, On: 64, Effect: "that many of the coming samples' files are fetched at once, into a local copy",
+	ByHand: "copy the data to the node's own disk before the job",
+}}
+
 // An Epoch says in which state a probe meets that cache.
 type Epoch int
 

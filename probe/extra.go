@@ -76,6 +76,9 @@ type Symptoms struct {
 	// These are the parts of the workers' CPU time in threads of their own, and in the kernel.
 	PoolShare   float64 `json:"pool_share,omitempty"`
 	KernelShare float64 `json:"kernel_share,omitempty"`
+	// SlowFiles says that opening them takes a millisecond or more, and AtMostDepth that ReadAheadFiles was reached.
+	SlowFiles   bool `json:"slow_files,omitempty"`
+	AtMostDepth bool `json:"at_most_depth,omitempty"`
 	// Computes says that the workers mostly do.
 	Computes bool `json:"-"`
 }

@@ -55,7 +55,7 @@ var knobs = append([]Traits{{
 	{Name: "timeout", NeedsWorkers: true, Unset: 0, Argument: "timeout", CommonName: true},
 	{Name: "drop_last", Switch: true, Changes: ChangesSamples, Argument: "drop_last"},
 	{Name: "shuffle", Changes: ChangesShuffle, Argument: "shuffle"},
-	cacheKnob,
+	cacheKnob, readAheadKnob,
 }, extraKnobs...)
 
 // KnownKnobs returns the traits of every declared knob.

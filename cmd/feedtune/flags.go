@@ -33,6 +33,7 @@ type targetFlags struct {
 func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	f := &targetFlags{cacheSize: python.NoCacheBound}
 	request := &f.options.Request
+	request.Cache.Fetcher = fetcherCommand()
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.String("workers", "", "worker `COUNTS`: 8 pins, 2,4,8 lists, 1..32 is a range")

@@ -11,10 +11,13 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/feedtune/feedtune/internal/testing/slowfs"
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"feedtune": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"feedtune": main, "slowfs": slowfs.Main})
+}
 
 // serial runs scripts one after another: they measure, and would disturb each other.
 type serial struct{ *testing.T }
@@ -52,6 +55,7 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 			env.Setenv("PORT", strconv.Itoa(testenv.FreePort(t)))
 			env.Setenv("WHEEL", os.Getenv("FEEDTUNE_TEST_WHEEL"))
 			env.Setenv("GLOO_SOCKET_IFNAME", "lo")
+			env.Setenv("NO_ALBUMENTATIONS_UPDATE", "1")
 			env.Setenv("YOLO_OFFLINE", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil

@@ -51,7 +51,8 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g),
-		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newSettings(g), newSweep(g), newMerge(g), newHost(g),
+		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newFetcher(),
+		newSettings(g), newSweep(g), newMerge(g), newHost(g),
 		newRecord(g), newBench(g), newServe(g))
 	return root
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/feedtune/feedtune/internal/session"
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
 	"github.com/feedtune/feedtune/storage"
 	"github.com/feedtune/feedtune/tuner"
 )
@@ -55,6 +56,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 	}
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		r.options.CacheBytes, r.options.CacheFolder = r.target.cacheSize, r.target.options.Request.Cache.CacheFolder
+		r.options.Fetcher, r.options.ReadAheadFiles = fetcherCommand(), probe.UsualReadAheadFiles
 		prepare := r.tunedJob
 		if r.isLive {
 			prepare = r.liveJob

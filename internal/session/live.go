@@ -82,6 +82,9 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 	}
 	text, _ := json.Marshal(plan) // of plain values
 	tunerCommand := []string{self, LiveTunerCommand, string(text)}
+	if spec, isAsked := specs[probe.ReadAheadFiles]; isAsked {
+		run.ReadAheadFiles = slices.MaxFunc(spec.Values(), func(a, b any) int { return a.(int) - b.(int) }).(int)
+	}
 	run.SparesMemory = definition.Limits.MemoryBytes > 0
 	job.Environment, err = python.LiveEnvironment(answers, options.Request.Loader, run, tunerCommand)
 	job.Environment = append(job.Environment, plan.Variables.Environment(plan.Definition.Variables)...)

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
 	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
+	"github.com/feedtune/feedtune/internal/process/peer"
 	"github.com/feedtune/feedtune/internal/studies"
 	"github.com/feedtune/feedtune/internal/task/live"
 	"github.com/feedtune/feedtune/internal/task/target"
@@ -24,9 +23,8 @@ const farewell = 700 * time.Millisecond
 // ServeLive is the tuner of one node of a live job.
 func ServeLive(ctx context.Context, argument string) error {
 	var plan livePlan
-	socket := os.NewFile(3, "the job's socket")
-	listener, err := net.FileListener(socket)
-	if errors.Join(err, socket.Close(), json.Unmarshal([]byte(argument), &plan)) != nil {
+	listener, err := peer.Listener()
+	if errors.Join(err, json.Unmarshal([]byte(argument), &plan)) != nil {
 		return errors.New("this command serves `feedtune run --live`; run that")
 	}
 	specs, err := target.Request{Record: target.Record{Knobs: plan.Knobs}}.Specs()

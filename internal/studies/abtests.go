@@ -23,12 +23,12 @@ type ABTest struct {
 func (s *Study) WithKept(config probe.Config) probe.Config {
 	config = maps.Clone(config)
 	for _, test := range s.Extra.Tests {
-		_, isInSpace := s.Defaults[test.Knob]
+		_, hadKnob := test.Without[test.Knob]
 		switch {
 		case config == nil:
 		case test.IsKept && !s.Evidence().FailsKnob(test.Knob) && !config.IsIdle(test.Knob):
 			config[test.Knob] = test.With[test.Knob]
-		case isInSpace:
+		case hadKnob:
 			config[test.Knob] = test.Without[test.Knob]
 		default:
 			delete(config, test.Knob)

@@ -32,6 +32,8 @@ type Live struct {
 	OtherLoaders []OtherLoader `json:"other_loaders"`
 	// CacheBytes is the most that the cache has held on this node. It is 0 for a cache without hits.
 	CacheBytes int64 `json:"cache_bytes,omitempty"`
+	// ReadAheadFiles is how many the fetcher last had in flight at most. It is 0 unless the files were slow.
+	ReadAheadFiles int `json:"read_ahead_files,omitempty"`
 }
 
 // A Moment is a stretch of a job that ends at Seconds, with the settings of its end.

@@ -193,11 +193,15 @@ type RunOptions struct {
 	CacheFolder string
 	// SparesMemory keeps it on a disk.
 	SparesMemory bool
+	// Fetcher is the command that reads slow files ahead, or nil. ReadAheadFiles bounds its requests in flight.
+	Fetcher        []string
+	ReadAheadFiles int
 }
 
 func (o RunOptions) cache() agent.CacheOptions {
 	return agent.CacheOptions{
 		Bytes: o.CacheBytes, Folder: o.CacheFolder, InMemory: o.CacheFolder == "" && !o.SparesMemory, Job: rand.Text(),
+		Fetcher: append([]string{}, o.Fetcher...), ReadAheadFiles: o.ReadAheadFiles,
 	}
 }
 

@@ -18,17 +18,18 @@ from feedtune_agent.protocol import CacheOptions, LiveHook, Settings
 from feedtune_agent.script.registry import LoaderSite
 from feedtune_agent.script.saying import say
 
-from ._binary import ask
+from ._binary import BINARY, ask
 from ._settings import configured, knobs_of
 
 HOOK_VARIABLE = "_FEEDTUNE_HOOK"
+MOST_DEPTH = 256
 
 
 class ChosenListener(LiveListener):
     """It sees every loader, so that it knows a chosen one again when a trainer rebuilds it."""
 
     def __init__(self) -> None:
-        cache = CacheOptions(bytes=0, folder="", in_memory=False, job="")
+        cache = _cache_options(0, 0)
         super().__init__(
             LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False, cache=cache)
         )
@@ -36,10 +37,9 @@ class ChosenListener(LiveListener):
         self._cached: dict[LoaderSite, CacheOptions] = {}
         self._numbers = itertools.count()
 
-    def cache(self, loader: Any, size: int) -> None:
+    def cache(self, loader: Any, size: int, depth: int) -> None:
         """The loader keeps its settings, and has no tuner."""
-        options = CacheOptions(bytes=size, folder="", in_memory=True, job=str(_owner()))
-        self._cached[self._registry.add(loader)] = options
+        self._cached[self._registry.add(loader)] = _cache_options(size, depth)
 
     def choose(self, loader: Any, hook: LiveHook) -> None:
         for site, client in list(self._tunings.items()):
@@ -68,6 +68,17 @@ class ChosenListener(LiveListener):
         ControlClient.end_all()
 
 
+def _cache_options(size: int, depth: int) -> CacheOptions:
+    return CacheOptions(
+        bytes=size,
+        folder="",
+        in_memory=True,
+        job=str(_owner()),
+        fetcher=[BINARY, "fetcher"],
+        read_ahead_files=depth,
+    )
+
+
 def _owner() -> int:
     """The ranks under one launcher share a tuner and a cache."""
     return os.getppid() if "LOCAL_RANK" in os.environ else os.getpid()
@@ -84,10 +95,10 @@ def _is_disabled() -> bool:
     return os.environ.get("FEEDTUNE_DISABLE", "").lower() not in ("", "0", "false")
 
 
-def add_cache(loader: Any, size: int) -> None:
+def add_cache(loader: Any, size: int, read_ahead_files: int = MOST_DEPTH) -> None:
     """It is turned on once the loader keeps a loop waiting, as under `feedtune run`."""
     if size and not (_is_disabled() or HOOK_VARIABLE in os.environ or obstacle_of(loader)):
-        failsafe.safely(lambda: _listener().cache(loader, size))
+        failsafe.safely(lambda: _listener().cache(loader, size, read_ahead_files))
 
 
 def make_live(loader: Any, flags: list[str]) -> Any:

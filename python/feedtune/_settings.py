@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -50,11 +51,12 @@ class Settings(dict[str, Any]):
 
         knobs = knobs_of(loader)
         own = {k: v for k, v in self.items() if v is not None and not isinstance(v, Settings)}
-        cache_size = own.pop("cache_size", 0)
+        depth = own.pop("read_ahead_files", 0)
+        cache_size = own.pop("cache_size", sys.maxsize if depth else 0)
         for name in sorted(own.keys() - knobs.keys()):
             warnings.warn(
                 f"this loader cannot take {name}={own[name]}; set it yourself", stacklevel=2
             )
         copy = configured(loader, {name: own[name] for name in own.keys() & knobs.keys()})
-        add_cache(copy, cache_size)
+        add_cache(copy, cache_size, depth)
         return copy

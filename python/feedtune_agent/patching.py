@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from importlib.machinery import ModuleSpec
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Callable
+
+from .source import is_library
 
 Patch = Callable[[ModuleType], object]
 
@@ -91,6 +94,32 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     is_built_in = isinstance(original, BuiltinFunctionType)
     wrapper: Any = functools.partial(around, original) if is_built_in else method
     setattr(owner, name, functools.update_wrapper(wrapper, original, updated=()))
+
+
+@contextlib.contextmanager
+def swapped(arounds: Mapping[tuple[str, str], Callable[..., Any]]) -> Iterator[None]:
+    """Wraps the functions of imported modules for a while.
+
+    pickle refuses a function that its module no longer has under its name, so they cannot stay.
+    """
+    with contextlib.ExitStack() as undo:
+        for (module, name), around in arounds.items():
+            namespace = getattr(sys.modules.get(module), "__dict__", {})
+            function = namespace.get(name)
+            if _is_original(function, module) and getattr(function, "func", None) is not around:
+                undo.callback(namespace.__setitem__, name, function)
+                namespace[name] = functools.partial(around, function)
+        yield
+
+
+def _is_original(function: Any, module: str) -> bool:
+    """One that the user or another library has put in its place may do anything."""
+    function = function.func if type(function) is functools.partial else function
+    origin = getattr(function, "__module__", None) or type(function).__module__
+    packages = module.partition(".")[0], "builtins", "io", "_io", __package__
+    code = getattr(function, "__code__", None) if type(function) is FunctionType else None
+    is_users = code is not None and not is_library(code.co_filename)
+    return function is not None and origin.partition(".")[0] in packages and not is_users
 
 
 def loaded_class(module: str, name: str) -> Any:

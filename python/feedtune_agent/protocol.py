@@ -43,12 +43,16 @@ class CacheOptions(TypedDict):
     in_memory: bool
     # The ranks of a node that have the same share one cache.
     job: str
+    # The command that starts the fetcher, and the most files that it may fetch at once.
+    fetcher: list[str]
+    read_ahead_files: int
 
 
 class CacheTrial(TypedDict):
-    """A trial of a later epoch follows one of the first."""
+    """Without `caches` it only reads ahead. A trial of a later epoch follows one of the first."""
 
     options: CacheOptions
+    caches: bool
     is_later: bool
 
 
@@ -62,6 +66,7 @@ class Run(Reading):
     profile: str
     compares: bool
     cache: CacheTrial | None
+    times_files: bool
 
 
 class Survey(Reading):
@@ -198,6 +203,9 @@ class Symptoms(TypedDict):
     pool_share: float
     kernel_share: float
     receiving_share: float
+    slow_files: bool
+    # Whether the fetcher had as many requests in flight as it may.
+    at_most_depth: bool
 
 
 class Comparison(TypedDict):
@@ -346,6 +354,7 @@ class Report(TypedDict):
     cache_saved: float
     cache_stored: float
     cache_bytes: int
+    read_ahead_files: int
 
 
 class Lost(TypedDict):

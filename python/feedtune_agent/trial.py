@@ -170,7 +170,11 @@ class Trial:
             self.timer.done()
 
     def symptoms(self) -> Symptoms:
-        return self._workers.symptoms()
+        symptoms, reading = self._workers.symptoms(), self.cache and self.cache.reading
+        symptoms["at_most_depth"] = bool(reading and 0 < reading.most_depth <= reading.depth)
+        if self._command["times_files"] and self._workers.has_waited():
+            symptoms["slow_files"] = epochs.has_slow_files(self._loader)
+        return symptoms
 
     def comparison(self) -> Comparison | None:
         """Call it once, when the trial has ended."""

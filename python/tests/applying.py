@@ -17,12 +17,19 @@ from typing import NamedTuple
 
 import torch
 
-from feedtune_agent.apply import backoff, listener, speculator, tuning
+from feedtune_agent.apply import backoff, listener, speculator, starving, tuning
 from feedtune_agent.cache import memo, policy
 from feedtune_agent.patching import wrap
 
 MOST_SECONDS = 120
-NO_CACHE = {"bytes": 0, "folder": "", "in_memory": True, "job": ""}
+NO_CACHE = {
+    "bytes": 0,
+    "folder": "",
+    "in_memory": True,
+    "job": "",
+    "fetcher": [],
+    "read_ahead_files": 0,
+}
 INPUTS = {"config.py": "value = 0", "data": "abcdefg" * 99, "spare": ""}
 # Workers load this dataset's batches about four times as fast as the job would.
 PRELUDE = """\
@@ -78,7 +85,7 @@ def answer(exact=False, checked=True, data=(), cache=NO_CACHE, **config):
 
 def eager_cache(**options):
     """Returns a cache's options, and has it keep all that it can from the first batch on."""
-    policy.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
+    starving.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
     policy.Caching._has_saved = lambda caching: bool(caching._kinds)
     speculator.LEAST_PATIENCE = 1  # a late worker would count as a miss
     backoff.Backoff.has_paid = lambda _: True

@@ -3,7 +3,7 @@
 from .applying import answer, eager_cache, run, script
 
 JOB = """
-from feedtune_agent.cache import policy
+from feedtune_agent.cache import space
 class Data:
     def __len__(self):
         return %d
@@ -14,7 +14,7 @@ for epoch in range(4):
     began = time.process_time()
     for batch in loader:
         pass
-micros, store = 1e6 * (time.process_time() - began), policy._space.store
+micros, store = 1e6 * (time.process_time() - began), space.present.store
 print(micros / len(Data()), 512 * os.fstat(store.files[0]).st_blocks / len(Data()))
 """
 

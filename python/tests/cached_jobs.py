@@ -410,8 +410,8 @@ class SpaceTest(CacheTest):
 
     def test_the_watcher_shrinks_the_cache_while_the_job_takes_no_batch(self):
         body = textwrap.dedent(self.JOB % "pass") + textwrap.dedent("""
-        from feedtune_agent.cache import policy, store
-        cache = policy._space.store
+        from feedtune_agent.cache import space, store
+        cache = space.present.store
         print(cache.size_of(store.MEMORY) > 0)
         cache.set_word(store.BOUND, 0)
         while cache.size_of(store.MEMORY):

@@ -188,6 +188,7 @@ func (e Evidence) Unshown(config probe.Config) (knobs []string) {
 		isShown := true
 		switch {
 		case config[knob] == e.Own.Value(knob) || config.IsIdle(knob):
+		case knob == probe.ReadAheadFiles: // each copy is checked as it is opened
 		case probe.TraitsOf(knob).IsAdded():
 			isShown = e.Any(func(c Check) bool { return slices.Contains(c.Knobs, knob) })
 		case knob == probe.Workers || knob == probe.ReadThreads || knob == probe.PersistentWorkers:

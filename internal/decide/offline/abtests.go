@@ -19,6 +19,9 @@ func (t *Tuner) nextForTest() probe.Config {
 		s.Summarize(leader, "").WaitShare < 1-1/abtest.KnobGain && s.Lost(leader) < 1-1/abtest.KnobGain {
 		return nil
 	}
+	if depth := t.nextReadAhead(leader); depth > 0 { // it stands in for workers, so it comes before those are counted
+		return t.beginTest(probe.ReadAheadFiles, depth, leader)
+	}
 	for _, knob := range s.Space { // threads stand in for workers, so they come before those are counted
 		if knob.Name == probe.FetchThreads && t.followsModel() && t.askedValue(knob) != nil &&
 			s.TestOf(knob.Name) == nil {
@@ -26,6 +29,31 @@ func (t *Tuner) nextForTest() probe.Config {
 		}
 	}
 	return t.beginDiagnosedTest()
+}
+
+// nextReadAhead returns the depth to try for slow files, or 0. It grows while the fetcher uses all that it has.
+func (t *Tuner) nextReadAhead(leader probe.Config) int {
+	const growth = 4
+	s, traits := t.study, probe.TraitsOf(probe.ReadAheadFiles)
+	present, allowed := leader.Int(traits.Name), probe.Values{traits.Extra.On, probe.UsualReadAheadFiles, traits.Max}
+	if i := slices.IndexFunc(s.Space, func(k studies.Knob) bool { return k.Name == traits.Name }); i >= 0 {
+		allowed = s.Space[i].Values
+	}
+	next := 0
+	for _, value := range allowed {
+		if depth := value.(int); depth > present && (next == 0 || depth <= max(traits.Extra.On.(int), growth*present)) {
+			next = depth
+		}
+	}
+	isCalledFor := s.AnyTrial(func(trial studies.Trial) bool {
+		return present == 0 && trial.Symptoms.SlowFiles || trial.Config.Same(leader) && trial.Symptoms.AtMostDepth
+	})
+	if !isCalledFor || slices.ContainsFunc(s.Extra.Tests, func(test studies.ABTest) bool {
+		return test.With.Int(traits.Name) >= next
+	}) {
+		return 0
+	}
+	return next
 }
 
 // nextForAskedTest begins the test of a knob of the space that the supply model does not know, or returns nil.

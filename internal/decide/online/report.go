@@ -88,6 +88,8 @@ type Report struct {
 	CacheSaved  float64 `json:"cache_saved"`
 	CacheStored float64 `json:"cache_stored"`
 	CacheBytes  int64   `json:"cache_bytes"`
+	// ReadAheadFiles is the fetcher's depth, or 0. What it has spared is a part of CacheSaved.
+	ReadAheadFiles int `json:"read_ahead_files"`
 }
 
 func (r *Report) add(next Report) {
@@ -96,7 +98,7 @@ func (r *Report) add(next Report) {
 		next.Settings, r.Batches+next.Batches, r.Samples+next.Samples, r.Seconds+next.Seconds
 	r.Wait, r.LongWait, r.Load, r.CPU = r.Wait+next.Wait, r.LongWait+next.LongWait, r.Load+next.Load, r.CPU+next.CPU
 	r.Others, r.Starting = r.Others+next.Others, r.Starting+next.Starting
-	r.CacheStored += next.CacheStored
+	r.CacheStored, r.ReadAheadFiles = r.CacheStored+next.CacheStored, cmp.Or(next.ReadAheadFiles, r.ReadAheadFiles)
 	r.CacheSaved, r.CacheBytes = r.CacheSaved+next.CacheSaved, max(r.CacheBytes, next.CacheBytes)
 	r.PoolCPU, r.KernelCPU, r.Validated = r.PoolCPU+next.PoolCPU, r.KernelCPU+next.KernelCPU, r.Validated+next.Validated
 }

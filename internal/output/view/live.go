@@ -8,6 +8,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/decide/supply"
 	"github.com/feedtune/feedtune/internal/studies"
+	"github.com/feedtune/feedtune/probe"
 )
 
 // LiveVerdict says in one line what tuning a job while it ran has saved, and how that is known.
@@ -21,6 +22,9 @@ func LiveVerdict(study *studies.Study) string {
 		saved = "Saved no time"
 	}
 	has, isChanged := best.Config.String(), !best.Config.Same(study.Defaults) || live.CacheBytes > 0
+	if live.ReadAheadFiles > 0 {
+		has, isChanged = best.Config.With(probe.ReadAheadFiles, live.ReadAheadFiles).String(), true
+	}
 	if live.CacheBytes > 0 {
 		has += " and a cache of " + humanize.IBytes(uint64(live.CacheBytes))
 	}

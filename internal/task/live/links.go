@@ -3,6 +3,8 @@ package live
 import (
 	"context"
 	"net"
+
+	"github.com/feedtune/feedtune/internal/process/peer"
 )
 
 // accept gathers the packets of all the links of this user's processes, until ctx ends.
@@ -27,19 +29,9 @@ func accept(ctx context.Context, listener net.Listener) <-chan packet {
 			}
 		}
 	}
-	go func() {
-		for {
-			link, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			if !isOwnUsers(link) { // an abstract address has no permissions
-				_ = link.Close()
-				continue
-			}
-			pass(packet{link: link})
-			go read(link)
-		}
-	}()
+	go peer.Accept(listener, func(link *net.UnixConn) {
+		pass(packet{link: link})
+		go read(link)
+	})
 	return packets
 }

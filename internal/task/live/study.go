@@ -77,6 +77,7 @@ func (n *node) study() *studies.Study {
 		}
 		if all := subject.control.History.All; all.CacheSaved > 0 {
 			study.Live.CacheBytes = max(study.Live.CacheBytes, all.CacheBytes)
+			study.Live.ReadAheadFiles = max(study.Live.ReadAheadFiles, all.ReadAheadFiles)
 		}
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
 			study.Live.OtherLoaders = append(study.Live.OtherLoaders,

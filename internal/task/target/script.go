@@ -54,6 +54,9 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 	}
 	t.Subject, t.Spent = check.Python{Surveyor: script}, time.Duration(found.TrainedSeconds*float64(time.Second))
 	request.Say(describe(found))
+	if _, isAsked := specs[probe.ReadAheadFiles]; isAsked {
+		found.Settings = found.Settings.With(probe.ReadAheadFiles, 0)
+	}
 	for knob := range specs {
 		if _, has := found.Settings[knob]; !has {
 			return noSuchKnob(knob)

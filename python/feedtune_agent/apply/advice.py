@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..ahead import copies
+from ..ahead.link import Ticket
 from ..cache.memo import Tally, Use
 from ..protocol import Config, Settings
 
@@ -41,6 +43,7 @@ class Advice(NamedTuple):
     takes_rows: bool
     # Loading has imported these modules of libraries in earlier workers of the job's.
     imports: tuple[str, ...]
+    ticket: Ticket | None
 
 
 @dataclass
@@ -66,6 +69,7 @@ class Outcome:
     has_drawn: bool = False
     imports: tuple[str, ...] = ()
     cache: Tally = field(default_factory=Tally)
+    ahead: copies.Tally = field(default_factory=copies.Tally)
     position: int = 0
     # It says why PyTorch's own workers might not have delivered this batch.
     caveat: str = ""

@@ -110,6 +110,10 @@ def global_generators() -> Generators:
     return found
 
 
+def global_states() -> list[tuple[PythonGenerator, Any]]:
+    return [(generator, generator.get()) for generator in global_generators().values()]
+
+
 def global_marks() -> list[Any]:
     return [generator.mark() for generator in global_generators().values()]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import socket
 import sys
 import time
@@ -26,7 +25,7 @@ class Forecast(Closing):
         self.failure = ""
         self._next, self._has_ended = position, False
         self._link, theirs = forking.socket_pair()
-        states = [(generator, generator.get()) for generator in draws.global_generators().values()]
+        states = draws.global_states()
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, QUEUE_BYTES)
             self._pid = forking.fork(lambda: _predict(batches, states, theirs))
@@ -34,9 +33,7 @@ class Forecast(Closing):
 
     def _close(self) -> None:
         self._link.close()
-        if forking.is_running(self._pid):
-            os.kill(self._pid, signal.SIGKILL)
-            forking.release(self._pid)
+        forking.end(self._pid)
 
     def read_until(self, position: int, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -55,19 +52,26 @@ class Forecast(Closing):
                 self.batches[self._next], self._next = received.message, self._next + 1
 
 
-def _predict(batches: Iterator[Any], states: list[Any], link: socket.socket) -> None:
-    def fail(reason: str) -> Any:
-        wire.send(link, reason.replace("loading", "its sampler", 1))
-        os._exit(0)
-
-    inherited = isolation.Inherited([link], [])
-    (link,) = inherited.sockets
+def isolate(
+    links: list[socket.socket], states: list[Any], fail: Any, notes_files: bool = True
+) -> list[socket.socket]:
+    """Guards a fork, and gives it those `draws.global_states`. Returns the links' new sockets."""
+    inherited = isolation.Inherited(links, [])
     isolation.prepare_process()
     isolation.freeze_shared_memory([])
     sys.modules["torch"].set_num_threads(1)  # its pool of threads was not copied
     for generator, state in states:  # Python seeds its own anew in a fork
         generator.put(state)
-    Guard(inherited, fail)
+    Guard(inherited, fail, notes_files)
+    return inherited.sockets
+
+
+def _predict(batches: Iterator[Any], states: list[Any], link: socket.socket) -> None:
+    def fail(reason: str) -> Any:
+        wire.send(link, reason.replace("loading", "its sampler", 1))
+        os._exit(0)
+
+    (link,) = isolate([link], states, fail)
     # A `for` would call `iter`, which starts some samplers anew.
     while (indices := next(batches, link)) is not link:
         if not wire.send(link, transport.pack_indices(indices)):

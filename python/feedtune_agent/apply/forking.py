@@ -11,14 +11,14 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterator
 from typing import Any, Callable
 
 from .native import libc
 
-EXIT_SECONDS = 1
+EXIT_SECONDS, PR_SET_PDEATHSIG = 1, 1
 # Whether this process only works ahead for a job.
 is_fork = False
+_parent = 0
 _ending: set[int] = set()
 _sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
@@ -33,44 +33,63 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
 
 
 def fork(child: Callable[[], object]) -> int:
-    """The child has all signals blocked, and exits with 0 if the function returns."""
-    global is_fork
+    """The child exits with 0 if the function returns."""
+    if pid := split():
+        return pid
+    try:
+        child()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def split() -> int:
+    """Returns 0 in the child, which has all signals blocked and must end with `os._exit`."""
+    global is_fork, _parent
     reap()
-    with contextlib.nullcontext() if is_fork else _signals_deferred():
-        pid = os.fork()
-        if pid == 0:
-            try:
-                is_fork = True
-                sys.settrace(None)
-                sys.setprofile(None)
-                child()
-                os._exit(0)
-            finally:
-                os._exit(1)
+    parent = libc.getpid()  # a supervisor changes the one in `os`
+    with contextlib.ExitStack() as undo:
+        if not is_fork:
+            _defer_signals(undo)
+        if not (pid := os.fork()):
+            is_fork, _parent = True, parent
+            undo.pop_all()
+            sys.settrace(None)
+            sys.setprofile(None)
     return pid
 
 
-@contextlib.contextmanager
-def _signals_deferred() -> Iterator[None]:
+def end_with_parent() -> None:
+    """Call it in a child. The parent is the thread that has forked it."""
+    libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != _parent:
+        os._exit(0)
+
+
+def end(pid: int) -> None:
+    if is_running(pid):
+        os.kill(pid, signal.SIGKILL)
+        release(pid)
+
+
+def _defer_signals(undo: contextlib.ExitStack) -> None:
     """Python drops an exception that a handler raises within one of its hooks for forks.
 
     Blocking the signals does not prevent that, since any other thread can take one.
     """
     received: list[int] = []
-    with contextlib.ExitStack() as undo:
-        undo.callback(_run_handlers, received)
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        is_main = threading.current_thread() is threading.main_thread()
-        for number in signal.valid_signals() if is_main else ():
-            if callable(handler := signal.getsignal(number)):
-                action = ctypes.create_string_buffer(256)  # Python's call forgets its flags
-                libc.sigaction(number, None, action)
-                undo.callback(libc.sigaction, number, action, None)
-                undo.callback(signal.signal, number, handler)
-                signal.signal(number, lambda taken, _: received.append(taken))
-        yield
+    undo.callback(_run_handlers, received)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    is_main = threading.current_thread() is threading.main_thread()
+    for number in signal.valid_signals() if is_main else ():
+        if callable(handler := signal.getsignal(number)):
+            action = ctypes.create_string_buffer(256)  # Python's call forgets its flags
+            libc.sigaction(number, None, action)
+            undo.callback(libc.sigaction, number, action, None)
+            undo.callback(signal.signal, number, handler)
+            signal.signal(number, lambda taken, _: received.append(taken))
 
 
 def _run_handlers(numbers: list[int]) -> None:

@@ -14,6 +14,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Callable, NoReturn
 
+from ..ahead.link import Copy
 from ..patching import after_import, wrap
 from ..source import is_library, module_of, stack
 from . import files, seccomp, syscalls
@@ -48,9 +49,12 @@ class Tripwire(io.TextIOBase):
 
 
 class Guard:
-    def __init__(self, inherited: Inherited, fail: Callable[[str], NoReturn]) -> None:
+    def __init__(
+        self, inherited: Inherited, fail: Callable[[str], NoReturn], notes_files: bool = True
+    ) -> None:
         """From here on an outside effect calls `fail` with what was tried, and does not happen."""
-        self._inherited, self._fail = inherited, fail
+        self._inherited, self._fail, self._notes_files = inherited, fail, notes_files
+        self._copy = b""
         self._read: dict[Lookup, Signature] = {}
         # What the latest sample has read, or None if it has read something without a signature.
         self._of_sample: dict[Lookup, Signature] | None = None
@@ -84,6 +88,13 @@ class Guard:
 
     def begin_sample(self) -> None:
         self._of_sample = {}
+
+    def note_copy(self, path: bytes, copy: Copy) -> None:
+        """The copy counts as its source, also where a library opens it again by its descriptor."""
+        self._copy, signature = b"/proc/self/fd/%d" % copy.fd, copy.identity[:5]
+        for read in (self._read, self._of_sample):
+            if read is not None:
+                read.setdefault(Lookup(path), signature)
 
     def note_unrepeatable(self) -> None:
         self._of_sample = None
@@ -183,8 +194,11 @@ class Guard:
 
     def _note(self, lookup: Lookup) -> Signature:
         if isinstance(lookup.file, bytes) and lookup.file.startswith(SYSTEM_FOLDERS):
-            self.note_unrepeatable()
+            if lookup.file != self._copy:
+                self.note_unrepeatable()
             return ()
+        if not self._notes_files:
+            return _signature_of(lookup)
         if lookup not in self._read:
             self._read[lookup] = _signature_of(lookup)
             if files.is_recent(self._read[lookup]):

@@ -148,6 +148,7 @@ class Applier:
             tuning = self._tunings[site] = self._new_tuning(site, loader, own)
             if tuning is not None and (answer := self._answer_for(site)):
                 tuning.caching.is_wanted = bool(answer["config"].get("cache_size"))
+                tuning.reading.set_depth(answer["config"].get("read_ahead_files"))
         return (
             tuning if tuning is not None and tuning.own == own else None
         )  # or the job has chosen anew

@@ -18,6 +18,7 @@ import time
 from typing import Any
 
 from .. import failsafe
+from ..ahead import copies, shards
 from ..failsafe import safely
 from ..knobs import reuse_memory
 from ..knobs.pack_tensors import Packed
@@ -80,9 +81,14 @@ class OwnWorker:
         if advice is None:  # a loader within the dataset
             return load(fetcher, indices)
         if hasattr(fetcher, "dataset_iter") or failsafe.failure:
-            began, batch = time.perf_counter(), load(fetcher, indices)
+            tally, began = copies.Tally(), time.perf_counter()
+            if not failsafe.failure:
+                load = shards.with_shards(load, advice.ticket, tally)
+            batch = load(fetcher, indices)
             now = time.perf_counter()
-            outcome = Outcome(advice.settings, -1, now - began, now, error=failsafe.failure)
+            outcome = Outcome(
+                advice.settings, -1, now - began, now, error=failsafe.failure, ahead=tally
+            )
         else:
             slot = safely(slots.take, advice.slot, self._seconds) if advice.slot else None
             safely(_import_all, advice.imports)

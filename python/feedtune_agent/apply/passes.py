@@ -11,12 +11,13 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from .. import failsafe
+from ..ahead import copies, shards
 from ..failsafe import Refused
 from ..protocol import Config
 from . import forking, headroom, transport
 from .advice import Advice, Outcome, Plan
 from .forecast import Forecast
-from .speculator import Load
+from .speculator import DRAWS_EXACTLY, Load
 from .tuning import PASS_ENDED, Tuning
 
 # The job waits this long for the prediction of its next batch.
@@ -40,19 +41,22 @@ class Pass(failsafe.Closing):
         self._sizes: deque[int] = deque()
         self._outcomes: deque[Outcome] = deque()
         by_number[self._number] = self
-        tuning.caching.pass_begun(loader)
-        tuning.pass_begun(loader)
+        tuning.begin_pass(loader)
+        self._window = tuning.reading.window(iterator, self._number)
         self.owner = self.pid
 
     def _close(self) -> None:
+        if self._window is not None:
+            self._window.close()
         if failsafe.failure or not self._position:
             return
+        if self._window is not None:
+            self._window.judge()
         self._end_forecast()
         self._state.speculator.idle()
         if self._attempt == self.tuning.backoff.attempt:
             self.tuning.end_attempt(PASS_ENDED)
-        self.tuning.caching.pass_ended()
-        self.tuning.pass_ended()
+        self.tuning.end_pass()
 
     def advise(self, indices: Any) -> Advice | None:
         """Call it with each batch that the sampler gives. Returns what its own worker must hear."""
@@ -66,6 +70,7 @@ class Pass(failsafe.Closing):
         if has_workers and not position:
             self._reaches_workers = _reaches_workers(iterator)
         if has_workers and not self._reaches_workers:
+            self._window = None
             return None
         plan = None if is_stream else self._plan(iterator, position, indices)
         is_limited = settings["workers"] < iterator._num_workers
@@ -73,9 +78,10 @@ class Pass(failsafe.Closing):
         is_exact, attempt = self.tuning.is_exact, self.tuning.backoff.attempt
         caching = self.tuning.caching
         imports = tuple(caching.imports) if plan and position < self._lanes else ()
-        cache = caching.use(), caching.watches_draws(), caching.takes_rows, imports
+        cache = caching.use(), is_exact or caching.watches_draws(), caching.takes_rows, imports
+        ticket = self._window.ticket_for(indices) if self._window else None
         self._advice = Advice(
-            self._number, position, is_exact, slot, settings, attempt, plan, *cache
+            self._number, position, is_exact, slot, settings, attempt, plan, *cache, ticket
         )
         return self._advice if has_workers else None
 
@@ -84,6 +90,9 @@ class Pass(failsafe.Closing):
         workers, knobs = (0, {}) if tuning.wanted == tuning.own else tuning.share_of(tuning.wanted)
         # Only a guarded worker can show that loading a sample has no effect.
         is_for_cache = not workers and tuning.caching.is_of_samples()
+        if workers and tuning.always_draws():
+            workers = 0
+            tuning.end_attempt(DRAWS_EXACTLY)
         if not (workers or is_for_cache) or not tuning.may_work_ahead():
             self._end_forecast()
             return None
@@ -144,15 +153,19 @@ class Pass(failsafe.Closing):
         if advice is None:
             return load(fetcher, indices)
         if hasattr(fetcher, "dataset_iter"):
+            tally = copies.Tally()
+            load = shards.with_shards(load, advice.ticket, tally)
             batch, outcome = self._state.stream.fetch(load, fetcher, indices, advice, self.tuning)
+            outcome.ahead = tally
         else:
             batch, outcome = self._state.speculator.fetch(load, fetcher, indices, advice)
         self._outcomes.append(outcome)
         return batch
 
     def asked(self) -> None:
-        self.tuning.caching.asked()
-        self.tuning.asked()
+        self.tuning.ask()
+        if self._window is not None:
+            self._window.asked(self._iterator())
 
     def hear(self, outcome: Outcome) -> None:
         """It may be called from PyTorch's thread for pinning."""
@@ -162,6 +175,8 @@ class Pass(failsafe.Closing):
         samples = self._sizes.popleft() if self._sizes else 0
         outcome = self._outcomes.popleft() if self._outcomes else Outcome(self.tuning.own)
         self.tuning.note(outcome, self._state)
+        if self._window is not None:
+            self._window.delivered(outcome)
         self.tuning.delivered(outcome, batch, samples)
 
 

@@ -9,6 +9,7 @@ import weakref
 from collections import deque
 from typing import Any
 
+from ..ahead.link import Ticket
 from ..failsafe import Closing, Refused
 from . import forking, transport, wire
 from .draws import Seeds
@@ -68,9 +69,15 @@ class Pool(Closing):
         if self.owner and self._supervisor is None:
             wire.send(self._control, Command(self._workers, is_idle=True), waits=False)
 
-    def submit(self, indices: bytes, seeds: Seeds, fresh_with_threads: int = 0) -> int | None:
+    def submit(
+        self,
+        indices: bytes,
+        seeds: Seeds,
+        ticket: Ticket | None = None,
+        fresh_with_threads: int = 0,
+    ) -> int | None:
         """Returns the task's number, or None if the queue is full."""
-        task = Task(next(self._numbers), indices, seeds)
+        task = Task(next(self._numbers), indices, seeds, ticket)
         if fresh_with_threads:
             command = Command(self._workers, once=(task, fresh_with_threads))
             is_sent = wire.send(self._control, command, waits=False)

@@ -197,8 +197,7 @@ class ShortPass:
         self._tuning.end_persistence(reason)
 
     def _next_data(self: Any) -> Any:
-        safely(self._tuning.caching.asked)
-        safely(self._tuning.asked)
+        safely(self._tuning.ask)
         if self._own is None and self._ours and safely(self._is_stale):
             self._ours.clear()
             own = self._start_own()
@@ -215,8 +214,7 @@ class ShortPass:
             else:
                 batch = self._ours[0][0]
         except StopIteration:
-            safely(self._tuning.caching.pass_ended)
-            safely(self._tuning.pass_ended)
+            safely(self._tuning.end_pass)
             raise
         safely(self._delivered, batch)
         return batch
@@ -251,8 +249,7 @@ def iterate(start: Start, loader: Any, tuning: Tuning, state: LoaderState) -> An
     began = time.perf_counter()
     iterator = _iterator_class()(loader)
     iterator.began = began
-    safely(tuning.caching.pass_begun, loader)
-    safely(tuning.pass_begun, loader)
+    safely(tuning.begin_pass, loader)
     iterator.begin(loader, start, tuning, state)
     safely(tuning.started, began)
     return iterator

@@ -11,6 +11,8 @@ import time
 from typing import Any, Callable, NamedTuple
 
 from .. import failsafe
+from ..ahead import copies, opening, readers
+from ..ahead.link import Ticket
 from ..cache import libraries, memo, rows, samples
 from ..failsafe import Refused, safely
 from ..protocol import Config
@@ -31,6 +33,7 @@ LEAST_PATIENCE, PATIENCE_FACTOR = 0.1, 4
 # It then loads without waiting, and ends a pool that has not caught up after this much longer.
 STALL_SECONDS = 2
 STALLED = "workers hang, as they do if loading waits for one of the job's threads"
+DRAWS_EXACTLY = "loading draws random numbers, which --exact keeps as in the plain job"
 # What forking a worker takes from the job, where they share a core, and the memory that it needs.
 WORKER_SECONDS, WORKER_BYTES = 0.01, 24 << 20
 # This many failed batches in a row end a pool, since the job may have moved on from its snapshot.
@@ -62,6 +65,7 @@ def start_pool(
     roots = {"the dataset": work.fetcher.dataset, "collate_fn": work.fetcher.collate_fn}
     if work.cache is not None:  # its hooks are a part of the snapshot
         libraries.install()
+    readers.install()
     snapshot = Snapshot(Reach(roots, narrowed))
     if work.cache is not None and work.cache.is_of_samples:
         work = work._replace(
@@ -95,6 +99,7 @@ class Speculator:
         # It stands in for the job's own way, for a batch that the cache has whole.
         self._cached: Load | None = None
         self._audited_pass = -1
+        self._ticket: Ticket | None = None
         self._pass_number = self._forecast = -1
         # The indices of the coming batches, and the tasks of those that the pool has, by position.
         self._upcoming: dict[int, bytes] = {}
@@ -130,6 +135,8 @@ class Speculator:
         try:
             if not failsafe.failure:
                 safely(self._draws.before_loading, advice.position)
+            if advice.ticket and not (cached or failsafe.failure):
+                load = copies.with_copies(load, copies.Copies(advice.ticket, self._outcome.ahead))
             if cached:
                 load, began = cached, began - self._outcome.seconds
             elif advice.cache and not failsafe.failure:
@@ -193,6 +200,8 @@ class Speculator:
         if advice.pass_number != self._pass_number:
             self._draws, self._pass_number = Draws(advice.is_exact), advice.pass_number
         plan, position = advice.plan, advice.position
+        # A batch from a worker has its files checked as it is delivered.
+        self._ticket = advice.ticket and advice.ticket._replace(since=0, findings=None)
         if plan is None or (plan.is_for_cache and self._lacks_samples):
             if self._pool is not None and self._late_since and not self._balance:
                 raise Refused(STALLED)  # the tuner has given up on them first
@@ -233,6 +242,7 @@ class Speculator:
         outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
         outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
         outcome.caveat, outcome.cache = _caveat_of(result, pool), result.cache
+        outcome.ahead = result.ahead
         return (batch,)
 
     def _finds_cached(self, pool: Pool, fetcher: Any, indices: Any, advice: Advice) -> bool:
@@ -242,7 +252,8 @@ class Speculator:
             # A state in a native library shows only to an audit, so each pass begins with one.
             audits = self._audited_pass != advice.pass_number
             batch = scope, pool.fingerprint, fetcher, indices, audits
-            self._cached = memo.attempt(samples.cached_batch, *batch)
+            with opening.from_source(advice.ticket and copies.Copies(advice.ticket, outcome.ahead)):
+                self._cached = memo.attempt(samples.cached_batch, *batch)
         if self._cached is not None:
             self._audited_pass, outcome.seconds = advice.pass_number, time.perf_counter() - began
             outcome.saved += outcome.cache.saved + outcome.seconds
@@ -302,7 +313,7 @@ class Speculator:
 
     def _submit(self, pool: Pool, batches: dict[int, bytes]) -> None:
         for position in sorted(batches.keys() - self._tasks.keys()):
-            number = pool.submit(batches[position], self._draws.seeds(position))
+            number = pool.submit(batches[position], self._draws.seeds(position), self._ticket)
             if number is None:
                 return
             self._tasks[position] = number
@@ -335,7 +346,7 @@ class Speculator:
             raise Refused(f"{files.name_of(changed)} changes while the job reads it")
         failure = result.failure
         if not result.drawn <= self._draws.seeded:
-            failure = "loading draws random numbers, which --exact keeps as in the plain job"
+            failure = DRAWS_EXACTLY
         self._failures = self._failures + 1 if failure else 0
         if self._failures >= MOST_FAILURES + bool(result.drawn):
             raise Refused(failure)

@@ -143,7 +143,9 @@ class ValidatedPass:
         self._pool = start_pool(work._replace(load=shard, is_stream=True), workers, is_main=True)
         self._rollback = Rollback(self._pool.snapshot.reach)
         seeds = Draws(is_exact=True).seeds(0)
-        tasks = [self._pool.submit(transport.pack_indices(n), seeds, 1) for n in range(workers)]
+        tasks = [
+            self._pool.submit(transport.pack_indices(n), seeds, None, 1) for n in range(workers)
+        ]
         # The place that each running worker has reached.
         self._reached = {task: -1 for task in tasks if task is not None}
         self._ready: dict[int, tuple[Any, Result, float]] = {}

@@ -19,7 +19,6 @@ from .native import libc
 from .snapshot import Snapshot
 from .worker import Task, Work, Worker
 
-PR_SET_PDEATHSIG = 1
 # Between passes, the workers wait this long for the next.
 LINGER_SECONDS = 10
 
@@ -88,14 +87,11 @@ class Supervisor:
 
     def _fork(self, work: Work, only: Task | None) -> int:
         def serve() -> None:
-            libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-            if os.getppid() != supervisor:
-                return
+            forking.end_with_parent()
             try:
                 Worker(work, self._snapshot, self._link).serve(self._inherited, only)
             except Refused as reason:
                 wire.send(self._link, worker.Result(-1, str(reason)))
                 raise
 
-        supervisor = os.getpid()
         return forking.fork(serve)

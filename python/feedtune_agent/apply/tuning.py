@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from .. import failsafe, knobs
+from ..ahead.policy import ReadAhead
 from ..cache.policy import Caching
 from ..protocol import CacheOptions, Config, Settings
 from ..script.registry import LoaderSite
@@ -15,11 +16,14 @@ from . import headroom, short_passes
 from .advice import Outcome
 from .backoff import FORGIVEN_MISSES, Backoff
 from .speculator import Speculator
+from .starving import Starving
 from .stream import StreamReader
 
 # Audits take at most this share of the job's time.
 AUDIT_SHARE = 0.01
 MEMORY_CHECK_SECONDS = 1
+# After this many batches in a row that drew a random number, the next is taken to draw too.
+DRAWING_BATCHES = 4
 PASS_ENDED = "its passes end before workers have paid for their start"
 _said: set[str] = set()
 
@@ -54,14 +58,18 @@ class Tuning:
         cache: CacheOptions | None = None,
     ) -> None:
         self.site, self.own, self.wanted, self.is_exact = site, own, wanted, is_exact
-        self.backoff, self.caching = Backoff(), Caching(site, cache)
+        self.backoff, self.loop = Backoff(), Starving()
+        self.caching, self.reading = (
+            Caching(site, cache, self.loop),
+            ReadAhead(site, cache, self.loop),
+        )
         self.is_kept = False
         # It says why the settings would not be safe without validation, as in the script itself.
         self.caveat = ""
         self._states: weakref.WeakKeyDictionary[Any, LoaderState] = weakref.WeakKeyDictionary()
         self._next_audit = self._next_memory_check = 0.0
         self._audit_seconds, self._steps, self._reason = 0.0, 0, ""
-        self._failure, self._has_paid = "", False
+        self._failure, self._has_paid, self._drawing_batches = "", False, 0
 
     def state_of(self, loader: Any) -> LoaderState:
         if loader not in self._states:
@@ -94,6 +102,10 @@ class Tuning:
                 return False
         return True
 
+    def always_draws(self) -> bool:
+        """Whether workers could deliver nothing, since draws must stay the plain job's."""
+        return self.is_exact and self._drawing_batches >= DRAWING_BATCHES
+
     def takes_audit(self) -> bool:
         """Whether the next batch is to be loaded both ways."""
         now = time.monotonic()
@@ -102,8 +114,28 @@ class Tuning:
         self._next_audit = now + self._audit_seconds / AUDIT_SHARE
         return True
 
+    def begin_pass(self, loader: Any) -> None:
+        self._count_pass()  # the job may have left it early
+        self.loop.pass_begun()
+        self.caching.pass_begun(loader)
+        self.pass_begun(loader)
+
+    def ask(self) -> None:
+        self.loop.asked()
+        self.asked()
+
+    def end_pass(self) -> None:
+        self._count_pass()
+        self.pass_ended()
+
+    def _count_pass(self) -> None:
+        self.loop.pass_ended()
+        self.caching.pass_ended()
+
     def note(self, outcome: Outcome, state: LoaderState) -> None:
         self._steps += 1
+        self._drawing_batches = (self._drawing_batches + 1) * outcome.has_drawn
+        self.loop.delivered(outcome.seconds)
         self.caching.delivered(outcome)
         self.caveat = self.caveat or outcome.caveat or outcome.failure
         if outcome.error:

@@ -12,6 +12,8 @@ import threading
 import time
 from typing import Any, Callable, NamedTuple, NoReturn
 
+from ..ahead import copies
+from ..ahead.link import Ticket
 from ..cache import libraries, memo, samples
 from ..cache.fingerprint import Fingerprint
 from ..cache.memo import Tally, Use
@@ -52,6 +54,7 @@ class Task(NamedTuple):
     number: int
     indices: bytes
     seeds: Seeds
+    ticket: Ticket | None = None
 
 
 class Result(NamedTuple):
@@ -70,6 +73,7 @@ class Result(NamedTuple):
     unwatched: frozenset[attributes.Read] = frozenset()
     has_dropped_connection: bool = False
     cache: Tally = Tally()
+    ahead: copies.Tally = copies.Tally()
 
 
 def cpu_times() -> tuple[float, ...]:
@@ -97,6 +101,7 @@ class Worker:
     def __init__(self, work: Work, snapshot: Snapshot, link: socket.socket) -> None:
         self._work, self._snapshot, self._link = work, snapshot, link
         self._number = -1
+        self._source: copies.Copies | None = None
         self._samples: samples.CachedDataset | None = None
         self._unwatched: set[attributes.Read] = set()
         self._fastest_check, self._slowdown = float("inf"), 0.0
@@ -149,6 +154,8 @@ class Worker:
         self._number, began, cpu = task.number, time.perf_counter(), cpu_times()
         tally = Tally(is_unrepeatable=self._work.cache is not None and self._samples is None)
         scope = memo.scope_of(self._work.cache, tally)
+        ahead = copies.Tally()
+        self._source = task.ticket and copies.Copies(task.ticket, ahead, self._guard.note_copy)
         try:
             batch, drawn = libraries.within(scope, self._load, task)
             packer = transport.Packer(self._snapshot)
@@ -165,7 +172,7 @@ class Worker:
         now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
         result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
         result = result._replace(
-            has_dropped_connection=self._guard.has_dropped_connection, cache=tally
+            has_dropped_connection=self._guard.has_dropped_connection, cache=tally, ahead=ahead
         )
         if not wire.send(self._link, result, packer.blocks):
             self._fail("too many batches are on their way")
@@ -178,7 +185,8 @@ class Worker:
         for name, generator in generators.items():
             generator.seed(task.seeds[name])
         marks = {name: generator.mark() for name, generator in generators.items()}
-        batch = work.load(work.fetcher, indices)
+        load = copies.with_copies(work.load, self._source) if self._source else work.load
+        batch = load(work.fetcher, indices)
         drawn = frozenset(name for name, mark in marks.items() if generators[name].mark() != mark)
         is_threaded = type(work.fetcher.dataset) is fetch_threads.Threaded
         if is_threaded and (drawn or self._guard.sought):  # these depend on the samples' order

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
-import sys
-from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..patching import after_import, wrap
@@ -52,21 +49,6 @@ FUNCTIONS = {
     ("soundfile", "read"): memo.decoder("decoded audio", _has_no_target),
     ("torch", "load"): memo.decoder("loaded tensors", _is_only_read),
 }
-
-
-@contextlib.contextmanager
-def functions_wrapped() -> Iterator[None]:
-    """Only for a batch: pickle refuses a function that its module no longer has under its name."""
-    with contextlib.ExitStack() as undo:
-        for (module, name), around in FUNCTIONS.items():
-            namespace = getattr(sys.modules.get(module), "__dict__", {})
-            function = namespace.get(name)
-            # One of the user's in its place may do anything.
-            origin = getattr(function, "__module__", None) or type(function).__module__
-            if function and origin.partition(".")[0] in (module, "builtins"):
-                undo.callback(namespace.__setitem__, name, function)
-                namespace[name] = functools.partial(around, function)
-        yield
 
 
 def install() -> None:

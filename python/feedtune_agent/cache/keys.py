@@ -13,6 +13,7 @@ import types
 from collections import OrderedDict
 from typing import Any, Callable
 
+from ..ahead import opening
 from ..apply import files, native, readers
 from ..apply.native import Span
 from ..patching import loaded_class
@@ -151,12 +152,16 @@ def identity_of(file: Any) -> tuple[int, ...]:
     """Takes a path or a descriptor. The result changes whenever the file's contents do."""
     if not isinstance(file, (int, str, bytes, pathlib.PurePath)):
         raise Uncacheable
+    if known := opening.identity_of(file):
+        return known
     try:
         s = os.stat(file)
     except (OSError, ValueError) as error:
         if getattr(error, "errno", 0) is None:  # from a signal handler
             raise
         raise Uncacheable from None
+    if known := opening.original_of(s):
+        return known
     found = s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_dev
     if not stat.S_ISREG(s.st_mode) or not s.st_size or files.is_recent(found):
         raise Uncacheable

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
+from ..patching import swapped
 from . import albumentations, decoders, memo, monai, pillow, pyg, torchvision
 from .memo import Tally, Use
 
@@ -18,7 +19,7 @@ def install() -> None:
 def within(scope: memo.Scope | None, load: Callable[..., Any], *arguments: Any) -> Any:
     if scope is None:
         return load(*arguments)
-    with memo.entered(scope), decoders.functions_wrapped():
+    with memo.entered(scope), swapped(decoders.FUNCTIONS):
         return load(*arguments)
 
 

@@ -9,13 +9,13 @@ import contextlib
 import ctypes
 import json
 import os
-import subprocess
 import sys
 import time
 
 from ..apply import headroom, native
+from ..script import helpers
 from ..source import OUR_FOLDER
-from .store import BOUND, DISK, IS_OFF, MEMORY, MEMORY_BOUND, Handle, Store
+from .store import BOUND, DISK, HELD, IS_OFF, MEMORY, MEMORY_BOUND, Handle, Store
 
 TMPFS = 0x01021994
 # The cache takes this share of what would be spare without it. It shrinks to that share again
@@ -42,7 +42,7 @@ def _spare(tier: int, fd: int) -> int:
 
 def enforce(store: Store) -> None:
     bound = 0 if store.word(IS_OFF) else store.word(BOUND)
-    taken = list(map(store.size_of, range(len(store.tiers))))
+    taken = [store.size_of(tier) + store.word(HELD + tier) for tier in range(len(store.tiers))]
     for tier, fd in enumerate(store.tiers):
         used = taken[tier]
         room = max(0, used + _spare(tier, fd))
@@ -50,24 +50,18 @@ def enforce(store: Store) -> None:
         if tier == MEMORY:
             limit = min(limit, store.word(MEMORY_BOUND))
         store.set_word(tier, limit)
-        if used > MOST_SHARE * room or (used and not bound):
-            os.ftruncate(fd, limit)
+        if used > MOST_SHARE * room or used > bound:
+            kept = max(0, limit - store.word(HELD + tier))
+            os.ftruncate(fd, min(kept, store.size_of(tier)))
         taken[tier] = max(limit, store.size_of(tier))
 
 
 def start_watcher(handle: Handle) -> None:
-    """The shell ends at once, so the watcher is no child of the job."""
     code = f"import sys; sys.path[:0] = sys.argv[1:2]; import {__name__} as m; m.watch(sys.argv[2])"
     python = sys.executable, "-I", "-S", "-B", "-c", code
-    subprocess.run(
-        ["/bin/sh", "-c", '"$@" &', "sh", *python, os.path.dirname(OUR_FOLDER), json.dumps(handle)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env={"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")},
-        start_new_session=True,
-        check=False,
+    libraries = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")}
+    helpers.start(
+        [*python, os.path.dirname(OUR_FOLDER), json.dumps(handle)], cwd="/", env=libraries
     )
 
 

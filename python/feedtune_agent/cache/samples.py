@@ -6,6 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..ahead import opening
 from ..apply import files
 from ..apply.snapshot import Snapshot
 from . import entries, entropy, memo
@@ -34,9 +35,14 @@ def fingerprint_of(snapshot: Snapshot, rank: int) -> Fingerprint:
     return Fingerprint(snapshot, rank)
 
 
+def _signature_of(lookup: files.Lookup) -> files.Signature:
+    known = opening.identity_of(lookup.file) if lookup.follows_links else None
+    return known[:5] if known else files.signature_of(lookup)
+
+
 def _find(scope: Scope, key: bytes) -> Entry | None:
     entry = scope.find(key)
-    is_valid = entry and all(files.signature_of(f) == was for f, was in entry.files.items())
+    is_valid = entry and all(_signature_of(f) == was for f, was in entry.files.items())
     return entry if is_valid else None
 
 

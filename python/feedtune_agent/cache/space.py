@@ -6,16 +6,15 @@ import contextlib
 import json
 import os
 import socket
-import struct
 import tempfile
 import time
 from pathlib import Path
 
 from ..apply import forking, native
 from ..protocol import CacheOptions
-from ..script import nodes
+from ..script import helpers, nodes
 from . import limits
-from .store import BOUND, MEMORY_BOUND, Handle, Store, store_of
+from .store import BOUND, HELD, MEMORY_BOUND, Handle, Store, store_of
 
 # statfs's numbers for ext4, XFS, Btrfs, ZFS, F2FS and overlayfs.
 LOCAL_DISKS = (0xEF53, 0x58465342, 0x9123683E, 0x2FC12FC1, 0xF2F52010, 0x794C7630)
@@ -51,9 +50,8 @@ def _files_of_listener(address: str) -> list[int]:
             if not link.connect_ex(address):
                 break
             time.sleep(0.001)  # it is about to listen
-        peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    pid, user, _ = struct.unpack("3i", peer)
-    for entry in Path(f"/proc/{pid}/fd").iterdir() if user == os.geteuid() else ():
+        pid = helpers.peer_of(link)
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
         if os.path.realpath(entry).startswith(f"/memfd:{NOTICE} "):
             return Store(Handle(pid, tuple(map(tuple, json.loads(entry.read_text()))))).files
     return []
@@ -68,7 +66,8 @@ class Space:
             options["in_memory"],
             0.0,
         )
-        files = _new_files(options["folder"] or local_folder())
+        self.folder = options["folder"] or local_folder()
+        files = _new_files(self.folder)
         self._held = [native.memory_file(NOTICE), *files]
         os.write(self._held[0], json.dumps(_handle_of(files).files).encode())
         address, joined = nodes.address_of(options["job"], "cache"), list[int]()
@@ -104,7 +103,8 @@ class Space:
     def usage(self) -> tuple[int, int]:
         """The bytes that it has, and those that it may have."""
         tiers = range(len(self.store.tiers))
-        return sum(map(self.store.size_of, tiers)), sum(map(self.store.word, tiers))
+        used = sum(self.store.size_of(tier) + self.store.word(HELD + tier) for tier in tiers)
+        return used, sum(map(self.store.word, tiers))
 
     def resize(self, bound: int) -> None:
         self.bound, self._next_check = bound, 0
@@ -118,3 +118,42 @@ class Space:
         self.store.set_word(BOUND, self.bound)
         self.store.set_word(MEMORY_BOUND, self.bound * self._is_in_memory)
         limits.enforce(self.store)
+
+    def empty(self) -> int:
+        """Returns how many bytes it can then take in its fastest tier."""
+        for bound in (0, self.bound):
+            self.resize(bound)
+        return next(filter(None, map(self.store.word, range(len(self.store.tiers)))), 0)
+
+
+present: Space | None = None
+_users: set[int] = set()
+
+
+def join(user: object, options: CacheOptions) -> Space:
+    """Returns this process's, which has room until its last user has left."""
+    global present
+    present = present or Space(options)
+    if not _users:
+        present.resize(options["bytes"])
+    _users.add(id(user))
+    return present
+
+
+def leave(user: object) -> None:
+    if id(user) in _users:
+        _users.remove(id(user))
+        if present is not None and not _users:
+            present.resize(0)
+
+
+def _forget() -> None:
+    """Only the ranks' main processes keep the files alive."""
+    global present
+    if present is not None:
+        present.forget()
+    present = None
+    _users.clear()
+
+
+os.register_at_fork(after_in_child=_forget)

@@ -2,6 +2,7 @@
 
 An index of hash buckets leads to chains of records. A race can lose a record, and nothing else.
 The files have no names, so they are gone with the last process, however that ends.
+internal/task/fetcher writes records too.
 """
 
 from __future__ import annotations
@@ -24,7 +25,9 @@ KEY_BYTES, BUCKETS, LONGEST_CHAIN, MOST_PARTS = 16, 1 << 22, 256, 512
 WORD = struct.Struct("Q")
 # The words before the index's buckets. The first two are the tiers' present limits, which
 # follow from the user's bounds.
-BOUND, MEMORY_BOUND, NEXT_AUDIT, IS_OFF, FIRST_BUCKET = range(2, 7)
+BOUND, MEMORY_BOUND, NEXT_AUDIT, IS_OFF = range(2, 6)
+# For each tier, the fetcher has the bytes in files of its own, and those that no record may take.
+HELD, RESERVED, FIRST_BUCKET = 6, 8, 10
 # A record has its key, the chain's next pointer, a count of parts and their checksum. The parts'
 # sizes follow, then the parts, and then the key again, which shows that nothing was cut off.
 HEADER = struct.Struct(f"{KEY_BYTES}sQII")
@@ -94,8 +97,10 @@ class Store:
 
     def tier_for(self, size: int) -> int | None:
         """A full cache keeps what it has: under shuffling, eviction would only lose hits."""
-        tiers = range(len(self.tiers))
-        return next((tier for tier in tiers if self.size_of(tier) + size <= self.word(tier)), None)
+        for tier in range(len(self.tiers)):
+            if self.size_of(tier) + size + self.word(RESERVED + tier) <= self.word(tier):
+                return tier
+        return None
 
     def has_room(self) -> bool:
         """Whether the latest record that did not fit would now, so that packing one may pay."""

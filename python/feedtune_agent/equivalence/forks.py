@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import faulthandler
 import fcntl
 import gc
@@ -21,7 +20,6 @@ from typing import Any, Callable, Generic, TypeVar
 
 from ..apply import forking, isolation
 from ..apply.native import libc
-from ..apply.supervisor import PR_SET_PDEATHSIG
 from ..measure.stacks import STACK_SIGNAL
 
 Result = TypeVar("Result")
@@ -123,7 +121,7 @@ class Fork(Generic[Result]):
 
         def serve() -> None:
             if is_nested and sys.platform == "linux":
-                libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+                forking.end_with_parent()
             isolated = _prepare(answering, is_watched)
             outcome = outcome_of(function)
             if is_watched and isolated.was_used():

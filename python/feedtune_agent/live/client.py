@@ -11,6 +11,7 @@ from ..apply import short_passes
 from ..apply.advice import Outcome
 from ..apply.listener import has_fixed_workers
 from ..apply.tuning import Tuning
+from ..cache import space
 from ..loaders.data import identity_of, length_of
 from ..loaders.pytorch import prepares_workers
 from ..loaders.repeating import RepeatingAdapter
@@ -122,8 +123,9 @@ class ControlClient(Tuning):
         if self._link is not None and self._link.is_open:
             self.linked.remove(self)
             self.linked.append(self)
-            used = self.caching.bytes_used()
-            self._link.send({**report, "caveat": self.caveat, "cache_bytes": used})
+            report["cache_bytes"] = space.present.usage()[0] if space.present else 0
+            report["caveat"], report["read_ahead_files"] = self.caveat, self.reading.depth
+            self._link.send(report)
             self._has_reported = True
             self._listen(self._link)
 

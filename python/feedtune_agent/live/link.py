@@ -8,13 +8,11 @@ import json
 import os
 import select
 import socket
-import struct
-import subprocess
 import weakref
 from collections.abc import Iterator
 
 from ..protocol import LiveCommand, LiveEvent, LiveHook
-from ..script import nodes
+from ..script import helpers, nodes
 
 MOST_BYTES = 1 << 16
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -25,13 +23,11 @@ class Link:
         """The first rank of a node to get here starts the tuner, so that any launcher will do."""
         address = nodes.address_of(hook["job"], "tuner")
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        _start_tuner(address, hook["tuner"])
+        helpers.start_once(address, hook["tuner"])
         self.socket.settimeout(1)
         while self.socket.connect_ex(address) == errno.ECONNREFUSED:  # it is about to listen
-            _start_tuner(address, hook["tuner"])
-        peer = self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        if struct.unpack("3i", peer)[1] != os.geteuid():
-            raise OSError("another user holds its address")
+            helpers.start_once(address, hook["tuner"])
+        helpers.peer_of(self.socket)
         self.socket.setblocking(False)
         self.is_open = True
         _links.add(self)
@@ -60,26 +56,6 @@ class Link:
     def close(self) -> None:
         self.is_open = False
         self.socket.close()
-
-
-def _start_tuner(address: str, command: list[str]) -> None:
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
-        try:
-            listener.bind(address)
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                return
-            raise
-        listener.listen(256)
-        # The shell ends at once, so the tuner is no child of the job and gets none of its signals.
-        subprocess.run(
-            ["/bin/sh", "-c", 'exec 3<&0; "$@" &', "sh", *command],
-            stdin=listener.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-            check=False,
-        )
 
 
 def _close_all() -> None:

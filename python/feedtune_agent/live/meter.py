@@ -123,7 +123,7 @@ class Meter:
         self._start = 0
         self._cpu = list(map(operator.add, self._cpu, loaded.cpu))
         self._samples += samples
-        self._cache_saved += loaded.cache.saved
+        self._cache_saved += loaded.cache.saved + loaded.ahead.saved
         self._cache_stored += loaded.cache.stored
         self._validated += samples * loaded.is_validated
         self._loads.append(loaded.seconds)
@@ -162,6 +162,7 @@ class Meter:
                     cache_saved=self._cache_saved,
                     cache_stored=self._cache_stored,
                     cache_bytes=0,
+                    read_ahead_files=0,
                 )
             )
             self._clear()

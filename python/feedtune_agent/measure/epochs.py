@@ -1,4 +1,4 @@
-"""Measures the cache's first epoch and its later ones, in trials far shorter than an epoch.
+"""Measures reading ahead, and the cache's first and later epochs, in trials far shorter than one.
 
 A trial of the first epoch fills an empty cache. One of the later epochs then takes the same batches
 again, as often as a real later epoch would find a batch in the cache.
@@ -16,11 +16,14 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import loaders
-from ..apply import iterators, pool
+from ..ahead.link import Findings
+from ..ahead.policy import TIMING_SECONDS
+from ..ahead.runahead import Runahead, Samples
+from ..apply import forking, iterators, pool
 from ..apply.advice import Outcome
 from ..apply.listener import obstacle_of
 from ..apply.tuning import Tuning, settings_of
-from ..cache import policy
+from ..cache import space
 from ..loaders.data import length_of
 from ..patching import wrap
 from ..protocol import CacheTrial, CacheUse
@@ -28,6 +31,17 @@ from ..script import nodes
 from ..script.registry import LoaderSite
 
 _latest: Epochs | None = None
+_timed: list[bool] = []
+
+
+class _Replaced:
+    """A sampler's iterator, whose copy in a fork gives the same batches."""
+
+    def __init__(self, replace: Callable[[Any], Any], batches: Iterator[Any]) -> None:
+        self._replace, self._batches = replace, batches
+
+    def __next__(self) -> Any:
+        return self._replace(next(self._batches))
 
 
 class Epochs(Tuning):
@@ -36,7 +50,10 @@ class Epochs(Tuning):
     def __init__(self, loader: Any, asked: CacheTrial) -> None:
         own = settings_of(loaders.adapter_for(loader).knobs(loader))
         super().__init__(LoaderSite(0, "", 0, "a trial"), own, own, True, asked["options"])
-        self.caching.is_wanted, self.is_fetching = True, False
+        self.caching.is_wanted = self.reading.is_wanted = self.reading.forgets = True
+        self.is_fetching = False
+        if not asked["caches"]:
+            self.caching.end()
         self._samples = length_of(getattr(loader.sampler, "indices", loader.dataset)) or 0
         # An epoch that reads a part of the samples leaves the rest to later ones.
         self._read_share = nodes.world_size() * (length_of(loader) or 0) / max(1, self._samples)
@@ -50,7 +67,7 @@ class Epochs(Tuning):
         self._asked.clear()
         if self._again is None:
             self._kept, self._kept_samples, self._kept_bytes = [], 0, 0
-            self._limit = policy.empty()
+            self._limit = space.present.empty() if space.present else 0
 
     def indices_for(self, drawn: Any) -> Any:
         if self._again is not None and self._chance.random() < self._repeated_share:
@@ -62,17 +79,18 @@ class Epochs(Tuning):
         self._kinds |= outcome.cache.kinds
         if self._again is None and self._asked:
             indices = self._asked.popleft()
-            if outcome.cache.stored_bytes:
+            if stored := outcome.cache.stored_bytes:
                 self._kept.append(indices)
                 self._kept_samples += samples or 1
-                self._kept_bytes += outcome.cache.stored_bytes
+                self._kept_bytes += stored + outcome.ahead.new_bytes
 
     def repeat(self) -> None:
         use, self._again = self.use(), itertools.cycle(self._kept)
         hits, by_chance = use["hit_share"], self._kept_samples / max(1, self._samples)
         self._repeated_share = 1 if hits == 1 else (hits - by_chance) / max(1e-9, 1 - by_chance)
-        if use["needed_bytes"] > self._limit:
-            self.caching.freeze()
+        self.reading.forgets = False
+        if use["needed_bytes"] > self._limit and space.present:  # it must stay as full as it is
+            space.present.resize(max(1, space.present.usage()[0]))
 
     def use(self) -> CacheUse:
         """Call it once the batches have been delivered."""
@@ -92,8 +110,20 @@ class Epochs(Tuning):
             self.is_fetching = False
 
 
-def can_cache(loader: Any) -> bool:
-    return not (obstacle_of(loader) or loaders.adapter_for(loader).is_stream(loader))
+def has_slow_files(loader: Any) -> bool:
+    """It times a few samples in a fork, once."""
+    if not _timed and not (obstacle_of(loader) or forking.obstacle()):
+        samples = Samples("", loader.dataset, loader._auto_collation, 0)
+        samples.sampler = functools.partial(next, _lazily(loader._index_sampler))
+        runahead = Runahead(samples, None)
+        news = runahead.news(TIMING_SECONDS)
+        runahead.close()
+        _timed.append(isinstance(news, Findings))
+    return any(_timed)
+
+
+def _lazily(sampler: Any) -> Iterator[Any]:
+    yield from sampler
 
 
 def begin(loader: Any, asked: CacheTrial | None) -> Epochs | None:
@@ -104,8 +134,9 @@ def begin(loader: Any, asked: CacheTrial | None) -> Epochs | None:
         return _latest
     if _latest is not None:
         _latest.caching.end()
+        space.leave(_latest.reading)
         pool.close_all()
-    _latest = Epochs(loader, asked) if asked and can_cache(loader) else None
+    _latest = Epochs(loader, asked) if asked and not obstacle_of(loader) else None
     if _latest is not None:
         _install()
     return _latest
@@ -117,8 +148,10 @@ def _install() -> None:
         return _latest if _latest is not None and _latest.is_fetching else None
 
     def indexing(next_index: Callable[[Any], Any], iterator: Any) -> Any:
-        drawn, followed = next_index(iterator), getattr(iterator, iterators.ATTRIBUTE, None)
-        return drawn if followed is None else followed.tuning.indices_for(drawn)
+        followed = getattr(iterator, iterators.ATTRIBUTE, None)
+        if followed is not None and type(iterator._sampler_iter) is not _Replaced:
+            iterator._sampler_iter = _Replaced(followed.tuning.indices_for, iterator._sampler_iter)
+        return next_index(iterator)
 
     wrap(sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter, "_next_index", indexing)
     iterators.intercept(current)

@@ -69,6 +69,9 @@ class WorkerWatch:
             self._next_look = 2 * self._waited_ns + LOOK_NS
             self._last.update(ticks_of(list(self._first)))
 
+    def has_waited(self) -> bool:
+        return self._waited_ns > LOOK_NS
+
     def symptoms(self) -> Symptoms:
         self._last.update(ticks_of(list(self._first)))
         total, kernel, first_thread = (
@@ -79,4 +82,6 @@ class WorkerWatch:
             pool_share=max(0, total - first_thread) / total if is_known else 0.0,
             kernel_share=kernel / total if is_known else 0.0,
             receiving_share=max(0.0, 1 - self._idle_ns / self._waited_ns) if self._idle_ns else 0.0,
+            slow_files=False,
+            at_most_depth=False,
         )

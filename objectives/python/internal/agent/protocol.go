@@ -54,11 +54,14 @@ type run struct {
 	Compares bool `json:"compares"`
 	// Cache is nil for a trial without the cache.
 	Cache *cacheTrial `json:"cache"`
+	// TimesFiles asks whether the files are slow, in the symptoms.
+	TimesFiles bool `json:"times_files"`
 }
 
 type cacheTrial struct {
 	Options CacheOptions `json:"options"`
 	IsLater bool         `json:"is_later"`
+	Caches  bool         `json:"caches"`
 }
 
 // survey has each rank read its loader, write what came into Folder, and answer with surveyed.
@@ -261,6 +264,9 @@ type CacheOptions struct {
 	InMemory bool   `json:"in_memory"`
 	// Job tells this job's cache from another's.
 	Job string `json:"job"`
+	// Fetcher is the command that starts it, and ReadAheadFiles the most that it may fetch at once.
+	Fetcher        []string `json:"fetcher"`
+	ReadAheadFiles int      `json:"read_ahead_files"`
 }
 
 // A LiveHook tells it to begin with the answers, and then to follow the tuner of its node.

@@ -39,7 +39,8 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 			reading: c.reading(request), Step: request.Step,
 			Lockstep: c.options.Lockstep && c.ranks.count() > 1, Audit: request.Audit, Cached: request.Cached,
 			Supply: request.Supply, Profile: profile,
-			Compares: request.Against != nil, Cache: c.cacheFor(request.Epoch),
+			Compares: request.Against != nil, Cache: c.cacheFor(request),
+			TimesFiles: c.options.Cache.Bytes > 0 && len(c.options.Cache.Fetcher) > 0,
 		})
 		err := c.relay(ctx, request.Config, recorder)
 		if _, gone := errors.AsType[errGone](err); !gone {
@@ -52,11 +53,13 @@ func (c *Client) Run(ctx context.Context, request probe.Request, recorder *probe
 	}
 }
 
-func (c *Client) cacheFor(epoch probe.Epoch) *cacheTrial {
-	if epoch == probe.WithoutCache {
+func (c *Client) cacheFor(request probe.Request) *cacheTrial {
+	trial := cacheTrial{c.options.Cache, request.Epoch == probe.LaterEpoch, request.Epoch != probe.WithoutCache}
+	trial.Options.ReadAheadFiles = request.Config.Int(probe.ReadAheadFiles)
+	if !trial.Caches && trial.Options.ReadAheadFiles == 0 {
 		return nil
 	}
-	return &cacheTrial{c.options.Cache, epoch == probe.LaterEpoch}
+	return &trial
 }
 
 func (c *Client) watch(recorder *probe.Recorder) {

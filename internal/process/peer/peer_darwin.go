@@ -1,0 +1,5 @@
+package peer
+
+import "net"
+
+func isOwnUsers(*net.UnixConn) bool { return false }
