@@ -46,7 +46,9 @@ func (s *Study) CacheSoFar() *Cache {
 	}
 	// The interval keeps its width, and agrees with the two rates that are shown.
 	shift := cache.LaterRate / s.Best.Rate / cache.Gain.Ratio
-	cache.Gain = abtest.Gain{Ratio: shift * cache.Gain.Ratio, Low: shift * cache.Gain.Low, High: shift * cache.Gain.High}
+	cache.Gain = abtest.Gain{
+		Ratio: shift * cache.Gain.Ratio, Low: shift * cache.Gain.Low, High: shift * cache.Gain.High,
+	}
 	if cache.Gain.Low > 1 && cache.Gain.Ratio >= abtest.KnobGain && len(cache.Kinds) > 0 {
 		wanted := (int64(sizeHeadroom*float64(cache.NeededBytes))/humanize.MiByte + 1) * humanize.MiByte
 		cache.Size = int(min(wanted, cache.LimitBytes))

@@ -79,8 +79,7 @@ class Trial:
     def fetch(self, ends_with_data: bool = False) -> Any:
         """Goes on into the next epoch, unless told otherwise. An empty one raises StopIteration."""
         if self.epochs or self._evidence is None:
-            with self.cache.fetching() if self.cache else contextlib.nullcontext():
-                batch, is_first = self._next(ends_with_data)
+            batch, is_first = self._next(ends_with_data)
         else:
             began = clock()
             with self._evidence.starting(self._loader, self._command):
@@ -113,6 +112,12 @@ class Trial:
 
     def _next(self, ends_with_data: bool) -> tuple[Any, bool]:
         """Also says whether the batch is the first of its epoch."""
+        if self.cache is None:
+            return self._next_of_epoch(ends_with_data)
+        with self.cache.fetching():
+            return self._next_of_epoch(ends_with_data)
+
+    def _next_of_epoch(self, ends_with_data: bool) -> tuple[Any, bool]:
         is_first = False
         if 0 < self.pass_limit <= self._in_pass and not self._command["cached"]:
             self._batches = None

@@ -35,6 +35,18 @@ func (t *Tuner) cacheStep() *step {
 	return next
 }
 
+// reserveForCache keeps the time of two pairs of probes from a confirmation that can spare it.
+func (t *Tuner) reserveForCache() {
+	const probes, leastLeft = 4, 3
+	leader := t.leader()
+	if leader == nil || !t.subject.Abilities.Cache || t.study.Summarize(leader, "").WaitShare <= 1-supply.BusyStep {
+		return
+	}
+	if cost := probes * t.probeCost(leader, 2*probe.UsualWindow); t.left() > leastLeft*cost {
+		t.deadline, t.reserved = t.deadline-cost, t.reserved+cost
+	}
+}
+
 func (t *Tuner) isCacheSettled() bool {
 	probes := t.study.Extra.Cache
 	n := len(probes.First)

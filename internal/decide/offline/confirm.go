@@ -23,6 +23,9 @@ const (
 // that a drift of the machine hits both alike. The number of repeats is fixed
 // first, and only the spread raises it: stopping once the result looks good would confirm gains that are luck.
 func (t *Tuner) confirm(last *step) (*step, error) {
+	if last == nil && !t.study.Finished {
+		t.reserveForCache()
+	}
 	s := t.study
 	if s.Finished {
 		return nil, nil

@@ -28,7 +28,7 @@ type History struct {
 	// good is how the settings that have proved themselves do, and own how the job's did when they were last left.
 	good, own stretch
 	ownSum    Report
-	// uncached is the sum of the reports under the job's own settings, before the cache had a hit.
+	// uncached is the sum of the reports under the job's own settings, before the cache was in use.
 	uncached Report
 	// saved is by the own settings' measured rate and by the batches' present times, whichever is less, and
 	// savedByLoads by those times alone.
@@ -57,20 +57,23 @@ func (s stretch) sum() Report {
 	return total
 }
 
-// leaveOwn keeps the earlier measure once the cache has had hits, which the plain job would not have.
+// leaveOwn takes no measure once the cache is in use, which the plain job would not have.
 func (h *History) leaveOwn(steady window, all Report) {
-	if h.All.CacheSaved > 0 && h.own.steady != nil {
+	if h.All.usesCache() {
 		return
 	}
 	h.own, h.ownSum = stretch{steady, all}, steady.sum()
 }
 
 func (h *History) record(r Report, c *Controller) {
-	if h.All.CacheSaved == 0 && r.Settings == c.Own {
-		if r.CacheSaved == 0 {
-			h.uncached.add(r)
-		} else if h.uncached.Batches > 0 {
+	if !h.All.usesCache() && r.Settings == c.Own {
+		switch {
+		case r.usesCache() && h.uncached.Batches > 0:
 			h.leaveOwn(window{h.uncached}, h.uncached)
+		case r.Steady && !h.uncached.Steady: // the workers' start would be a large part of so few batches
+			h.uncached = r
+		case !r.usesCache() && r.Steady == h.uncached.Steady:
+			h.uncached.add(r)
 		}
 	}
 	h.All.add(r)
@@ -114,16 +117,20 @@ func (h *History) OwnRate() float64 {
 
 // countSaving charges all the time under other settings, that of tests which were dropped too.
 func (h *History) countSaving(r Report, c *Controller) {
-	if r.Settings == c.Own && h.All.CacheSaved == 0 || h.OwnRate() == 0 {
+	if r.Settings == c.Own && !h.All.usesCache() || h.OwnRate() == 0 && h.All.ReadAheadFiles == 0 {
 		return
 	}
-	measured := float64(r.Samples) / h.OwnRate() * (1 - h.ownSum.Others/max(instant, h.ownSum.Seconds))
 	took, steps := r.Seconds-r.Others, r.Seconds-r.Others-r.Wait
 	load := r.Load + r.CacheSaved
 	expected := steps + load
 	if c.Own.Workers > 0 {
 		expected = max(steps, load/float64(c.Own.Workers))
 	}
+	if h.OwnRate() == 0 { // the files were read ahead from the first batch on
+		h.saved += expected - took
+		return
+	}
+	measured := float64(r.Samples) / h.OwnRate() * (1 - h.ownSum.Others/max(instant, h.ownSum.Seconds))
 	if r.Settings.Added != c.Own.Added || h.ownSum.Starting > 0 {
 		expected = max(expected, measured) // a knob changes the batches' times, and they leave out the starts of passes
 	}

@@ -135,6 +135,8 @@ func (r Report) areWorkersBusy() bool {
 	return r.Settings.Workers == 0 || r.Load > supply.FullCores*float64(r.Settings.Workers)*r.Seconds
 }
 
+func (r Report) usesCache() bool { return r.CacheSaved != 0 || r.CacheStored > 0 }
+
 // hitsAsOftenAs reports whether the cache has served both alike, so that their rates can be compared.
 func (r Report) hitsAsOftenAs(other Report) bool {
 	filling := func(r Report) float64 { return r.CacheStored / max(instant, r.Load) }

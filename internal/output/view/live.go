@@ -32,6 +32,9 @@ func LiveVerdict(study *studies.Study) string {
 	case isChanged && live.OwnRate > 0:
 		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved,
 			Rate(best.Rate), has, Rate(live.OwnRate), study.Defaults)
+	case live.ReadAheadFiles > 0:
+		return fmt.Sprintf("%s, going by the time that a file takes to open: the job runs at %s samples/s with %s.",
+			saved, Rate(best.Rate), has)
 	case isChanged:
 		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time "+
 			"saved is not known.", Rate(best.Rate), has)

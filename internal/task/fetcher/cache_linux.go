@@ -18,7 +18,7 @@ import (
 // This is the other side of python/feedtune_agent/cache/store.py, which describes the format.
 const (
 	memory, disk                                  = 0, 1
-	firstHeldWord, firstReservedWord, firstBucket = 6, 8, 10
+	firstHeldWord, firstReservedWord, firstBucket = 6, 8, 11
 	keyBytes, buckets, longestChain               = 16, 1 << 22, 256
 	headerBytes, wordBytes, ourParts              = keyBytes + 16, 8, 2
 	contentAt                                     = headerBytes + ourParts*wordBytes + identityBytes
@@ -176,7 +176,8 @@ func (c *cache) read(path string, r *record, of identity, buffer []byte) []byte 
 	_, err := c.tiers[r.tier].ReadAt(whole, r.offset)
 	key, _ := keyOf(path)
 	content := whole[contentAt : contentAt+of.Size]
-	isSame := bytes.HasPrefix(whole, key) && bytes.HasSuffix(whole, key) && bytes.HasSuffix(whole[:contentAt], of.bytes())
+	isSame := bytes.HasPrefix(whole, key) && bytes.HasSuffix(whole, key) &&
+		bytes.HasSuffix(whole[:contentAt], of.bytes())
 	if err != nil || !isSame || checksumOf(r.tier, of, content) != r.checksum {
 		return nil
 	}

@@ -80,6 +80,9 @@ func (c *copies) fetch(path string, allows func(identity) bool, isWanted func() 
 		return nil, seconds
 	}
 	if of.Size <= smallBytes {
+		if r, had := c.cache.find(path); had == of {
+			return &localCopy{path: path, of: of, record: r}, seconds
+		}
 		if r := c.cache.put(path, of, chunk); r != nil {
 			return &localCopy{path: path, of: of, record: r}, seconds
 		}
@@ -199,13 +202,6 @@ func (c *copies) enforce() {
 		})
 	}
 	c.publish()
-}
-
-func (c *copies) dropIdle() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	for c.dropLatest() {
-	}
 }
 
 // open returns a file with a position of its own, or nil for a copy that is gone or damaged.

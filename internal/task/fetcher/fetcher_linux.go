@@ -104,7 +104,7 @@ func (f *fetcher) complete(t task) {
 	began, round, found := now(), f.depth.round, t.copy
 	var seconds [kinds]float64
 	f.mutex.Unlock()
-	if found == nil && t.triedAt == 0 {
+	if found == nil && t.triedAt == 0 && !t.pass.Forgets {
 		found = f.copies.earlier(t.path)
 	}
 	isChecked := found == nil || t.since > 0
@@ -166,8 +166,8 @@ type answer struct {
 	depth int
 }
 
-// open returns a copy that was valid at some time after since, and that this node has not changed until now. With a since of 0
-// the caller checks that itself.
+// open returns a copy that was valid at some time after since, and that this node has not changed until now. With a
+// since of 0 the caller checks that itself.
 func (f *fetcher) open(id int64, path string, since int64) (a answer) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
@@ -180,7 +180,7 @@ func (f *fetcher) open(id int64, path string, since int64) (a answer) {
 	defer f.release(t.file)
 	if !isForeseen { // the pass's own files show how much of a large one is read
 		p.surprises++
-		t.pass = &pass{Findings: Findings{Devices: p.Devices}}
+		t.pass = &pass{Findings: Findings{Devices: p.Devices}, Forgets: p.Forgets}
 	}
 	f.depth.hasWaited = f.depth.hasWaited || isForeseen && !t.isDone() && len(f.urgent)+len(f.ahead) > 0
 	if f.complete(t); since > 0 && t.copy != nil {

@@ -2,13 +2,13 @@ package fetcher
 
 // A pass's window reaches this many batches past those that the job has asked for, or this many times the depth in
 // files.
-const leastBatchesAhead, depthsAhead = 2, 4
+const leastBatchesAhead, depthsAhead = 2, 2
 
 // A pass is one over one loader. Its positions count batches, or the shards of a stream.
 type pass struct {
 	Findings
 	IsStream bool `json:"is_stream"`
-	// MostDepth is the knob read_ahead_files. With Forgets it begins as the job's first pass does.
+	// MostDepth is the knob read_ahead_files. With Forgets it fetches each file again, as a first pass would.
 	MostDepth int  `json:"most_depth"`
 	Forgets   bool `json:"forgets"`
 
@@ -23,9 +23,6 @@ type pass struct {
 
 func (f *fetcher) begin(id, asked int64, p *pass) {
 	f.end(id)
-	if p.Forgets {
-		f.copies.dropIdle()
-	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	p.asked, p.window, f.passes[id] = asked, map[int64][]*file{}, p
@@ -91,7 +88,8 @@ func (f *fetcher) advance(id, asked, delivered int64) {
 	f.advanced.Broadcast()
 }
 
-// await returns once the window reaches a position: what the job has got by then, and the surprises since the last call.
+// await returns once the window reaches a position: what the job has got by then, and the surprises since the last
+// call.
 func (f *fetcher) await(id, position int64) (delivered int64, surprises int, isOpen bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

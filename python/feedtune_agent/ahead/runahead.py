@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import logging
 import math
 import os
 import pickle
@@ -31,15 +30,6 @@ from .timing import Abandoned
 MOST_THREADS = 64
 # A dataset that catches everything and tries again is let through after this many of them.
 MOST_ABANDONS = 3
-
-
-def isolate(links: list[socket.socket], states: list[Any], fail: Callable[[str], NoReturn]) -> Any:
-    """Call it in a fork whose samples nobody gets, so that what they print is dropped."""
-    moved = forecast.isolate(links, states, fail, notes_files=False)
-    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    sys.unraisablehook = lambda _: None
-    logging.disable()
-    return moved
 
 
 class Runahead(Closing):
@@ -107,7 +97,7 @@ def _serve(link: socket.socket, states: Any, samples: Samples, findings: Finding
         os._exit(0)
 
     forking.end_with_parent()
-    (link,) = isolate([link], states, fail)
+    (link,) = forecast.isolate([link], states, fail, is_discarded=True)
     if findings is None:
         findings = timing.learn(samples.for_timing(), lambda: is_slow.append(True))
         if findings is None or not wire.send(link, findings):

@@ -13,9 +13,9 @@ import socket
 import time
 from typing import Any, Callable
 
-from ..apply import draws, forking, native
+from ..apply import draws, forecast, forking, native
 from ..failsafe import Closing, safely
-from . import readers, runahead, timing
+from . import readers, timing
 from .copies import Copies, Tally
 from .link import Findings, Link, Ticket, link_to
 from .opening import Source
@@ -94,7 +94,7 @@ class Shards(Source, Closing):
         try:
             self._is_ahead = True
             forking.end_with_parent()
-            runahead.isolate([], states, lambda _: os._exit(0))
+            forecast.isolate([], states, lambda _: os._exit(0), is_discarded=True)
         except BaseException:
             os._exit(1)
         return True

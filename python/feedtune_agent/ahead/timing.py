@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import resource
 import stat
 import time
 from collections.abc import Iterable
 from typing import Any, Callable
 
+from ..cache.memo import sleeps
 from . import readers
 from .link import Findings
 from .opening import Source
@@ -25,20 +25,15 @@ class Abandoned(BaseException):
 
 def findings_of(path: bytes) -> Findings | None:
     """Returns None for a file that is not slow."""
-    sleeps, cpu, began = _sleeps(), time.thread_time(), time.perf_counter()
+    slept, cpu, began = sleeps(), time.thread_time(), time.perf_counter()
     if not stat.S_ISREG(os.stat(path).st_mode):
         return None
     with open(os.open(path, os.O_RDONLY), "rb", 0) as file:
         device = os.fstat(file.fileno()).st_dev
         file.read(FIRST_BYTES)
     seconds = time.perf_counter() - began - (time.thread_time() - cpu)
-    is_slow = seconds > SLOW_SECONDS and _sleeps() > sleeps
+    is_slow = seconds > SLOW_SECONDS and sleeps() > slept
     return Findings((device,), os.fsdecode(os.path.dirname(path)), seconds) if is_slow else None
-
-
-def _sleeps() -> int:
-    """A wait for a core does not count."""
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
 def _bytes_read() -> int:

@@ -53,7 +53,7 @@ class Forecast(Closing):
 
 
 def isolate(
-    links: list[socket.socket], states: list[Any], fail: Any, notes_files: bool = True
+    links: list[socket.socket], states: list[Any], fail: Any, is_discarded: bool = False
 ) -> list[socket.socket]:
     """Guards a fork, and gives it those `draws.global_states`. Returns the links' new sockets."""
     inherited = isolation.Inherited(links, [])
@@ -62,7 +62,7 @@ def isolate(
     sys.modules["torch"].set_num_threads(1)  # its pool of threads was not copied
     for generator, state in states:  # Python seeds its own anew in a fork
         generator.put(state)
-    Guard(inherited, fail, notes_files)
+    Guard(inherited, fail, is_discarded)
     return inherited.sockets
 
 

@@ -41,19 +41,23 @@ HTTP_READS = ("GET", "HEAD", "OPTIONS", b"GET", b"HEAD", b"OPTIONS")
 class Tripwire(io.TextIOBase):
     """Stands in for stdout and stderr, whose buffers would hide a write from the kernel."""
 
-    def __init__(self, stop: Callable[[str], NoReturn]) -> None:
+    def __init__(self, stop: Callable[[str], object]) -> None:
         self._stop = stop
 
     def write(self, text: str) -> int:
         self._stop("prints")
+        return len(text)
 
 
 class Guard:
     def __init__(
-        self, inherited: Inherited, fail: Callable[[str], NoReturn], notes_files: bool = True
+        self, inherited: Inherited, fail: Callable[[str], NoReturn], is_discarded: bool = False
     ) -> None:
-        """From here on an outside effect calls `fail` with what was tried, and does not happen."""
-        self._inherited, self._fail, self._notes_files = inherited, fail, notes_files
+        """From here on an outside effect calls `fail` with what was tried, and does not happen.
+
+        If the fork's samples are all discarded, so is what it prints, and its files are not noted.
+        """
+        self._inherited, self._fail, self._is_discarded = inherited, fail, is_discarded
         self._copy = b""
         self._read: dict[Lookup, Signature] = {}
         # What the latest sample has read, or None if it has read something without a signature.
@@ -78,11 +82,10 @@ class Guard:
             self.note_unrepeatable()
             return send(*args, **kwargs)
 
-        sys.stdout = sys.stderr = Tripwire(self._stop)
-        sys.unraisablehook = lambda _: self._stop("raises in a finalizer")
-        after_import(
-            "logging", lambda m: wrap(m.Logger, "callHandlers", lambda *_: self._stop("logs"))
-        )
+        output: Any = str if self._is_discarded else self._stop
+        sys.stdout = sys.stderr = Tripwire(output)
+        sys.unraisablehook = lambda _: output("raises in a finalizer")
+        after_import("logging", lambda m: wrap(m.Logger, "callHandlers", lambda *_: output("logs")))
         for name, (kind, method) in HTTP_REQUESTS.items():
             after_import(name, lambda m, k=kind, f=method: wrap(getattr(m, k), f, requesting))  # type: ignore[misc]
 
@@ -178,6 +181,8 @@ class Guard:
             self.note_unrepeatable()
         if not 0 <= fd < inherited.first_own or is_query or (is_read and fd in inherited.devices):
             return seccomp.call(name, *arguments)
+        if name == "write" and fd in (1, 2) and self._is_discarded:
+            return arguments[2]
         if name in ("close", "shutdown") and fd in inherited.connections:
             self.has_dropped_connection = True
             return 0  # a pool of connections finds this one dropped, and opens another
@@ -197,7 +202,7 @@ class Guard:
             if lookup.file != self._copy:
                 self.note_unrepeatable()
             return ()
-        if not self._notes_files:
+        if self._is_discarded:
             return _signature_of(lookup)
         if lookup not in self._read:
             self._read[lookup] = _signature_of(lookup)

@@ -242,7 +242,10 @@ def _iterator_class() -> type:
 
 
 def is_wanted(tuning: Tuning | None, loader: Any) -> bool:
-    return tuning is not None and KNOB in tuning.wanted["added"] and suits(loader)
+    """Lasting workers would have to do without the copies of slow files."""
+    if tuning is None or tuning.reading.findings is not None:
+        return False
+    return KNOB in tuning.wanted["added"] and suits(loader)
 
 
 def iterate(start: Start, loader: Any, tuning: Tuning, state: LoaderState) -> Any:

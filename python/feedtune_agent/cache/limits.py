@@ -21,7 +21,8 @@ TMPFS = 0x01021994
 # The cache takes this share of what would be spare without it. It shrinks to that share again
 # once it has the second.
 SHARE, MOST_SHARE = 0.5, 0.6
-WATCH_SECONDS = 0.02
+# The watcher looks again before a job that takes this much a second could have used up the spare.
+BYTES_A_SECOND, LEAST_SECONDS, MOST_SECONDS = 20e9, 0.02, 0.25
 
 
 def file_system_of(path: str) -> int:
@@ -72,4 +73,6 @@ def watch(text: str) -> None:
         store, (index, inode) = Store(Handle(pid, files)), files[0]
         while os.stat(f"/proc/{pid}/fd/{index}").st_ino == inode:
             enforce(store)
-            time.sleep(WATCH_SECONDS)
+            time.sleep(
+                min(MOST_SECONDS, max(LEAST_SECONDS, headroom.spare_memory() / BYTES_A_SECOND))
+            )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import resource
 import threading
 import time
 from collections.abc import Iterator
@@ -36,6 +37,7 @@ class Use(NamedTuple):
 class Tally:
     """What the cache has done for one batch."""
 
+    was_used: bool = False
     # The seconds of work that hits have spared, and of that which was stored.
     saved: float = 0
     stored: float = 0
@@ -65,11 +67,27 @@ def is_worth(seconds: float, size: int) -> bool:
     return seconds > LEAST_GAIN * (HIT_SECONDS + size * BYTE_SECONDS)
 
 
+class Stopwatch:
+    """It leaves out the wait for a core, which would make cheap work seem worth keeping."""
+
+    def __init__(self) -> None:
+        self._sleeps, self._cpu, self._began = sleeps(), time.thread_time(), time.perf_counter()
+
+    def seconds(self) -> float:
+        has_slept = sleeps() > self._sleeps
+        return time.perf_counter() - self._began if has_slept else time.thread_time() - self._cpu
+
+
+def sleeps() -> int:
+    """How often this thread has waited for anything but a core."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
 class Scope:
     """The loading of one batch."""
 
     def __init__(self, store: Store, tally: Tally) -> None:
-        self.store, self.tally = store, tally
+        self.store, self.tally, tally.was_used = store, tally, True
         # Within work that may be stored as a whole, nothing is looked up or stored.
         self.is_nested = False
         # What such work has read, and the seconds of its share that were spent beforehand.
@@ -92,14 +110,14 @@ class Scope:
         return bool(attempt(self.store.takes_audit, entry.seconds / AUDIT_SHARE))
 
     def hit(
-        self, kind: str, entry: Entry | None, context: Context, began: float
+        self, kind: str, entry: Entry | None, context: Context, watch: Stopwatch
     ) -> tuple[Any] | None:
         """Returns None if the work must be done: for a miss, or for an audit of the entry."""
         if entry is None or self.takes_audit(entry):
             return None
         found = attempt(lambda: (entry.value(context),))
         if found:
-            self.note_hit(kind, entry.seconds - (time.perf_counter() - began))
+            self.note_hit(kind, entry.seconds - watch.seconds())
         return found
 
     def note_hit(self, kind: str, saved: float) -> None:
@@ -153,7 +171,7 @@ def entered(scope: Scope | None) -> Iterator[None]:
 
 def decoded(kind: str, file: Any, arguments: Any, decode: Callable[[], Any]) -> Any:
     """Returns what `decode` does, which must follow from the file and the arguments alone."""
-    scope, began = current(), time.perf_counter()
+    scope, watch = current(), Stopwatch()
 
     def key_now() -> bytes:
         return keys.key_of(kind, keys.identity_of(file), arguments)
@@ -161,12 +179,12 @@ def decoded(kind: str, file: Any, arguments: Any, decode: Callable[[], Any]) -> 
     if scope is None or not (key := attempt(key_now)):
         return decode()
     entry = attempt(scope.find, key)
-    if hit := scope.hit(kind, entry, NO_CONTEXT, began):
+    if hit := scope.hit(kind, entry, NO_CONTEXT, watch):
         return hit[0]
-    began = time.perf_counter()
+    watch = Stopwatch()
     with scope.nested():
         value = decode()
-    seconds = time.perf_counter() - began
+    seconds = watch.seconds()
 
     def follow_up() -> None:
         if key_now() != key:

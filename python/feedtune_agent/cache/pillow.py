@@ -11,7 +11,6 @@ import hashlib
 import io
 import os
 import sys
-import time
 from typing import Any, Callable
 
 from ..apply.draws import global_marks
@@ -20,12 +19,14 @@ from . import entries, keys, memo
 from .decoders import descriptor_of
 from .entries import NO_CONTEXT, Entry
 from .keys import Uncacheable
-from .memo import Scope, attempt
+from .memo import Scope, Stopwatch, attempt
 
 KIND = "decoded images"
 FILES = ("PIL.JpegImagePlugin.JpegImageFile", "PIL.PngImagePlugin.PngImageFile")
 # These survive the trip through bytes, and have no palette.
 MODES = ("L", "LA", "RGB", "RGBA", "CMYK", "I", "I;16", "F")
+# An image is copied this many times as often as an array, on its way in and out.
+COPIES = 2
 # They decide what a file's bytes decode to. `draft` changes them.
 DECODING = ("tile", "decoderconfig", "_mode", "_size")
 
@@ -49,12 +50,12 @@ class Pixels:
 
     def take(self) -> Any:
         """The caller may change them, so any later one gets others."""
-        scope, began, entry = memo.current(), time.perf_counter(), None
+        scope, watch, entry = memo.current(), Stopwatch(), None
         if (outer := memo.enclosing()) is not None and self.core is not None:
             outer.earlier_seconds += self.seconds
         if scope is not None and self.core is None:
             entry = attempt(scope.find, self.key)
-            if hit := scope.hit(KIND, entry, NO_CONTEXT, began):
+            if hit := scope.hit(KIND, entry, NO_CONTEXT, watch):
                 return hit[0].im
         core, self.core = self.computed(), None
         if scope is not None:
@@ -65,7 +66,7 @@ class Pixels:
         size = image.width * image.height * len(image.getbands())
         if entry:
             scope.audit(KIND, entry, image, NO_CONTEXT)
-        elif memo.is_worth(self.seconds, size) and scope.store.tier_for(size) is not None:
+        elif memo.is_worth(self.seconds, COPIES * size) and scope.store.tier_for(size) is not None:
             scope.keep(self.key, entries.entry_of(image, self.seconds, NO_CONTEXT))
 
 
@@ -152,7 +153,7 @@ def _defer_loading(scope: Scope, image: Any) -> None:
         vars(image).update(changes, fp=None, _im=pixels)
         file.close() if image._exclusive_fp else file.seek(position)
         return
-    before, began = dict(vars(image)), time.perf_counter()
+    before, watch = dict(vars(image)), Stopwatch()
     notes = dict(image.info), list(getattr(image, "private_chunks", ()))
     is_exclusive, image._exclusive_fp = image._exclusive_fp, False
     try:
@@ -160,7 +161,7 @@ def _defer_loading(scope: Scope, image: Any) -> None:
             image.load()
     finally:
         image._exclusive_fp = is_exclusive
-    pixels.seconds, position = time.perf_counter() - began, file.tell()
+    pixels.seconds, position = watch.seconds(), file.tell()
     if is_exclusive:
         file.close()
     changes = {k: v for k, v in vars(image).items() if v is not before.get(k, before)}
@@ -205,10 +206,10 @@ def _deriving(method: Callable[..., Any], image: Any, *args: Any, **kwargs: Any)
         vars(result).update(attributes, _im=pixels)
         return result
     parent.computed()
-    began = time.perf_counter()
+    watch = Stopwatch()
     with scope.nested():
         result = call()
-    pixels.seconds = parent.seconds + time.perf_counter() - began
+    pixels.seconds = parent.seconds + watch.seconds()
     attributes = {name: value for name, value in vars(result).items() if name != "_im"}
     if result.mode in MODES and not result.palette and attempt(_note, scope, pixels, attributes):
         pixels.core, result._im = result._im, pixels

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 from .. import failsafe, loaders
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 # A way of caching ends after this many passes in a row in which it has saved nothing.
 MOST_PASSES_IN_VAIN = 3
+# Looking work up costs time too. So it also ends if it takes over less than this share of the
+# loading, in its first batches and seconds.
+LEAST_SHARE, FIRST_BATCHES, FIRST_SECONDS = 0.1, 24, 1
 
 
 class Caching:
@@ -28,11 +32,13 @@ class Caching:
         # Whether whole samples may be cached, for all that is known.
         self._has_samples = True
         self.imports: dict[str, None] = {}
-        self._passes = self._passes_in_vain = 0
+        self._passes = self.passes_in_vain = 0
         # Whether it is known to pay, so that no wait has to show that.
         self.is_wanted = False
         self.takes_rows = self.was_on = self._may_repeat = self._is_said = False
-        self._first_rate = 0.0
+        self._first_rate, self._has_enough = 0.0, False
+        # Its first batches, their seconds, and those of them that were stored or spared.
+        self._first: tuple[float, ...] = 0, 0, 0
         self._clear()
 
     def _clear(self) -> None:
@@ -70,6 +76,7 @@ class Caching:
             self.end_samples()
         if self._space:
             self._space.check()
+            self._judge_first_batches(outcome)
         if tally.mismatch:
             say_on_any_rank(
                 f"warning: the cache is off, since one of its {tally.mismatch} differed from a"
@@ -77,6 +84,21 @@ class Caching:
                 " samples since the last audit may have differed too"
             )
             self.end()
+
+    def _judge_first_batches(self, outcome: Outcome) -> None:
+        tally = outcome.cache
+        if tally.was_used and not self._has_enough:
+            new = 1, outcome.cpu[0] or outcome.seconds, tally.stored + tally.saved
+            batches, loading, taken = self._first = tuple(map(operator.add, self._first, new))
+            if batches >= FIRST_BATCHES and loading > FIRST_SECONDS:
+                self._has_enough = taken > LEAST_SHARE * loading or self._is_full()
+                if not self._has_enough:
+                    self.end_samples() if self._has_samples else self.end()
+
+    def _is_full(self) -> bool:
+        """What it has stored of this loader then shows only in the next pass."""
+        used, most = self._space.usage() if self._space else (0, 0)
+        return used > most / 2 and self._first[2] > 0
 
     def _turn_on(self) -> None:
         assert self._options is not None
@@ -88,7 +110,7 @@ class Caching:
             self._is_over = True
             return
         self.was_on = True
-        self._passes_in_vain = -1  # only a part of this pass fills it
+        self.passes_in_vain = -1  # only a part of this pass fills it
 
     def _turn_on_if_starved(self) -> None:
         if self._loop.is_starved() and self._may_repeat and not self._space:
@@ -103,10 +125,10 @@ class Caching:
         self._first_rate, self._batches = self._first_rate or rate, 0
         if not self._space:
             return
-        self._passes_in_vain = 0 if self._has_saved() else self._passes_in_vain + 1
+        self.passes_in_vain = 0 if self._has_saved() else self.passes_in_vain + 1
         if self._has_saved() and not self._is_said and rate > self._first_rate:
             self._announce(rate / self._first_rate)
-        elif self._passes_in_vain >= MOST_PASSES_IN_VAIN:
+        elif self.passes_in_vain >= MOST_PASSES_IN_VAIN:
             self.end_samples() if self._has_samples else self.end()
 
     def _has_saved(self) -> bool:
@@ -123,7 +145,8 @@ class Caching:
 
     def end_samples(self) -> None:
         if self._has_samples:
-            self._has_samples, self._passes_in_vain = False, 0
+            self._has_samples, self.passes_in_vain, self._has_enough = False, 0, False
+            self._first = 0, 0, 0
 
     def end(self) -> None:
         self._space, self._is_over = None, True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Callable
@@ -11,7 +10,7 @@ from ..apply.draws import global_marks
 from . import entries, keys, memo
 from .entries import Context, Entry
 from .keys import Key, Uncacheable
-from .memo import Scope, attempt
+from .memo import Scope, Stopwatch, attempt
 
 KIND = "transformed samples"
 # A list is left alone once this many of its results in a row were not worth keeping.
@@ -45,7 +44,7 @@ def transformed(
 class _Prefix:
     def __init__(self, scope: Scope, members: Sequence[Any], options: Any, value: Any) -> None:
         self._scope, self._members, self._options = scope, members, options
-        self._began = time.perf_counter()
+        self._watch = Stopwatch()
         self._state, self._steps = self._states()
         if not self._steps or _misses[self._steps[-1][0]] >= MOST_MISSES:
             raise Uncacheable
@@ -85,11 +84,11 @@ class _Prefix:
         scope = self._scope
         entry, count = attempt(self._longest) or (None, len(self._steps))
         context = self._context(count)
-        if hit := scope.hit(KIND, entry, context, self._began):
+        if hit := scope.hit(KIND, entry, context, self._watch):
             return hit[0], count
         if not entry and not attempt(scope.store.has_room):
             return value, 0
-        began, given, before = time.perf_counter(), value, marks()
+        key_seconds, watch, given, before = self._watch.seconds(), Stopwatch(), value, marks()
         scope.files, scope.earlier_seconds = {}, 0
         try:
             with scope.nested():
@@ -98,14 +97,14 @@ class _Prefix:
                     if marks() != before:
                         _impure.add(type(self._members[place]))
                         return value, place + 1
-                seconds = time.perf_counter() - began + scope.earlier_seconds
+                seconds = watch.seconds() + scope.earlier_seconds
                 if not _are_unchanged(scope.files):
                     return value, count
                 if entry:
                     attempt(scope.audit, KIND, entry, value, context)
                 else:
                     state = self._steps[-1][0]
-                    is_kept = attempt(self._keep, given, value, seconds, began - self._began)
+                    is_kept = attempt(self._keep, given, value, seconds, key_seconds)
                     _misses[state] = 0 if is_kept else _misses[state] + 1
         finally:
             scope.files = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..ahead import opening
@@ -13,7 +12,7 @@ from . import entries, entropy, memo
 from .entries import Context, Entry
 from .fingerprint import Fingerprint
 from .keys import Uncacheable
-from .memo import Scope, attempt
+from .memo import Scope, Stopwatch, attempt
 
 if TYPE_CHECKING:
     from ..apply.guard import Guard
@@ -58,7 +57,7 @@ def cached_batch(
 
     Such a batch needs no worker, and the job's collate function runs where it always does.
     """
-    is_batched, context, began = fetcher.auto_collation, fingerprint.context, time.perf_counter()
+    is_batched, context, watch = fetcher.auto_collation, fingerprint.context, Stopwatch()
     if is_batched and (type(indices) not in (list, tuple) or not indices):
         return None
     wanted, found = indices if is_batched else [indices], list[Entry]()
@@ -69,7 +68,7 @@ def cached_batch(
     samples = [entry.value(context) for entry in found]
     is_audited = is_audited or scope.takes_audit(found[0])
     spared = sum(entry.seconds for entry in found[is_audited:])
-    scope.note_hit(KIND, spared - (time.perf_counter() - began))
+    scope.note_hit(KIND, spared - watch.seconds())
 
     def fetch(fetcher: Any, _: Any) -> Any:
         if is_audited:
@@ -92,20 +91,20 @@ class CachedDataset:
         entropy.watch(guard.note_unrepeatable)
 
     def __getitem__(self, index: Any) -> Any:
-        scope, context, began = memo.current(), self._fingerprint.context, time.perf_counter()
+        scope, context, watch = memo.current(), self._fingerprint.context, Stopwatch()
         if scope is None:
             return self._dataset[index]
         key = attempt(self._fingerprint.key_of, index)
         entry = attempt(_find, scope, key) if key else None
         # A state in a native library shows only to an audit, so each worker begins with one.
-        if self._is_audited and (hit := scope.hit(KIND, entry, context, began)):
+        if self._is_audited and (hit := scope.hit(KIND, entry, context, watch)):
             self._hits += 1
             return hit[0]
         self._guard.begin_sample()
-        began = time.perf_counter()
+        watch = Stopwatch()
         with scope.nested():
             sample = self._dataset[index]
-        seconds, read = time.perf_counter() - began, self._guard.files_of_sample()
+        seconds, read = watch.seconds(), self._guard.files_of_sample()
         if not key or read is None:
             self._unrepeatable += 1
         elif entry:

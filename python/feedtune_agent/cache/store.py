@@ -27,7 +27,9 @@ WORD = struct.Struct("Q")
 # follow from the user's bounds.
 BOUND, MEMORY_BOUND, NEXT_AUDIT, IS_OFF = range(2, 6)
 # For each tier, the fetcher has the bytes in files of its own, and those that no record may take.
-HELD, RESERVED, FIRST_BUCKET = 6, 8, 10
+HELD, RESERVED = 6, 8
+# While this is set, records are written but none is found, as in a first epoch. It is for studies.
+IS_BLIND, FIRST_BUCKET = 10, 11
 # A record has its key, the chain's next pointer, a count of parts and their checksum. The parts'
 # sizes follow, then the parts, and then the key again, which shows that nothing was cut off.
 HEADER = struct.Struct(f"{KEY_BYTES}sQII")
@@ -131,12 +133,15 @@ class Store:
             if os.writev(self.tiers[tier], record) != size:
                 return False
             offset = os.lseek(self.tiers[tier], 0, os.SEEK_CUR) - size
-        self.set_word(bucket, 2 * (offset + 1) + tier)
+        if not self.word(IS_BLIND):
+            self.set_word(bucket, 2 * (offset + 1) + tier)
         return True
 
     def get(self, key: bytes) -> list[Any] | None:
         """Returns a copy of the latest parts that were put, or None if they are gone or damaged."""
         pointer = self.word(self._bucket(key))
+        if pointer and self.word(IS_BLIND):
+            return None
         for _ in range(LONGEST_CHAIN):
             offset, tier = pointer // 2 - 1, pointer % 2
             if tier >= len(self.tiers) or not 0 <= offset < self.size_of(tier):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 import random
 import sys
 from collections import deque
@@ -24,6 +25,7 @@ from ..apply.advice import Outcome
 from ..apply.listener import obstacle_of
 from ..apply.tuning import Tuning, settings_of
 from ..cache import space
+from ..cache.store import IS_BLIND
 from ..loaders.data import length_of
 from ..patching import wrap
 from ..protocol import CacheTrial, CacheUse
@@ -51,7 +53,7 @@ class Epochs(Tuning):
         own = settings_of(loaders.adapter_for(loader).knobs(loader))
         super().__init__(LoaderSite(0, "", 0, "a trial"), own, own, True, asked["options"])
         self.caching.is_wanted = self.reading.is_wanted = self.reading.forgets = True
-        self.is_fetching = False
+        self.is_fetching, self._is_filling, self._sizes = False, True, list[int]()
         if not asked["caches"]:
             self.caching.end()
         self._samples = length_of(getattr(loader.sampler, "indices", loader.dataset)) or 0
@@ -65,19 +67,33 @@ class Epochs(Tuning):
 
     def pass_begun(self, loader: Any) -> None:
         self._asked.clear()
-        if self._again is None:
-            self._kept, self._kept_samples, self._kept_bytes = [], 0, 0
-            self._limit = space.present.empty() if space.present else 0
+        if self._again is not None or space.present is None:
+            return
+        if self._is_filling and not self._kept:
+            self._limit = space.present.empty()
+        else:  # each further pass is a first epoch too, and the cache keeps what it has
+            self._is_filling, self.caching.passes_in_vain = False, 0
+            self.blind(True)
+
+    def blind(self, is_on: bool) -> None:
+        """It also drops what was written while the cache was blind."""
+        if space.present is not None:
+            store = space.present.store
+            self._sizes = self._sizes or list(map(store.size_of, range(len(store.tiers))))
+            for tier, size in enumerate(self._sizes):
+                os.ftruncate(store.tiers[tier], min(size, store.size_of(tier)))
+            store.set_word(IS_BLIND, is_on)
 
     def indices_for(self, drawn: Any) -> Any:
         if self._again is not None and self._chance.random() < self._repeated_share:
             return next(self._again, drawn)
-        self._asked.append(drawn)
+        if self._is_filling:
+            self._asked.append(drawn)
         return drawn
 
     def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
         self._kinds |= outcome.cache.kinds
-        if self._again is None and self._asked:
+        if self._is_filling and self._asked:
             indices = self._asked.popleft()
             if stored := outcome.cache.stored_bytes:
                 self._kept.append(indices)
@@ -88,7 +104,8 @@ class Epochs(Tuning):
         use, self._again = self.use(), itertools.cycle(self._kept)
         hits, by_chance = use["hit_share"], self._kept_samples / max(1, self._samples)
         self._repeated_share = 1 if hits == 1 else (hits - by_chance) / max(1e-9, 1 - by_chance)
-        self.reading.forgets = False
+        self.reading.forgets = self._is_filling = False
+        self.blind(False)
         if use["needed_bytes"] > self._limit and space.present:  # it must stay as full as it is
             space.present.resize(max(1, space.present.usage()[0]))
 
@@ -133,6 +150,7 @@ def begin(loader: Any, asked: CacheTrial | None) -> Epochs | None:
         _latest.repeat()
         return _latest
     if _latest is not None:
+        _latest.blind(False)
         _latest.caching.end()
         space.leave(_latest.reading)
         pool.close_all()

@@ -33,8 +33,10 @@ folder = options.folder
 
 
 def jpeg(n, size):
-    small = np.random.default_rng(n).integers(0, 256, (24, 32, 3), np.uint8)
-    Image.fromarray(small).resize(size, Image.BICUBIC).save(content := io.BytesIO(), "JPEG")
+    small = np.random.default_rng(n).integers(0, 256, (150, 200, 3), np.uint8)
+    Image.fromarray(small).resize(size, Image.BICUBIC).save(
+        content := io.BytesIO(), "JPEG", quality=90
+    )
     return content.getvalue()
 
 
@@ -43,7 +45,7 @@ class Photos:
         from torchvision import transforms as T
 
         self.transform = T.Compose(
-            [T.RandomResizedCrop(128), T.RandomHorizontalFlip(), T.ToTensor()]
+            [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor()]
         )
 
     def __len__(self):
