@@ -21,6 +21,8 @@ type Summary struct {
 	Cores          float64 `json:"cores,omitempty"`
 	FactorySeconds float64 `json:"factory_seconds,omitempty"`
 	FillingRate    float64 `json:"filling_samples_per_second,omitempty"`
+	// These are parts of WaitShare, as in a Measurement.
+	StartShare, HandoverShare float64 `json:"-"`
 	// EpochSeconds is the estimated time of one pass, where the length is known.
 	EpochSeconds float64 `json:"epoch_seconds,omitempty"`
 	// Cache is "warm", "cold" or "mixed": whether the data came from the page cache.
@@ -46,6 +48,7 @@ func Summarize(config Config, probes []Measurement) Summary {
 	for _, m := range probes {
 		s.FirstBatchSeconds += m.FirstBatchSeconds / n
 		s.WaitShare += m.WaitShare / n
+		s.StartShare, s.HandoverShare = s.StartShare+m.StartShare/n, s.HandoverShare+m.HandoverShare/n
 		if m.Cores > 0 { // a probe that the time limit ends has none
 			s.Cores, metered = s.Cores+m.Cores, metered+1
 		}

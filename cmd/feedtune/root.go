@@ -50,7 +50,8 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newProbe(g), newCheck(g), newList(g), newShow(g), newReport(g),
+	root.AddCommand(newTune(g), newRun(g), newWatch(g), newDiff(g), newProbe(g), newCheck(g), newList(g), newShow(g),
+		newReport(g),
 		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newFetcher(),
 		newSettings(g), newSweep(g), newMerge(g), newHost(g),
 		newRecord(g), newBench(g), newServe(g))

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/feedtune/feedtune/internal/host"
 	"github.com/feedtune/feedtune/internal/output/view"
@@ -25,6 +27,12 @@ type runFlags struct {
 	options           python.RunOptions
 }
 
+// ownRunFlags are those that its help shows. The others are for --tune.
+var ownRunFlags = []string{
+	"live", "tune", "exact", "log", "study", "loader", "workers", "prefetch", "param", "max-memory", "max-cpus",
+	"cache-size", "cache-dir", "no-history",
+}
+
 func newRun(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run -- COMMAND",
@@ -39,15 +47,21 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 	}
 	r := &runFlags{globals: g, target: addTuneFlags(cmd, g)}
 	flags := cmd.Flags()
-	flags.BoolVar(&r.tuneFirst, "tune", false, "tune first if there is no study yet; the other flags are for that")
+	flags.BoolVar(&r.tuneFirst, "tune", false,
+		"tune first if there is no study yet; it takes the flags of feedtune tune too")
 	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the extra knobs while the job runs, "+
 		"within --workers, --prefetch, --param and --max-memory")
 	flags.BoolVar(&r.options.Exact, "exact", false,
 		"use only the means that keep every random draw as in the plain job")
+	flags.BoolVar(&r.options.Logs, "log", false, "with --live, "+logUsage)
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(ownRunFlags, flag.Name) })
 	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, arguments []string) error {
 		if cmd.ArgsLenAtDash() != 0 || len(arguments) == 0 {
 			return errors.New("give the job's command after --, as in: feedtune run -- python train.py")
+		}
+		if r.options.Logs && !r.isLive {
+			return errors.New("--log takes its figures from a live run; add --live, or use `feedtune watch --log`")
 		}
 		if isDisabled() && !isAttached(cmd) {
 			return becomeJob(session.Job{Arguments: arguments})

@@ -1,13 +1,17 @@
 package main
 
 import (
+	"os"
+	"time"
+
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/feedtune/feedtune/internal/output/view"
 )
 
 func newShow(g *globals) *cobra.Command {
-	var withTrials bool
+	var withTrials, follows bool
 	cmd := &cobra.Command{
 		Use:   "show [STUDY]",
 		Short: "Show a study's answer and its evidence",
@@ -16,7 +20,11 @@ func newShow(g *globals) *cobra.Command {
 		Example:           "  feedtune show\n  feedtune show photos --trials\n  feedtune show photos --json",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: g.completeStudies,
-		RunE: func(cmd *cobra.Command, arguments []string) error {
+	}
+	cmd.Flags().BoolVar(&withTrials, "trials", false, "list every trial")
+	cmd.Flags().BoolVarP(&follows, "follow", "f", false, "show it again as it changes, until it has finished")
+	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
+		for shown := ""; ; {
 			study, err := g.findStudy(arguments)
 			if err != nil {
 				return err
@@ -25,13 +33,32 @@ func newShow(g *globals) *cobra.Command {
 			if curve := view.Curve(study); curve != "" {
 				text += "\n" + curve
 			}
-			text += g.nextSteps(study)
-			if withTrials {
+			if text += g.nextSteps(study); withTrials {
 				text = view.Trials(study) + "\n" + text
 			}
-			return g.print(cmd, study, text)
-		},
+			if text != shown {
+				err = g.print(cmd, study, beforeRefresh(follows, shown == "")+text)
+			}
+			if shown, arguments = text, []string{study.Name}; err != nil || !follows || study.Finished {
+				return err
+			}
+			select {
+			case <-time.After(time.Second):
+			case <-cmd.Context().Done():
+				return nil
+			}
+		}
 	}
-	cmd.Flags().BoolVar(&withTrials, "trials", false, "list every trial")
 	return cmd
+}
+
+// beforeRefresh clears a terminal, and otherwise sets the texts apart.
+func beforeRefresh(follows, isFirst bool) string {
+	switch {
+	case follows && term.IsTerminal(int(os.Stdout.Fd())):
+		return "\033[H\033[2J"
+	case isFirst:
+		return ""
+	}
+	return "\n"
 }

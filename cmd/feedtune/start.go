@@ -79,7 +79,7 @@ func jobOrPlain(arguments []string, prepare func() (session.Job, error)) (job se
 }
 
 func keepingHook(job session.Job) session.Job {
-	watching := pythonhook.Watch(job.Arguments, job.Environment)
+	watching := pythonhook.Watch(job.Arguments, job.Environment, job.WithoutLoader)
 	arguments, variables := pythonhook.Inline(job.Arguments, job.Environment)
 	job.Arguments, job.Environment = arguments, slices.Concat(job.Environment, watching, variables)
 	return job

@@ -22,7 +22,12 @@ const (
 	BoundByThreads     = "thread_oversubscription"
 	BoundByMainProcess = "main_process"
 	BoundByUnknown     = "unknown"
+	BoundByEpochStarts = "epoch_starts"
+	BoundByWorkers     = "too_few_workers"
 )
+
+// Diagnose is for a live run, whose Best and Profiled say how it does now.
+func Diagnose(study *studies.Study) *studies.Diagnosis { return (&review{Study: study}).diagnose() }
 
 func (s *review) diagnose() *studies.Diagnosis {
 	best, found := s.Best, studies.Profiled{}
@@ -47,8 +52,15 @@ func (s *review) diagnose() *studies.Diagnosis {
 			d.Split[stage] = profile.Seconds[stage] / profile.Work()
 		}
 	}
+	if found.Profile != nil {
+		d.Split[probe.Starting] = min(best.StartShare, best.WaitShare)
+		d.Split[probe.Receiving] = min(max(best.HandoverShare, profile.ReceivingShare),
+			best.WaitShare-d.Split[probe.Starting])
+	}
 	d.Bottleneck, d.Weak = s.bottleneck(d, profile)
-	d.Message = s.explainBottleneck(d)
+	if d.Message = s.explainBottleneck(d); d.Bottleneck != BoundByStep {
+		d.Lines, d.Waste = s.costlyLines(d, profile), s.waste(d, profile)
+	}
 	return d
 }
 
@@ -73,7 +85,10 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 		return BoundByStep, ""
 	case !profiled && best.Cores == 0:
 		return BoundByUnknown, ""
-	case workers > 0 && profile.MainBusy > 0.6 && profile.WorkersIdle > 0.4:
+	case d.Split[probe.Starting] > best.WaitShare/2:
+		return BoundByEpochStarts, ""
+	case workers > 0 && profile.MainBusy > 0.6 && profile.WorkersIdle > 0.4,
+		s.Live != nil && d.Split[probe.Receiving] > best.WaitShare/2:
 		return BoundByMainProcess, ""
 	case isSaturated && profile.PoolShare > 0.5:
 		return BoundByThreads, ""
@@ -81,6 +96,8 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 		return BoundByCPU, ""
 	case shards > 0 && workers >= shards:
 		return BoundByShards, ""
+	case s.Live != nil && (reading < 0.5 || s.Live.IsWatched && workers == 0):
+		return BoundByWorkers, ""
 	case reading < 0.5:
 		return BoundByCPU, cmp.Or(weak, "cores were idle, so the ranges that were searched may be the limit")
 	case best.Traffic.Requests > 0:
@@ -103,9 +120,16 @@ func (s *review) explainBottleneck(d *studies.Diagnosis) string {
 			"into more.",
 		BoundByThreads: "Bound by thread oversubscription: the workers' own pools crowd the cores. Set " +
 			"OMP_NUM_THREADS=1, and cv2.setNumThreads(0).",
+		BoundByEpochStarts: "Bound by the starts of its epochs: set persistent_workers=True, or make the " +
+			"epochs longer.",
+		BoundByWorkers: "Bound by too few workers, while cores are idle: raise num_workers, or make the costliest " +
+			"line cheaper.",
 		BoundByMainProcess: "Bound by the main process, while the workers idle: move its work on the batches into " +
 			"them, and send few large tensors, not many small objects.",
 	}[d.Bottleneck]
+	if s.Live != nil && s.Live.IsWatched && d.Bottleneck != BoundByStep {
+		text += " `feedtune run --live` applies what it safely can."
+	}
 	switch {
 	case d.Bottleneck == BoundByStep:
 	case d.Ceiling == 0:

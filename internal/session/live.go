@@ -24,6 +24,9 @@ import (
 // LiveTunerCommand is the hidden command that a live job starts, with a livePlan as its argument.
 const LiveTunerCommand = "live-tuner"
 
+// watchedKey marks, among its Settings, a study that has no answer for a later run.
+const watchedKey = "watched"
+
 // A livePlan is what `run --live` leaves for the job's tuners. Its command has no secrets.
 type livePlan struct {
 	Database, Study, Stem string
@@ -31,6 +34,7 @@ type livePlan struct {
 	Knobs                 map[string]string
 	OwnRates              map[string]float64
 	Variables             probe.Config
+	Watches               bool
 }
 
 // LiveJob returns a command that is tuned while it runs. No trouble with the database keeps it from starting,
@@ -44,16 +48,20 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 	if err != nil {
 		return Job{}, err
 	}
+	if run.Watches {
+		definition.Settings[watchedKey] = "true"
+	}
 	shortenCommand(&definition, options.Request)
 	specs, _ := options.Request.Specs() // the definition has checked them
 	plan := livePlan{
 		Study: options.Study, Stem: options.Request.ShortName(), Definition: definition, Knobs: options.Request.Knobs,
-		OwnRates: map[string]float64{}, Variables: probe.Config{},
+		OwnRates: map[string]float64{}, Variables: probe.Config{}, Watches: run.Watches,
 	}
 	if database != "" {
 		plan.Database, _ = filepath.Abs(database) // the job may change its folder
 	}
-	job := Job{Arguments: arguments}
+	job := Job{Arguments: arguments, WithoutLoader: "the job has read no PyTorch DataLoader, so there was nothing to " +
+		"tune or watch. `feedtune tune` also takes other loaders, as a command or a factory"}
 	var answers []python.Answer
 	earlier, err := startOfLive(database, options, arguments, machine)
 	if err != nil {
@@ -132,7 +140,9 @@ func startOfLive(
 		if next == nil || err != nil {
 			return study, err
 		}
-		study = next
+		if next.Settings[watchedKey] == "" {
+			study = next
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/base/redact"
@@ -34,11 +36,13 @@ func ServeLive(ctx context.Context, argument string) error {
 	plan.Definition.Host, plan.Definition.Created = host.Detect(ctx), time.Now().UTC().Truncate(time.Second)
 	keeper := &liveKeeper{plan: plan, latest: make(chan *studies.Study, 1), done: make(chan struct{})}
 	go keeper.keep()
+	stderr := os.NewFile(4, "the job's stderr")
 	live.Serve(ctx, listener,
 		live.Options{
 			Definition: plan.Definition, Specs: specs, OwnRates: plan.OwnRates, Variables: plan.Variables,
-			Store: keeper.offer, Finish: keeper.finish,
+			Store: keeper.offer, Finish: keeper.finish, Stderr: stderr, Watches: plan.Watches,
 		})
+	_ = stderr.Close() // someone may wait for its end
 	if keeper.isFinished {
 		<-keeper.done
 	}
@@ -101,7 +105,12 @@ func (k *liveKeeper) finish(study *studies.Study) string {
 	k.offer(study)
 	close(k.latest)
 	k.isFinished = true
-	line := view.LiveVerdict(study)
+	line := k.verdict(view.LiveVerdict(study))
+	return strings.TrimSpace(line + "\n" + view.LiveDiagnosis(study))
+}
+
+// verdict adds where the study is, once that has been stored.
+func (k *liveKeeper) verdict(line string) string {
 	select {
 	case <-k.done:
 	case <-time.After(farewell):

@@ -99,7 +99,9 @@ func commandOf(study *studies.Study) string {
 		words = append(words, request.Factory)
 	}
 	if study.Live != nil {
-		words = []string{"feedtune", "run", "--live"}
+		if words = []string{"feedtune", "run", "--live"}; study.Live.IsWatched {
+			words = []string{"feedtune", "watch"}
+		}
 	}
 	for _, knob := range slices.SortedFunc(maps.Keys(request.Knobs), probe.CompareKnobs) {
 		flag := strings.Replace(request.FlagOf(knob), " ", "=", 1)

@@ -81,7 +81,7 @@ func latestStudyOf(db *storage.DB, arguments []string, machine host.Info, isForR
 	}
 	fit := func(definition studies.Definition, isMerged bool) int {
 		switch {
-		case !typed.isThatOf(definition):
+		case !typed.isThatOf(definition) || definition.Settings[watchedKey] != "":
 		case definition.Folder == folder:
 			return 2
 		case isMerged:
@@ -114,6 +114,8 @@ type Job struct {
 	Arguments, Environment []string
 	// Notes are for the user, before the job starts.
 	Notes []string
+	// WithoutLoader, if set, is said of a job that ends without having read one.
+	WithoutLoader string `json:"-"`
 }
 
 var dataFaults = []string{equivalence.SharedState, equivalence.RepeatedDraws, equivalence.ChangedInPlace,
@@ -146,7 +148,7 @@ func PeerJob(arguments []string, run python.RunOptions) (Job, error) {
 	run.Shared = true
 	environment, err := python.AnswersEnvironment(nil, run)
 	note := "this node has no study of this command, so it takes the settings of a node that has one, if any does"
-	return Job{arguments, environment, []string{note}}, asSetupError(err)
+	return Job{Arguments: arguments, Environment: environment, Notes: []string{note}}, asSetupError(err)
 }
 
 // JobOf applies a study's answer to a command.

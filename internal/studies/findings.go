@@ -19,7 +19,7 @@ type Diagnosis struct {
 	// Weak says why the verdict may be wrong, or is "".
 	Weak string `json:"weak,omitempty"`
 	// Split holds the shares of the loader's work by stage, if it was profiled, and
-	// those of the consumer's time: "waiting" and "step".
+	// those of the consumer's time: "waiting" and "step". "receiving" and "epoch starts" are parts of the wait.
 	Split     map[string]float64 `json:"split"`
 	Functions []probe.Function   `json:"functions,omitempty"`
 	// Ceiling is the step's own rate. LeftToGain is that over the answer's, and
@@ -27,6 +27,52 @@ type Diagnosis struct {
 	Ceiling     float64 `json:"ceiling_samples_per_second,omitempty"`
 	LeftToGain  float64 `json:"left_to_gain,omitempty"`
 	CoresNeeded float64 `json:"cores_needed,omitempty"`
+	// Lines holds the user's costliest, the costliest first. Each of the Waste has its remedy.
+	Lines []CostlyLine    `json:"lines,omitempty"`
+	Waste []probe.Warning `json:"waste,omitempty"`
+
+	// These are for a live run. Loader is set if it is another than the study's.
+	Loader          string    `json:"loader,omitempty"`
+	SlowRank        *SlowRank `json:"slow_rank,omitempty"`
+	WorkersRuledOut string    `json:"workers_ruled_out,omitempty"`
+	CacheRuledOut   string    `json:"cache_ruled_out,omitempty"`
+}
+
+// A CostlyLine has that Share of the loader's work. Without it the job would have Gain times the rate.
+type CostlyLine struct {
+	Where  string  `json:"where"`
+	Source string  `json:"source"`
+	Share  float64 `json:"share"`
+	Gain   float64 `json:"gain"`
+	// Waste is the code of a kind that it shows, or "".
+	Waste string `json:"waste,omitempty"`
+}
+
+// A SlowRank keeps the others waiting for its gradients.
+type SlowRank struct {
+	Rank          int     `json:"rank"`
+	WaitShare     float64 `json:"wait_share"`
+	NextWaitShare float64 `json:"next_wait_share"`
+}
+
+// A Share is a named part of a whole.
+type Share struct {
+	Name  string
+	Share float64
+}
+
+// TimeSplit shares all of the job's time out, with the wait for loading by its stages. It is nil without a profile.
+func (d *Diagnosis) TimeSplit() []Share {
+	if _, isProfiled := d.Split[probe.Reading]; !isProfiled {
+		return nil
+	}
+	shares := []Share{{"step", d.Split["step"]}}
+	loading := max(0, d.Split["waiting"]-d.Split[probe.Receiving]-d.Split[probe.Starting])
+	for _, stage := range probe.Stages() {
+		shares = append(shares, Share{stage, loading * d.Split[stage]})
+	}
+	return append(shares, Share{probe.Receiving, d.Split[probe.Receiving]},
+		Share{probe.Starting, d.Split[probe.Starting]})
 }
 
 // A Contribution is what one of several changed knobs gives.

@@ -15,6 +15,11 @@ type Live struct {
 	Where string `json:"where"`
 	// Timeline covers the whole job, in moments that grow longer with it.
 	Timeline []Moment `json:"timeline"`
+	// Passes holds its epochs, and OtherPasses those of the job's other loaders. Of many, only some are kept.
+	Passes      []Pass `json:"passes,omitempty"`
+	OtherPasses []Pass `json:"other_passes,omitempty"`
+	// IsWatched says that `feedtune watch` has made it, so that nothing was changed.
+	IsWatched bool `json:"watched,omitempty"`
 	// Changes holds the latest that were kept.
 	Changes   []LiveChange `json:"changes"`
 	WaitShare float64      `json:"wait_share"`
@@ -42,6 +47,15 @@ type Moment struct {
 	Rate      float64      `json:"samples_per_second"`
 	WaitShare float64      `json:"wait_share"`
 	Config    probe.Config `json:"config"`
+	// IsTry says that those settings had not proved themselves.
+	IsTry bool `json:"try,omitempty"`
+}
+
+// A Pass is one over a loader, between those ages of the job.
+type Pass struct {
+	Number int     `json:"number"`
+	From   float64 `json:"from_seconds"`
+	To     float64 `json:"to_seconds"`
 }
 
 // A LiveChange has a Cause, unless it was made for its rate.

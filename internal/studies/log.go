@@ -48,6 +48,8 @@ type Profiled struct {
 	Profile *probe.Profile `json:"profile,omitempty"`
 	// Ceiling is the step's rate on a cached batch.
 	Ceiling float64 `json:"ceiling,omitempty"`
+	// CopiedBytes is the most that a worker has copied of the memory that it was forked with.
+	CopiedBytes int64 `json:"copied_bytes,omitempty"`
 }
 
 // parts returns each under the key of its system attribute.

@@ -193,6 +193,8 @@ type RunOptions struct {
 	CacheFolder string
 	// SparesMemory keeps it on a disk.
 	SparesMemory bool
+	// A live job that Watches changes nothing. One that Logs adds its figures to the job's own trackers.
+	Watches, Logs bool
 	// Fetcher is the command that reads slow files ahead, or nil. ReadAheadFiles bounds its requests in flight.
 	Fetcher        []string
 	ReadAheadFiles int
@@ -217,7 +219,7 @@ func AnswersEnvironment(answers []Answer, options RunOptions) ([]string, error) 
 func LiveEnvironment(answers []Answer, loader string, options RunOptions, tuner []string) ([]string, error) {
 	return agent.HookEnvironment(agent.LiveHook{
 		Answers: append([]Answer{}, answers...), Loader: loader, Job: rand.Text(), Tuner: tuner, Exact: options.Exact,
-		Cache: options.cache(),
+		Cache: options.cache(), Watches: options.Watches, Logs: options.Logs,
 	})
 }
 

@@ -103,8 +103,9 @@ def live(
 
     Each batch is validated against the loader's own way. With `exact`, random transforms
     draw what they would without feedtune too. The copy has the loader's class, so trainers
-    take it as they would the loader. The other arguments are those of `tune`, and `options`
-    are the other flags of `feedtune run --live`.
+    take it as they would the loader. Its attribute `feedtune` is a dict of the latest rate, wait
+    and settings, which `log=True` adds to the job's own trackers. The other arguments are
+    those of `tune`, and `options` are the other flags of `feedtune run --live`.
     """
     from ._live import make_live
 

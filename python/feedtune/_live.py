@@ -12,6 +12,7 @@ from typing import Any
 from feedtune_agent import failsafe
 from feedtune_agent.apply.listener import obstacle_of
 from feedtune_agent.apply.tuning import Tuning
+from feedtune_agent.live import figures
 from feedtune_agent.live.client import FAREWELL_SECONDS, ControlClient
 from feedtune_agent.live.listener import LiveListener
 from feedtune_agent.protocol import CacheOptions, LiveHook, Settings
@@ -31,7 +32,17 @@ class ChosenListener(LiveListener):
     def __init__(self) -> None:
         cache = _cache_options(0, 0)
         super().__init__(
-            LiveHook(mode="live", answers=[], loader="", job="", tuner=[], exact=False, cache=cache)
+            LiveHook(
+                mode="live",
+                answers=[],
+                loader="",
+                job="",
+                tuner=[],
+                watches=False,
+                logs=False,
+                exact=False,
+                cache=cache,
+            )
         )
         self._hooks: dict[LoaderSite, LiveHook] = {}
         self._cached: dict[LoaderSite, CacheOptions] = {}
@@ -103,9 +114,11 @@ def add_cache(loader: Any, size: int, read_ahead_files: int = MOST_DEPTH) -> Non
 
 def make_live(loader: Any, flags: list[str]) -> Any:
     if _is_disabled():
+        getattr(loader, "__dict__", {}).setdefault(figures.ATTRIBUTE, {})
         return loader
     knobs_of(loader)
     loader = configured(loader, {})
+    vars(loader)[figures.ATTRIBUTE] = {}
     if HOOK_VARIABLE in os.environ:  # the command has every loader in hand
         return loader
     is_script = hasattr(sys.modules["__main__"], "__file__")

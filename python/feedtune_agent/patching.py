@@ -106,10 +106,15 @@ def swapped(arounds: Mapping[tuple[str, str], Callable[..., Any]]) -> Iterator[N
         for (module, name), around in arounds.items():
             namespace = getattr(sys.modules.get(module), "__dict__", {})
             function = namespace.get(name)
-            if _is_original(function, module) and getattr(function, "func", None) is not around:
+            if _is_original(function, module) and not _has_wrapper(function, around):
                 undo.callback(namespace.__setitem__, name, function)
                 namespace[name] = functools.partial(around, function)
         yield
+
+
+def _has_wrapper(function: Any, around: Callable[..., Any]) -> bool:
+    is_wrapper = type(function) is functools.partial and len(function.args) == 1
+    return is_wrapper and (function.func is around or _has_wrapper(function.args[0], around))
 
 
 def _is_original(function: Any, module: str) -> bool:

@@ -80,6 +80,10 @@ class Survey(Reading):
     keep: int
     rank_seeds: list[int] | None
     no_workers: bool
+    # It writes that many batches down, or compares them with the file `reference`.
+    logged_batches: int
+    reference: str
+    tolerance: float
 
 
 class Compare(Reading):
@@ -304,6 +308,9 @@ class LiveHook(TypedDict):
     loader: str
     job: str
     tuner: list[str]
+    # Whether it must change nothing, and whether it adds its figures to the job's trackers.
+    watches: bool
+    logs: bool
     exact: bool
     cache: CacheOptions
 
@@ -331,6 +338,47 @@ class Hello(TypedDict):
     tensors: int
 
 
+class Place(TypedDict):
+    """A line of the user's."""
+
+    file: str
+    function: str
+    first_line: int
+    line: int
+    source: str
+
+
+class Row(TypedDict):
+    """In the `blocked` of its seconds, the thread was neither on a core nor ready for one."""
+
+    stage: str
+    innermost: str
+    place: Place | None
+    seconds: float
+    blocked: float
+
+
+class Opened(TypedDict):
+    path: str
+    place: Place | None
+    count: int
+
+
+class Profile(TypedDict):
+    """A probe's profiler writes it to a file. `own_cpu` is the part of `cpu` in the one thread."""
+
+    event: Literal["profile"]
+    worker: bool
+    rows: list[Row]
+    opens: list[Opened]
+    samples: int
+    bytes_read: int
+    sample_bytes: float
+    has_byte_floats: bool
+    cpu: float
+    own_cpu: float
+
+
 class Report(TypedDict):
     event: Literal["report"]
     settings: Settings
@@ -345,6 +393,10 @@ class Report(TypedDict):
     starting: float
     long_wait: float
     pass_batches: int
+    # It counts the loader's passes from 1.
+    pass_number: int
+    # It says why the cache does not have whole samples, or is "".
+    uncached: str
     longest_load: float
     load: float
     typical_load: float
@@ -383,7 +435,7 @@ class Ended(TypedDict):
     event: Literal["ended"]
 
 
-LiveEvent = Union[Hello, Report, Lost, Kept, Failing, Ended]
+LiveEvent = Union[Hello, Report, Profile, Lost, Kept, Failing, Ended]
 
 
 class Change(TypedDict):

@@ -92,6 +92,7 @@ class Trial:
         self.timer.arrived()
         self.samples = samples = self.counter.count(batch)
         self._delivered += samples
+        PROFILER.delivered(batch, samples)
         if is_first:
             pids = self._adapter.worker_pids(self._batches)
             self._workers.begin(pids, torch_workers.queue_of(self._batches))

@@ -85,7 +85,7 @@ def answer(exact=False, checked=True, data=(), cache=NO_CACHE, **config):
 
 def eager_cache(**options):
     """Returns a cache's options, and has it keep all that it can from the first batch on."""
-    starving.STARVED_SHARE, memo.LEAST_GAIN = -1, 0
+    starving.STARVED_SHARE, memo.LEAST_GAIN, memo.PAYBACK_EPOCHS = -1, 0, float("inf")
     policy.Caching._has_saved = lambda caching: bool(caching._kinds)
     speculator.LEAST_PATIENCE = 1  # a late worker would count as a miss
     backoff.Backoff.has_paid = lambda _: True

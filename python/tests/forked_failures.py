@@ -51,7 +51,8 @@ class Tuner:
 
 def live():
     client.Link = Tuner
-    listener.install({"answers": [], "loader": "", "exact": False, "job": "", "cache": None})
+    hook = {"answers": [], "loader": "", "exact": False, "job": "", "cache": None}
+    listener.install({**hook, "watches": False, "logs": False})
 
 
 def on_calls(act):

@@ -139,3 +139,22 @@ func remember(secret string) {
 
 var secretInURL = regexp.MustCompile(
 	`(?i)://[^/\s:@]*:(\S+)@|[?&][\w-]*(?:sig|signature|token|key|credential)=([^&\s'"]+)`)
+
+var literal = regexp.MustCompile(`"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?`)
+
+// Code masks a line of source code. Only its short literals stay, such as a column's name, and none does on a line that
+// speaks of a secret.
+func Code(line string) string {
+	isSecret := secretCode.MatchString(line)
+	return Text(literal.ReplaceAllStringFunc(line, func(text string) string {
+		if !isSecret && shortLiteral.MatchString(text) {
+			return text
+		}
+		return `"` + Mask + `"`
+	}))
+}
+
+var (
+	secretCode   = regexp.MustCompile(`(?i)passw|secret|credential|auth|login|connect|(api|access)_?key|token([^is]|$)`)
+	shortLiteral = regexp.MustCompile(`^.([A-Z]{1,8}|[a-z_ ./{}%,*-]{0,24}\d?\d?[a-z./{}]{0,8}).$`)
+)

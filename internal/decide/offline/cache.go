@@ -42,7 +42,7 @@ func (t *Tuner) reserveForCache() {
 	if leader == nil || !t.subject.Abilities.Cache || t.study.Summarize(leader, "").WaitShare <= 1-supply.BusyStep {
 		return
 	}
-	if cost := probes * t.probeCost(leader, 2*probe.UsualWindow); t.left() > leastLeft*cost {
+	if cost := probes * t.probeCost(leader, probe.UsualWindow); t.left() > leastLeft*cost {
 		t.deadline, t.reserved = t.deadline-cost, t.reserved+cost
 	}
 }

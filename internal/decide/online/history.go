@@ -37,7 +37,8 @@ type History struct {
 
 type moment struct {
 	Report
-	end float64
+	end   float64
+	isTry bool
 }
 
 // A stretch is the latest steady reports under one setting, and the sum of all under it.
@@ -78,7 +79,9 @@ func (h *History) record(r Report, c *Controller) {
 	}
 	h.All.add(r)
 	h.countSaving(r, c)
-	if r.Settings == c.Good {
+	// The few batches since a test may be those that had piled up.
+	if r.Settings == c.Good &&
+		(h.good.all.Settings != c.Good || c.since.Seconds >= min(longSeconds, h.good.all.Seconds)) {
 		h.good = stretch{c.recent, c.since}
 	}
 	h.span = max(1, h.span)
@@ -87,6 +90,7 @@ func (h *History) record(r Report, c *Controller) {
 	}
 	last := &h.moments[len(h.moments)-1]
 	last.add(r)
+	last.isTry = r.Settings != c.Good
 	if last.end = c.now; h.Clock != nil {
 		last.end = h.Clock()
 	}
@@ -100,7 +104,7 @@ func (h *History) halve() {
 	for pair := range slices.Chunk(h.moments, 2) {
 		if len(pair) == 2 {
 			pair[0].add(pair[1].Report)
-			pair[0].end = pair[1].end
+			pair[0].end, pair[0].isTry = pair[1].end, pair[1].isTry
 		}
 		merged = append(merged, pair[0])
 	}
@@ -150,6 +154,7 @@ func (h *History) Timeline(ranks int) []studies.Moment {
 	for i, m := range h.moments {
 		timeline[i] = studies.Moment{
 			Seconds: m.end, Rate: float64(ranks) * m.rate(), WaitShare: m.waitShare(), Config: m.Settings.Config(),
+			IsTry: m.isTry,
 		}
 	}
 	return timeline
@@ -163,9 +168,9 @@ func (h *History) Shares() (waiting, starting float64) {
 // Summaries returns the figures of the good settings and, if they were measured, of the job's own.
 func (c *Controller) Summaries(ranks int) (good, own *probe.Summary) {
 	h, latest := &c.History, c.History.good
-	if c.Current == c.Good {
+	if isOther := latest.all.Settings != c.Good || latest.all.Batches == 0; isOther && c.Current == c.Good {
 		latest = stretch{c.recent, c.since}
-	} else if latest.all.Settings != c.Good || latest.all.Batches == 0 {
+	} else if isOther {
 		latest = stretch{all: h.All}
 	}
 	switch good = latest.summary(c.Good, ranks); {
@@ -182,9 +187,11 @@ func (s stretch) summary(settings Settings, ranks int) *probe.Summary {
 	if len(s.steady) > 1 {
 		spread = math.Sqrt(s.steady.arm().Rate().Width())
 	}
-	rate := float64(ranks) * total.rate()
+	rate, seen := float64(ranks)*total.rate(), total.observation()
 	return &probe.Summary{
 		Config: settings.Config(), Rate: rate, Low: rate / spread, High: rate * spread,
 		Probes: len(s.steady), WaitShare: total.waitShare(),
+		Cores:      float64(ranks) * total.CPU / max(instant, total.Seconds),
+		StartShare: total.Starting / max(instant, total.Seconds), HandoverShare: seen.Receiving / seen.Period,
 	}
 }

@@ -74,6 +74,9 @@ type Report struct {
 	LongWait float64 `json:"long_wait"`
 	// PassBatches is the length of the latest whole pass, or 0.
 	PassBatches int `json:"pass_batches"`
+	// PassNumber counts the passes from 1. Uncached says why the cache does not have whole samples, or is "".
+	PassNumber int    `json:"pass_number"`
+	Uncached   string `json:"uncached"`
 	// Load is the time that it took to load them all, TypicalLoad the median for one, and LongestLoad the most.
 	LongestLoad float64 `json:"longest_load"`
 	Load        float64 `json:"load"`

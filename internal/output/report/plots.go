@@ -41,29 +41,29 @@ func intervals(title string, bars []bar) chart {
 }
 
 func timeSplit(d *studies.Diagnosis) chart {
-	stages := slices.DeleteFunc(append(probe.Stages(), "waiting", "step"), func(stage string) bool {
-		_, known := d.Split[stage]
-		return !known
-	})
-	names := make([]string, len(stages))
-	for i, stage := range stages {
-		names[i] = map[string]string{
-			probe.Reading: "read", probe.Decoding: "decode", probe.Transforming: "transf", probe.Collating: "coll.",
-			"waiting": "wait", "step": "step",
-		}[stage]
+	shares := d.TimeSplit()
+	if shares == nil {
+		shares = []studies.Share{{Name: "step", Share: d.Split["step"]}, {Name: "waiting", Share: d.Split["waiting"]}}
+	}
+	const indent = 50
+	slices.Reverse(shares)
+	names := make([]string, len(shares))
+	for i, share := range shares {
+		names[i] = share.Name
 	}
 	c := chart{
-		Title: "Where the time goes", Caption: "Blue is the loader's work, and grey the training loop's time.",
-		X: named("", names, across), Y: linear("%", 100, up),
+		Title: "Where the time goes", Caption: "Grey is the training step, and blue the wait for data.", Indent: indent,
+		X: linear("% of the job's time", 100, direction{left + indent, right}), Y: named("", names, up),
 	}
-	for i, stage := range stages {
-		class, y, width := "trial", c.Y.at(100*d.Split[stage]), 0.7*c.X.step()
-		if slices.Contains(probe.Stages(), stage) {
-			class = "answer"
+	for i, share := range shares {
+		class, height := "answer", 0.7*c.Y.step()
+		if share.Name == "step" {
+			class = "trial"
 		}
-		c.Boxes = append(c.Boxes,
-			box{c.X.at(float64(i)) - width/2, y, width, bottom - y, 1, class, fmt.Sprintf("%s: %.0f%%", stage,
-				100*d.Split[stage])})
+		c.Boxes = append(c.Boxes, box{
+			c.X.at(0), c.Y.at(float64(i)) - height/2, c.X.at(100*share.Share) - c.X.at(0), height, 1, class,
+			fmt.Sprintf("%s: %.0f%%", share.Name, 100*share.Share),
+		})
 	}
 	return c
 }

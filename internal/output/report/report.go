@@ -43,6 +43,7 @@ type section struct {
 	Action, Verdict, Bottleneck string
 	Table, Facts                [][]string
 	Charts                      []chart
+	Timeline                    *timeline
 	Failures                    string
 }
 
@@ -86,7 +87,11 @@ func sectionOf(subject Subject) section {
 	if study.Live != nil {
 		s.Verdict, s.Table =
 			view.Verdict(study), view.SummaryRows([]string{"now", "its own"}, study.Best, study.Baseline)
-		s.Charts, s.Bottleneck = liveCharts(study), view.Table(view.LiveRows(study.Live))+view.SameTraining(study)
+		s.Timeline = timelineOf(study)
+		s.Bottleneck = view.LiveDiagnosis(study) + view.Table(view.LiveRows(study.Live)) + view.SameTraining(study)
+		if study.Diagnosis != nil {
+			s.Charts = []chart{timeSplit(study.Diagnosis)}
+		}
 		s.Facts = slices.DeleteFunc(s.Facts, func(fact []string) bool {
 			return slices.Contains([]string{"trials", "space", "seed"}, fact[0])
 		})

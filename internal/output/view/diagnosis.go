@@ -4,30 +4,76 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/feedtune/feedtune/internal/advice"
 	"github.com/feedtune/feedtune/internal/studies"
-	"github.com/feedtune/feedtune/probe"
 )
 
-// Diagnosis returns the verdict, and a line each for the stages and the user's functions where they are known.
+// Diagnosis returns the costliest line, the verdict with its remedies, and where the time goes.
 func Diagnosis(d *studies.Diagnosis) string {
-	text := d.Message + "\n"
+	if d == nil {
+		return ""
+	}
+	lines := []string{d.Message}
+	if len(d.Lines) > 0 && d.Bottleneck != advice.BoundByStep {
+		lines = []string{costliestLine(d.Lines[0]), d.Message}
+	}
 	if d.Weak != "" {
-		text += "The evidence is weak: " + d.Weak + ".\n"
+		lines = append(lines, "The evidence is weak: "+d.Weak+".")
 	}
-	var stages, functions []string
-	for _, stage := range probe.Stages() {
-		if share, known := d.Split[stage]; known {
-			stages = append(stages, fmt.Sprintf("%s %.0f%%", stage, 100*share))
-		}
+	if r := d.SlowRank; r != nil {
+		lines = append(lines, fmt.Sprintf("Rank %d is the slow one: it waits for data %.0f%% of the time, and the "+
+			"next %.0f%%.", r.Rank, 100*r.WaitShare, 100*r.NextWaitShare))
 	}
-	for _, function := range d.Functions {
-		functions = append(functions, fmt.Sprintf("%s %.0f%%", oneLine(function.Name), 100*function.Share))
+	for _, waste := range d.Waste {
+		lines = append(lines, waste.Message)
 	}
-	if stages != nil {
-		text += "The loader's work: " + strings.Join(stages, ", ") + ".\n"
+	if d.WorkersRuledOut != "" {
+		lines = append(lines, "feedtune cannot add workers, since "+d.WorkersRuledOut+".")
 	}
-	if functions != nil {
-		text += "Your costliest functions: " + strings.Join(functions, ", ") + ".\n"
+	if d.CacheRuledOut != "" && d.CacheRuledOut != d.WorkersRuledOut {
+		lines = append(lines, "feedtune cannot cache whole samples, since "+d.CacheRuledOut+".")
 	}
-	return text
+	var parts, others []string
+	for _, part := range d.TimeSplit() {
+		parts = append(parts, fmt.Sprintf("%s %.0f%%", part.Name, 100*part.Share))
+	}
+	if parts != nil && d.Bottleneck != advice.BoundByStep {
+		lines = append(lines, "The job's time: "+strings.Join(parts, ", ")+".")
+	}
+	for _, line := range d.Lines[min(1, len(d.Lines)):] {
+		others = append(others, fmt.Sprintf("%s %.0f%% (%.1fx without it)", line.Where, 100*line.Share, line.Gain))
+	}
+	if others != nil && d.Bottleneck != advice.BoundByStep {
+		lines = append(lines, "The next costliest lines: "+strings.Join(others, ", ")+".")
+	}
+	for i := range lines {
+		lines[i] = oneLine(lines[i]) + "\n"
+	}
+	return strings.Join(lines, "")
+}
+
+func costliestLine(line studies.CostlyLine) string {
+	text := fmt.Sprintf("%.0f%% of loading is %s", 100*line.Share, line.Where)
+	if line.Source != "" {
+		text += ", `" + line.Source + "`"
+	}
+	text += map[string]string{
+		advice.SameFile:      ", which reads the same file for every sample",
+		advice.ExcessReading: ", which reads far more than a sample holds",
+	}[line.Waste]
+	return text + fmt.Sprintf(". Without that line the job would be about %.1fx as fast.", line.Gain)
+}
+
+// LiveDiagnosis begins with the wait. It is "" for a job that was tuned and waits no more.
+func LiveDiagnosis(study *studies.Study) string {
+	d := study.Diagnosis
+	if d == nil || d.Bottleneck == advice.BoundByStep && !study.Live.IsWatched {
+		return ""
+	}
+	text := fmt.Sprintf("The step waits for data %.0f%% of the time. ", 100*d.Split["waiting"])
+	if d.Loader != "" {
+		text = fmt.Sprintf("The longest wait is for %s, whose loop waits %.0f%% of its time. ", oneLine(d.Loader),
+			100*d.Split["waiting"])
+	}
+	return text + Diagnosis(d)
 }

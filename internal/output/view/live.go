@@ -29,6 +29,8 @@ func LiveVerdict(study *studies.Study) string {
 		has += " and a cache of " + humanize.IBytes(uint64(live.CacheBytes))
 	}
 	switch {
+	case live.IsWatched:
+		return fmt.Sprintf("The job ran unchanged, at %s samples/s with its own %s.", Rate(best.Rate), study.Defaults)
 	case isChanged && live.OwnRate > 0:
 		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved,
 			Rate(best.Rate), has, Rate(live.OwnRate), study.Defaults)
@@ -75,14 +77,18 @@ func liveStudy(study *studies.Study) string {
 	if !study.Finished {
 		state += " so far"
 	}
-	text := fmt.Sprintf("Study %s: %s, tuned live %s\n%s\n\n", oneLine(study.Name), oneLine(study.Target), state,
+	titles, verb := []string{"now", "its own"}, "tuned live"
+	if study.Live.IsWatched {
+		verb = "watched"
+	}
+	text := fmt.Sprintf("Study %s: %s, %s %s\n%s\n\n", oneLine(study.Name), oneLine(study.Target), verb, state,
 		oneLine(study.Live.Where))
-	text += summaries([]string{"now", "its own"}, study.Best, study.Baseline) + "\n"
+	text += summaries(titles, study.Best, study.Baseline) + "\n"
 	if rows := LiveRows(study.Live); rows != nil {
 		text += Table(rows) + "\n"
 	}
-	text += strings.TrimSpace(LiveVerdict(study)+"\n"+SameTraining(study)) + "\n"
-	if study.Live.Kept != "" && len(study.Warnings) == 0 {
+	text += strings.TrimSpace(LiveVerdict(study)+"\n"+SameTraining(study)) + "\n" + LiveDiagnosis(study)
+	if study.Live.Kept != "" && len(study.Warnings) == 0 && LiveDiagnosis(study) == "" {
 		text += "It is no longer tuned, since " + oneLine(study.Live.Kept) + ".\n"
 	}
 	return text + warningLines(study.Warnings)

@@ -25,7 +25,9 @@ const (
 	listVariable = "_FEEDTUNE_HOOKED"
 	// watcherVariable makes this binary the watcher of that process.
 	watcherVariable = "_FEEDTUNE_WATCHED"
-	pollInterval    = 200 * time.Millisecond
+	// unseenVariable has the job's id, and what to say if the list never gets the line seenLoader.
+	unseenVariable, seenLoader = "_FEEDTUNE_UNSEEN", "loader"
+	pollInterval               = 200 * time.Millisecond
 )
 
 var ignoresEnvironment = regexp.MustCompile(`^-[bBdOqsuv]*[IES]\w*$`)
@@ -63,10 +65,12 @@ func hasLoadedTorch(pid int) bool {
 }
 
 // Watch is for a process that is about to become the command, under the hook's environment. It starts one that says so
-// if the job runs without the hook, and returns the variables that the job then needs. A plain Python needs no watcher.
-func Watch(command, environment []string) []string {
+// if the job runs without the hook, and returns the variables that the job then needs. With withoutLoader it also says
+// that, if the job reads no loader. Otherwise a plain Python needs no watcher.
+func Watch(command, environment []string, withoutLoader string) []string {
 	dir, isPython := folderOf(environment), strings.HasPrefix(filepath.Base(command[0]), "python")
-	if dir == "" || isPython && !slices.ContainsFunc(command[1:min(3, len(command))], ignoresEnvironment.MatchString) {
+	isPlain := isPython && !slices.ContainsFunc(command[1:min(3, len(command))], ignoresEnvironment.MatchString)
+	if dir == "" || isPlain && withoutLoader == "" {
 		return nil
 	}
 	list, err := os.CreateTemp(dir, "hooked-") // other nodes may see this folder
@@ -76,13 +80,17 @@ func Watch(command, environment []string) []string {
 	}
 	// The shell ends at once, so that the job has no child which it did not start.
 	starter := &exec.Cmd{Path: "/bin/sh", Args: []string{"sh", "-c", `"$0" &`, self}, Stderr: os.Stderr, Dir: "/"}
-	starter.Env = []string{listVariable + "=" + list.Name(), fmt.Sprint(watcherVariable, "=", os.Getpid())}
+	variables := []string{listVariable + "=" + list.Name()}
+	if withoutLoader != "" {
+		variables = append(variables, fmt.Sprintf("%s=%d %s", unseenVariable, os.Getpid(), withoutLoader))
+	}
+	starter.Env = append([]string{fmt.Sprint(watcherVariable, "=", os.Getpid())}, variables...)
 	starter.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if starter.Run() != nil {
 		_ = os.Remove(list.Name()) // it is empty
 		return nil
 	}
-	return starter.Env[:1]
+	return variables
 }
 
 func init() {
@@ -92,6 +100,10 @@ func init() {
 	}
 	list := os.Getenv(listVariable)
 	isLost := watch(job, list)
+	_, withoutLoader, _ := strings.Cut(os.Getenv(unseenVariable), " ")
+	if !isLost && withoutLoader != "" && !awaitLoader(job, list) {
+		fmt.Fprintln(os.Stderr, "feedtune:", withoutLoader)
+	}
 	_ = os.Remove(list) // the hook adds to it only while it exists
 	if isLost {
 		fmt.Fprintln(os.Stderr,
@@ -110,6 +122,13 @@ func watch(job int, list string) (isLost bool) {
 		}
 	}
 	return len(Hooked(list)) == 0
+}
+
+func awaitLoader(job int, list string) (isSeen bool) {
+	for isRunning(job) && !slices.Contains(Hooked(list), seenLoader) {
+		time.Sleep(pollInterval)
+	}
+	return slices.Contains(Hooked(list), seenLoader)
 }
 
 // isRunning is false for a process that has ended, and whose parent has yet to collect it.

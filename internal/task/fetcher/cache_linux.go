@@ -112,6 +112,14 @@ type record struct {
 	checksum uint32
 }
 
+func (c *cache) takes(tier int, content int64) bool {
+	return c.room(tier)-c.word(firstReservedWord+int64(tier)) >= contentAt+content+keyBytes
+}
+
+func (c *cache) hasRoomFor(content int64) bool {
+	return c.takes(memory, content) || c.takes(len(c.tiers)-1, content)
+}
+
 // put returns nil if there is no room.
 func (c *cache) put(path string, of identity, content []byte) *record {
 	key, bucket := keyOf(path)
@@ -119,7 +127,7 @@ func (c *cache) put(path string, of identity, content []byte) *record {
 	c.appending.Lock()
 	defer c.appending.Unlock()
 	for tier, file := range c.tiers {
-		if c.room(tier)-c.word(firstReservedWord+int64(tier)) < size {
+		if !c.takes(tier, int64(len(content))) {
 			continue
 		}
 		r := &record{tier: tier, checksum: checksumOf(tier, of, content)}

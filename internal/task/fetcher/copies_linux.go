@@ -64,31 +64,52 @@ func (c *copies) earlier(path string) *localCopy {
 	return nil
 }
 
-// fetch returns nil if it has made no copy. seconds is the time to the first bytes, or 0.
-func (c *copies) fetch(path string, allows func(identity) bool, isWanted func() bool) (_ *localCopy, seconds float64) {
-	began := time.Now()
-	source, of := openSource(path, func(of identity) bool { return allows(of) && c.mayFit(of.Size) })
+// A fetched is what came of an attempt.
+type fetched struct {
+	copy *localCopy
+	// seconds is the time to the first bytes, or 0. lacks is the size for which there was no room, or 0.
+	seconds float64
+	lacks   int64
+}
+
+// fetch takes the room first, so that no file is read for nothing.
+func (c *copies) fetch(path string, allows func(identity) bool, isWanted func() bool) (result fetched) {
+	began, of := time.Now(), identityOf(unix.AT_FDCWD, path, 0)
+	if of.Size == 0 || !allows(of) { // opening a pipe or a device would have an effect
+		return result
+	}
+	made, size := &localCopy{path: path}, of.Size
+	r, had := c.cache.find(path)
+	if size > smallBytes || had != of && !c.cache.hasRoomFor(size) {
+		if made = c.allocate(path, size); made == nil {
+			return fetched{lacks: size}
+		}
+	}
+	defer func() {
+		if result.copy == nil {
+			c.release(made, false)
+		}
+	}()
+	source, of := openSource(path, size)
 	if source == nil {
-		return nil, 0
+		return result
 	}
 	defer source.Close()
 	buffer := buffers.Get().(*[contentAt + smallBytes + keyBytes]byte)
 	defer buffers.Put(buffer)
-	chunk := buffer[:min(of.Size, smallBytes)]
+	chunk := buffer[:min(size, smallBytes)]
 	_, err := io.ReadFull(source, chunk)
-	if seconds = time.Since(began).Seconds(); err != nil {
-		return nil, seconds
-	}
-	if of.Size <= smallBytes {
-		if r, had := c.cache.find(path); had == of {
-			return &localCopy{path: path, of: of, record: r}, seconds
+	if result.seconds = time.Since(began).Seconds(); err == nil && made.file == nil {
+		if had != of {
+			r = c.cache.put(path, of, chunk)
 		}
-		if r := c.cache.put(path, of, chunk); r != nil {
-			return &localCopy{path: path, of: of, record: r}, seconds
+		if made.record = r; r == nil { // others have taken the last room
+			if made = c.allocate(path, size); made == nil {
+				return fetched{lacks: size}
+			}
 		}
 	}
-	made := c.allocate(path, of)
-	for left := of.Size; made != nil && left > 0 && err == nil; {
+	for left := size; made.file != nil && left > 0 && err == nil; {
 		if _, err = made.file.Write(chunk); left > smallBytes && !isWanted() {
 			err = os.ErrClosed
 		}
@@ -97,14 +118,12 @@ func (c *copies) fetch(path string, allows func(identity) bool, isWanted func() 
 			_, err = io.ReadFull(source, chunk)
 		}
 	}
-	if made != nil && err != nil {
-		c.release(made, false)
-		return nil, seconds
+	if err == nil {
+		made.of, result.copy = of, made
 	}
-	return made, seconds
+	return result
 }
 
-// mayFit keeps a file from being read for nothing.
 func (c *copies) mayFit(size int64) bool {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -141,10 +160,10 @@ func (c *copies) dropLatest() bool {
 	return false
 }
 
-func (c *copies) allocate(path string, of identity) *localCopy {
+func (c *copies) allocate(path string, size int64) *localCopy {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	tier := c.tierFor(of.Size)
+	tier := c.tierFor(size)
 	if tier < 0 {
 		return nil
 	}
@@ -152,9 +171,9 @@ func (c *copies) allocate(path string, of identity) *localCopy {
 	if err != nil {
 		return nil
 	}
-	c.held[tier], c.files = c.held[tier]+of.Size, c.files+1
+	c.held[tier], c.files = c.held[tier]+size, c.files+1
 	c.publish()
-	return &localCopy{path: path, of: of, file: file, tier: tier}
+	return &localCopy{path: path, of: identity{Size: size}, file: file, tier: tier}
 }
 
 func (c *copies) drop(l *localCopy) {

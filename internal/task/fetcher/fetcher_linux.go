@@ -1,6 +1,7 @@
 package fetcher
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"sync"
@@ -17,15 +18,17 @@ type file struct {
 	watch  *watch
 	// triedAt is when the latest request began, and checkedAt the latest that has asked the store.
 	triedAt, checkedAt int64
-	// isNew says that the copy has not been opened yet.
-	isNew bool
+	// isNew says that the copy has not been opened yet, and isSpent that it was dropped after that.
+	isNew, isSpent bool
+	// lacks is the size for which its latest request found no room, or 0.
+	lacks int64
 }
 
 // A task asks that a file have a copy which was valid at some time after since.
 type task struct {
 	*file
-	pass  *pass
-	since int64
+	pass            *pass
+	position, since int64
 }
 
 type fetcher struct {
@@ -39,8 +42,10 @@ type fetcher struct {
 	passes            map[int64]*pass
 	// urgent holds the tasks for batches that the job has asked for, and ahead those for later ones.
 	urgent, ahead []task
-	inFlight      int
-	depth         depth
+	// blocked holds those that wait for room, the earliest batch first.
+	blocked  []task
+	inFlight int
+	depth    depth
 }
 
 func newFetcher(c *copies) *fetcher {
@@ -56,6 +61,9 @@ func (f *fetcher) hold(path string) *file {
 		f.files[path] = &file{path: path}
 	}
 	f.files[path].users++
+	if held := f.files[path]; held.isSpent {
+		held.isSpent, held.triedAt, held.checkedAt = false, 0, 0
+	}
 	return f.files[path]
 }
 
@@ -67,14 +75,25 @@ func (f *fetcher) release(held *file) {
 	}
 }
 
-func (t task) isDone() bool { return t.triedAt > 0 && t.checkedAt >= t.since }
+func (t task) isDone() bool { return t.isSpent || t.triedAt > 0 && t.checkedAt >= t.since }
 
 // dispatch starts tasks in their order, up to the depth.
 func (f *fetcher) dispatch() {
-	for f.inFlight < f.depth.now && len(f.urgent)+len(f.ahead) > 0 {
-		queue := &f.urgent
-		if len(f.urgent) == 0 {
-			queue = &f.ahead
+	promised := int64(0)
+	for f.inFlight < f.depth.now {
+		queue := &f.ahead
+		if len(f.blocked) > 0 {
+			t := f.blocked[0]
+			if queue = &f.blocked; t.users > 0 && !t.isDone() {
+				if promised += t.lacks; !f.copies.mayFit(promised) {
+					queue = &f.urgent
+				}
+			}
+		} else if len(f.urgent) > 0 {
+			queue = &f.urgent
+		}
+		if len(*queue) == 0 {
+			return
 		}
 		t := (*queue)[0]
 		if *queue = (*queue)[1:]; t.users == 0 || t.isDone() {
@@ -84,7 +103,12 @@ func (f *fetcher) dispatch() {
 		go func() {
 			f.mutex.Lock()
 			defer f.mutex.Unlock()
-			f.complete(t)
+			if f.complete(t); t.lacks > 0 {
+				place, _ := slices.BinarySearchFunc(f.blocked, t.position+1, func(other task, position int64) int {
+					return cmp.Compare(other.position, position)
+				})
+				f.blocked = slices.Insert(f.blocked, place, t)
+			}
 			f.release(t.file)
 			f.inFlight--
 			f.dispatch()
@@ -120,12 +144,12 @@ func (f *fetcher) complete(t task) {
 			found = nil
 		}
 	}
-	isNew := found == nil
+	isNew, result := found == nil, fetched{}
 	if isNew {
-		var took float64
 		looking := float64(now()-began) / 1e9
-		if found, took = f.copies.fetch(t.path, t.pass.allows, func() bool { return f.isWanted(t.file) }); took > 0 {
-			seconds[reading] = looking + took
+		result = f.copies.fetch(t.path, t.pass.allows, func() bool { return f.isWanted(t.file) })
+		if found = result.copy; result.seconds > 0 {
+			seconds[reading] = looking + result.seconds
 		}
 	}
 	f.mutex.Lock()
@@ -133,6 +157,9 @@ func (f *fetcher) complete(t task) {
 	if isChecked {
 		f.watcher.remove(t.watch)
 		t.checkedAt, t.watch = began, watching
+	}
+	if t.lacks = result.lacks; t.lacks > 0 {
+		t.triedAt = 0
 	}
 	for k, took := range seconds {
 		if took > 0 {
@@ -176,13 +203,14 @@ func (f *fetcher) open(id int64, path string, since int64) (a answer) {
 		return a
 	}
 	isForeseen := f.files[path] != nil
-	t := task{f.hold(path), p, since}
+	t := task{f.hold(path), p, 0, since}
 	defer f.release(t.file)
 	if !isForeseen { // the pass's own files show how much of a large one is read
 		p.surprises++
 		t.pass = &pass{Findings: Findings{Devices: p.Devices}, Forgets: p.Forgets}
 	}
-	f.depth.hasWaited = f.depth.hasWaited || isForeseen && !t.isDone() && len(f.urgent)+len(f.ahead) > 0
+	f.depth.hasWaited = f.depth.hasWaited || isForeseen && !t.isDone() && len(f.urgent)+len(f.ahead) > 0 &&
+		len(f.blocked) == 0
 	if f.complete(t); since > 0 && t.copy != nil {
 		t.since = f.watcher.changedAt(t.watch)
 		f.complete(t)
@@ -199,9 +227,12 @@ func (f *fetcher) open(id int64, path string, since int64) (a answer) {
 	a.file = f.copies.open(found)
 	f.mutex.Lock()
 	a.of, a.isNew, t.isNew, t.isBusy = found.of, t.isNew, false, false
-	if a.file == nil {
+	// A small file that is only in the window makes room for the next as soon as the job has it.
+	t.isSpent = since > 0 && t.users <= 2 && found.file != nil && found.of.Size <= smallBytes
+	if a.file == nil || t.isSpent {
 		t.copy, t.checkedAt = nil, 0
 		f.copies.release(found, false)
+		f.dispatch()
 	}
 	f.changed.Broadcast()
 	return a

@@ -59,9 +59,9 @@ func (f *fetcher) want(id, position int64, paths []string) {
 	for _, path := range paths {
 		held := f.hold(path)
 		if p.window[position] = append(p.window[position], held); position < p.asked {
-			f.urgent = append(f.urgent, task{held, p, now()})
+			f.urgent = append(f.urgent, task{held, p, position, now()})
 		} else {
-			f.ahead = append(f.ahead, task{held, p, 0})
+			f.ahead = append(f.ahead, task{held, p, position, 0})
 		}
 	}
 	f.dispatch()
@@ -78,7 +78,7 @@ func (f *fetcher) advance(id, asked, delivered int64) {
 	}
 	for ; p.asked < asked; p.asked++ {
 		for _, held := range p.window[p.asked] {
-			f.urgent = append(f.urgent, task{held, p, now()})
+			f.urgent = append(f.urgent, task{held, p, p.asked, now()})
 		}
 	}
 	for ; p.delivered < delivered; p.delivered++ {

@@ -50,17 +50,14 @@ func identityOf(folder int, path string, flags int) identity {
 	}
 }
 
-// openSource returns nil for a file that must not be copied. It opens no pipe or device, which would have an effect.
-func openSource(path string, allows func(identity) bool) (*os.File, identity) {
-	if seen := identityOf(unix.AT_FDCWD, path, 0); seen.Size == 0 || !allows(seen) {
-		return nil, identity{}
-	}
+// openSource returns nil unless the file still has that size, and has settled.
+func openSource(path string, size int64) (*os.File, identity) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil, identity{}
 	}
 	file, opened := os.NewFile(uintptr(fd), path), identityOf(fd, "", unix.AT_EMPTY_PATH)
-	if opened.Size == 0 || !allows(opened) || opened.isRecent() {
+	if opened.Size != size || opened.isRecent() {
 		_ = file.Close()
 		return nil, identity{}
 	}

@@ -29,6 +29,8 @@ type gauge struct {
 	// memory is that of the whole job.
 	memory  int64
 	expires time.Time
+	// mostCopied is the most that a worker was seen to have copied of what it was forked with.
+	mostCopied int64
 }
 
 // A reading is of one rank, without the other ranks that it has started.
@@ -48,9 +50,14 @@ func (g *gauge) refresh(ctx context.Context, pids, roots []int) {
 		g.memory += host.ReadResources(ctx, pid, false).Memory.Used
 	}
 	for _, pid := range pids {
-		r := reading{ownBytes: privateBytes(pid), cpus: cpusOf(pid)}
-		for _, worker := range workersOf(pid, pids) {
-			r.workerBytes = max(r.workerBytes, privateBytes(worker))
+		own, ownAnonymous := privateBytes(pid)
+		r, workers := reading{ownBytes: own, cpus: cpusOf(pid)}, workersOf(pid, pids)
+		for _, worker := range workers {
+			private, anonymous := privateBytes(worker)
+			// A lone worker also has to itself what the job has rewritten.
+			if r.workerBytes = max(r.workerBytes, private); len(workers) > 1 && anonymous > ownAnonymous/2 {
+				g.mostCopied = max(g.mostCopied, private-max(0, anonymous-ownAnonymous))
+			}
 		}
 		g.ranks[pid] = r
 	}
@@ -68,14 +75,14 @@ func workersOf(rank int, ranks []int) []int {
 	return workers
 }
 
-// privateBytes is 0 for a process that has ended.
-func privateBytes(pid int) int64 {
+// privateBytes also returns all that is in no file. Both are 0 for a process that has ended.
+func privateBytes(pid int) (private, anonymous int64) {
 	process, err := procfs.NewProc(pid)
 	if err != nil {
-		return 0
+		return 0, 0
 	}
 	memory, _ := process.ProcSMapsRollup()
-	return int64(min(memory.PrivateDirty, math.MaxInt64))
+	return int64(min(memory.PrivateDirty, math.MaxInt64)), int64(min(memory.Anonymous, math.MaxInt64))
 }
 
 // coresOf shares each CPU among the ranks that may run on it.

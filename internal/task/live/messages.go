@@ -7,6 +7,7 @@ import (
 
 	"github.com/feedtune/feedtune/internal/decide/online"
 	"github.com/feedtune/feedtune/objectives/python"
+	"github.com/feedtune/feedtune/probe"
 )
 
 // The messages are JSON objects, one in each packet. python/feedtune_agent/protocol.py has their other side.
@@ -53,7 +54,8 @@ var events = map[string]func() any{
 	"hello": func() any { return &hello{} }, "report": func() any { return &online.Report{} }, "lost": func() any {
 		return &lost{}
 	},
-	"kept": func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any {
+	"profile": func() any { return &probe.Stacks{} },
+	"kept":    func() any { return &kept{} }, "paused": func() any { return &paused{} }, "ended": func() any {
 		return &ended{}
 	},
 }

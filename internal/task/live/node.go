@@ -5,9 +5,11 @@ package live
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/feedtune/feedtune/internal/decide/online"
@@ -27,8 +29,11 @@ type Options struct {
 	Variables probe.Config
 	// Store gets the study now and then, and must not wait.
 	Store func(*studies.Study)
-	// Finish gets it at the end, and returns the job's last line.
+	// Finish gets it at the end, and returns the job's last lines. Stderr is the job's, for a job that cannot say them.
 	Finish func(*studies.Study) string
+	Stderr io.Writer
+	// Watches leaves each loader as it is.
+	Watches bool
 }
 
 const mostChanges = 100
@@ -44,6 +49,11 @@ type loader struct {
 	// reason says why it loads in its own way, and tight what it has been said to lack.
 	reason, tight string
 	hasEnded      bool
+	uncached      string
+	profiles      []profile
+	// passes holds each whose number is a multiple of passStep.
+	passes   []studies.Pass
+	passStep int
 }
 
 type node struct {
@@ -76,10 +86,11 @@ func Serve(ctx context.Context, listener net.Listener, options Options) {
 	defer cancel()
 	packets := accept(ctx, listener)
 	var last net.Conn
+	isGone := false
 	for lonely := time.After(time.Minute); last == nil && ctx.Err() == nil; {
 		select {
 		case p := <-packets:
-			lonely, last = nil, n.handle(ctx, p)
+			lonely, last, isGone = nil, n.handle(ctx, p), p.isLast
 		case <-lonely:
 			cancel()
 		case <-ctx.Done():
@@ -88,8 +99,10 @@ func Serve(ctx context.Context, listener net.Listener, options Options) {
 	_ = listener.Close() // a later process of the job starts a tuner of its own
 	if study := n.study(); study != nil {
 		study.Finished = true
-		if line := n.Finish(study); last != nil {
+		if line := n.Finish(study); last != nil && !isGone {
 			send(last, say{"say", line})
+		} else { // a signal has ended the job, or this tuner
+			_, _ = fmt.Fprintln(n.Stderr, "feedtune:", strings.ReplaceAll(line, "\n", "\nfeedtune: "))
 		}
 	}
 	for link := range n.links {
@@ -133,6 +146,9 @@ func (n *node) welcome(link net.Conn, h hello) *loader {
 		Stream: h.Found.Stream, FixedWorkers: h.FixedWorkers, CanPersist: h.CanPersist,
 	}
 	l := &loader{hello: h, link: link, control: online.NewController(own, h.Settings, bounds), sent: h.Settings}
+	if n.Watches {
+		l.control.Freeze()
+	}
 	l.control.History.EarlierRate = n.OwnRates[h.Found.Key]
 	l.control.History.Clock = func() float64 { return time.Since(n.began).Seconds() }
 	if !slices.ContainsFunc(n.loaders, func(o *loader) bool { return o.Found.Key == h.Found.Key && o.PID == h.PID }) {
@@ -144,7 +160,11 @@ func (n *node) welcome(link net.Conn, h hello) *loader {
 
 func (n *node) hear(ctx context.Context, l *loader, event any) {
 	switch event := event.(type) {
+	case *probe.Stacks:
+		l.addProfile(*event)
 	case *online.Report:
+		l.uncached = event.Uncached
+		l.addToPass(event.PassNumber, time.Since(n.began).Seconds(), event.Seconds)
 		n.others.sample(n.roots(), l.control.Current == l.control.Own && l.changes == nil)
 		if made := l.control.Observe(*event, func() online.Headroom { return n.headroomOf(ctx, l) }); made != nil {
 			n.announce(l, *made)
@@ -168,6 +188,9 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 	}
 	if now := time.Now(); now.After(n.nextStore) {
 		n.nextStore = now.Add(min(time.Minute, time.Second+now.Sub(n.began)/30))
+		if waiting, _ := l.control.History.Shares(); waiting > probe.FedShare {
+			n.headroomOf(ctx, l) // for what the workers have copied
+		}
 		if study := n.study(); study != nil {
 			n.Store(study)
 		}

@@ -67,7 +67,7 @@ func (n *node) study() *studies.Study {
 		Where: l.Found.Where, Timeline: c.History.Timeline(ranks),
 		Changes: append([]studies.LiveChange{}, l.changes...),
 		Kept:    redact.Text(l.reason), Pending: l.pending(), OwnRate: float64(ranks) * c.History.OwnRate(),
-		OtherLoaders: []studies.OtherLoader{},
+		OtherLoaders: []studies.OtherLoader{}, Passes: slices.Clone(l.passes), IsWatched: n.Watches,
 	}
 	study.Live.WaitShare, study.Live.StartShare = c.History.Shares()
 	for i, subject := range subjects {
@@ -78,6 +78,9 @@ func (n *node) study() *studies.Study {
 		if all := subject.control.History.All; all.CacheSaved > 0 {
 			study.Live.CacheBytes = max(study.Live.CacheBytes, all.CacheBytes)
 			study.Live.ReadAheadFiles = max(study.Live.ReadAheadFiles, all.ReadAheadFiles)
+		}
+		if i > 0 && len(study.Live.OtherPasses) < 2*mostPasses {
+			study.Live.OtherPasses = append(study.Live.OtherPasses, subject.passes...)
 		}
 		if good := subject.control.Good; i > 0 && good != subject.control.Own {
 			study.Live.OtherLoaders = append(study.Live.OtherLoaders,
@@ -93,6 +96,7 @@ func (n *node) study() *studies.Study {
 	if study.Live.SavedUnknown != "" {
 		study.Live.SavedSeconds = 0
 	}
+	study.Diagnosis = n.diagnose(study)
 	return study
 }
 

@@ -53,7 +53,7 @@ func (t *Target) openScript(ctx context.Context, request Request, specs map[stri
 		return errors.New("check reads the ranks of one node; start the job there alone")
 	}
 	t.Subject, t.Spent = check.Python{Surveyor: script}, time.Duration(found.TrainedSeconds*float64(time.Second))
-	request.Say(describe(found))
+	request.Say(map[bool]string{false: "Tuning ", true: "Reading "}[request.ForCheck] + describe(found))
 	if _, isAsked := specs[probe.ReadAheadFiles]; isAsked {
 		found.Settings = found.Settings.With(probe.ReadAheadFiles, 0)
 	}
@@ -156,7 +156,7 @@ func noSuchKnob(knob string) error {
 }
 
 func describe(found python.Found) string {
-	text := "Tuning " + found.Where
+	text := found.Where
 	if found.Ranks > 1 {
 		text += fmt.Sprintf(", on %d ranks", found.Ranks)
 	}

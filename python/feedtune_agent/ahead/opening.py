@@ -14,6 +14,7 @@ from .link import LONGEST_PATH
 
 # These mean something else in another process.
 OF_THE_PROCESS = (b"/proc/", b"/sys/", b"/dev/fd/", b"/dev/std")
+PATHS = (str, bytes, pathlib.PurePath)
 _local = threading.local()
 
 
@@ -40,7 +41,18 @@ def from_source(source: Source | None) -> Iterator[None]:
         _local.source = outer
 
 
+@contextlib.contextmanager
+def noted_by(note: Callable[[bytes], None]) -> Iterator[None]:
+    outer, _local.note = getattr(_local, "note", None), note
+    try:
+        yield
+    finally:
+        _local.note = outer
+
+
 def copy_of(file: Any) -> int | None:
+    if (note := getattr(_local, "note", None)) and isinstance(file, PATHS):
+        failsafe.safely(_asked, lambda _, path: note(path), Source(), file)
     found: int | None = _ask(lambda source, path: source.open(path), file)
     return found
 
@@ -57,7 +69,7 @@ def original_of(status: os.stat_result) -> tuple[int, ...] | None:
 
 def _ask(method: Callable[[Source, bytes], Any], file: Any) -> Any:
     source = getattr(_local, "source", None)
-    if source is None or failsafe.failure or not isinstance(file, (str, bytes, pathlib.PurePath)):
+    if source is None or failsafe.failure or not isinstance(file, PATHS):
         return None
     with from_source(None):
         return failsafe.safely(_asked, method, source, file)

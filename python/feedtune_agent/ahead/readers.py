@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 from .. import failsafe
 from ..patching import after_import, swapped, wrap
-from .opening import Source, copy_of, from_source
+from .opening import Source, copy_of, from_source, noted_by
 
 READING = ("r", "rb", "rt", "br", "tr")
 COMPRESSED = (".gz", ".bz2", ".xz", ".lzma")
@@ -151,4 +151,10 @@ def install() -> None:
 def reading_from(source: Source) -> Iterator[None]:
     install()
     with swapped(FUNCTIONS), from_source(source):
+        yield
+
+
+@contextlib.contextmanager
+def noting_opens(note: Callable[[bytes], None]) -> Iterator[None]:
+    with swapped(FUNCTIONS), noted_by(note):
         yield

@@ -128,7 +128,9 @@ def _shards_for(fetcher: Any, ticket: Ticket | None) -> Shards | None:
     return found
 
 
-def with_shards(load: Callable[[Any, Any], Any], ticket: Ticket | None, tally: Tally) -> Any:
+def with_shards(
+    load: Callable[[Any, Any], Any], ticket: Ticket | None, tally: Tally
+) -> Callable[[Any, Any], Any]:
     """Returns a function that loads a stream's batch as `load` does."""
 
     def loading(fetcher: Any, indices: Any) -> Any:

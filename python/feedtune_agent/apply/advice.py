@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..ahead import copies
 from ..ahead.link import Ticket
 from ..cache.memo import Tally, Use
+from ..measure.sampler import Recording
 from ..protocol import Config, Settings
 
 
@@ -44,6 +45,9 @@ class Advice(NamedTuple):
     # Loading has imported these modules of libraries in earlier workers of the job's.
     imports: tuple[str, ...]
     ticket: Ticket | None
+    # Whether to profile a batch, and to find the line that draws its first random number.
+    profiles: bool
+    finds_draw: bool
 
 
 @dataclass
@@ -70,8 +74,12 @@ class Outcome:
     imports: tuple[str, ...] = ()
     cache: Tally = field(default_factory=Tally)
     ahead: copies.Tally = field(default_factory=copies.Tally)
+    recording: Recording | None = None
     position: int = 0
     # It says why PyTorch's own workers might not have delivered this batch.
     caveat: str = ""
     # It names an error of feedtune's.
     error: str = ""
+
+    def keep(self, recording: Recording) -> None:
+        self.recording = recording

@@ -58,7 +58,7 @@ class Guard:
         If the fork's samples are all discarded, so is what it prints, and its files are not noted.
         """
         self._inherited, self._fail, self._is_discarded = inherited, fail, is_discarded
-        self._copy = b""
+        self._copy, self.unrepeatable = b"", ""
         self._read: dict[Lookup, Signature] = {}
         # What the latest sample has read, or None if it has read something without a signature.
         self._of_sample: dict[Lookup, Signature] | None = None
@@ -100,6 +100,8 @@ class Guard:
                 read.setdefault(Lookup(path), signature)
 
     def note_unrepeatable(self) -> None:
+        if self._of_sample is not None:
+            self.unrepeatable = f"loading reads a clock, entropy or the network{_users_line()}"
         self._of_sample = None
 
     def files_of_sample(self) -> dict[Lookup, Signature] | None:
@@ -126,11 +128,7 @@ class Guard:
             self._readers[fd].seek(0, os.SEEK_END)
 
     def _stop(self, what: str) -> NoReturn:
-        # The frames below the fork are those of the job's loop.
-        frames = itertools.takewhile(lambda frame: "forking" not in module_of(frame), stack())
-        own = (frame for frame in frames if not is_library(frame.f_code.co_filename))
-        places = (f", at {os.path.basename(f.f_code.co_filename)}:{f.f_lineno}" for f in own)
-        self._fail(f"loading {what}{next(places, '')}")
+        self._fail(f"loading {what}{_users_line()}")
 
     def _handle(self, name: str, arguments: Sequence[int]) -> int:
         if name in syscalls.ON_PATH or name in syscalls.ON_PATH_AT:
@@ -211,6 +209,13 @@ class Guard:
         if self._of_sample is not None:
             self._of_sample[lookup] = self._read[lookup]
         return self._read[lookup]
+
+
+def _users_line() -> str:
+    """The frames below the fork are those of the job's loop."""
+    frames = itertools.takewhile(lambda frame: "forking" not in module_of(frame), stack())
+    own = (frame for frame in frames if not is_library(frame.f_code.co_filename))
+    return next((f", at {os.path.basename(f.f_code.co_filename)}:{f.f_lineno}" for f in own), "")
 
 
 def _target_of(link: bytes) -> bytes:

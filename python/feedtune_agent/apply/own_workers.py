@@ -18,13 +18,12 @@ import time
 from typing import Any
 
 from .. import failsafe
-from ..ahead import copies, shards
 from ..failsafe import safely
 from ..knobs import reuse_memory
 from ..knobs.pack_tensors import Packed
 from ..patching import wrap
 from ..source import is_library
-from . import passes, pool, slots
+from . import passes, pool, slots, stream
 from .advice import Advice, Outcome
 from .speculator import Load, Speculator
 from .worker import cpu_times
@@ -81,14 +80,11 @@ class OwnWorker:
         if advice is None:  # a loader within the dataset
             return load(fetcher, indices)
         if hasattr(fetcher, "dataset_iter") or failsafe.failure:
-            tally, began = copies.Tally(), time.perf_counter()
+            outcome, began = Outcome(advice.settings, -1), time.perf_counter()
             if not failsafe.failure:
-                load = shards.with_shards(load, advice.ticket, tally)
+                load = stream.with_extras(load, advice, outcome)
             batch = load(fetcher, indices)
-            now = time.perf_counter()
-            outcome = Outcome(
-                advice.settings, -1, now - began, now, error=failsafe.failure, ahead=tally
-            )
+            outcome.seconds, outcome.error = time.perf_counter() - began, failsafe.failure
         else:
             slot = safely(slots.take, advice.slot, self._seconds) if advice.slot else None
             safely(_import_all, advice.imports)

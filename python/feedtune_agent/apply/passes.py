@@ -11,10 +11,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from .. import failsafe
-from ..ahead import copies, shards
 from ..failsafe import Refused
 from ..protocol import Config
-from . import forking, headroom, transport
+from . import forking, headroom, stream, transport
 from .advice import Advice, Outcome, Plan
 from .forecast import Forecast
 from .speculator import DRAWS_EXACTLY, Load
@@ -80,8 +79,9 @@ class Pass(failsafe.Closing):
         imports = tuple(caching.imports) if plan and position < self._lanes else ()
         cache = caching.use(), is_exact or caching.watches_draws(), caching.takes_rows, imports
         ticket = self._window.ticket_for(indices) if self._window else None
+        more = ticket, self.tuning.takes_profile(), caching.seeks_draw()
         self._advice = Advice(
-            self._number, position, is_exact, slot, settings, attempt, plan, *cache, ticket
+            self._number, position, is_exact, slot, settings, attempt, plan, *cache, *more
         )
         return self._advice if has_workers else None
 
@@ -153,10 +153,10 @@ class Pass(failsafe.Closing):
         if advice is None:
             return load(fetcher, indices)
         if hasattr(fetcher, "dataset_iter"):
-            tally = copies.Tally()
-            load = shards.with_shards(load, advice.ticket, tally)
+            noted = Outcome(advice.settings)
+            load = stream.with_extras(load, advice, noted)
             batch, outcome = self._state.stream.fetch(load, fetcher, indices, advice, self.tuning)
-            outcome.ahead = tally
+            outcome.ahead, outcome.recording = noted.ahead, noted.recording
         else:
             batch, outcome = self._state.speculator.fetch(load, fetcher, indices, advice)
         self._outcomes.append(outcome)

@@ -74,10 +74,11 @@ class Pool(Closing):
         indices: bytes,
         seeds: Seeds,
         ticket: Ticket | None = None,
+        profiles: bool = False,
         fresh_with_threads: int = 0,
     ) -> int | None:
         """Returns the task's number, or None if the queue is full."""
-        task = Task(next(self._numbers), indices, seeds, ticket)
+        task = Task(next(self._numbers), indices, seeds, ticket, profiles)
         if fresh_with_threads:
             command = Command(self._workers, once=(task, fresh_with_threads))
             is_sent = wire.send(self._control, command, waits=False)

@@ -5,6 +5,7 @@ It runs where the job loads: in its main process, or in each of its own workers.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
@@ -17,7 +18,7 @@ from ..cache import libraries, memo, rows, samples
 from ..failsafe import Refused, safely
 from ..protocol import Config
 from ..script import nodes
-from . import attributes, digests, files, forking, headroom, transport
+from . import attributes, digests, files, forking, headroom, profiling, transport
 from .advice import Advice, Outcome, Plan
 from .draws import Draws, global_generators, global_marks
 from .pool import Pool
@@ -68,9 +69,8 @@ def start_pool(
     readers.install()
     snapshot = Snapshot(Reach(roots, narrowed))
     if work.cache is not None and work.cache.is_of_samples:
-        work = work._replace(
-            fingerprint=memo.attempt(samples.fingerprint_of, snapshot, nodes.rank())
-        )
+        fingerprint = memo.attempt(samples.fingerprint_of, snapshot, nodes.rank())
+        work = work._replace(fingerprint=fingerprint)
     rewritten = headroom.private_bytes() - snapshot.private_bytes if is_main else 0
     if lack := headroom.lack_of_memory(rewritten + workers * WORKER_BYTES):
         raise Refused(lack)
@@ -107,7 +107,7 @@ class Speculator:
         self._longest = self._balance = self._fastest_check = self._slowdown = 0.0
         self._failures = self._seed = 0
         self._late_since = self._start_seconds = 0.0
-        self._is_proven = self._lacks_samples = False
+        self._is_proven = self._lacks_samples = self._profiles = False
         # The fields that no two loads agree on, such as a clock.
         self._unrepeatable: set[str] = set()
         self._outcome: Outcome | None = None
@@ -135,6 +135,9 @@ class Speculator:
         try:
             if not failsafe.failure:
                 safely(self._draws.before_loading, advice.position)
+            if advice.profiles and not failsafe.failure:
+                load = profiling.profiled(cached or load, self._outcome.keep)
+                cached = cached and load
             if advice.ticket and not (cached or failsafe.failure):
                 load = copies.with_copies(load, copies.Copies(advice.ticket, self._outcome.ahead))
             if cached:
@@ -142,7 +145,8 @@ class Speculator:
             elif advice.cache and not failsafe.failure:
                 load = safely(libraries.cached, load, advice.cache, self._outcome.cache) or load
             marks = safely(global_marks) if advice.watches_draws else None
-            batch = load(fetcher, indices)
+            with self._finding_draw(advice):
+                batch = load(fetcher, indices)
             self._outcome.has_drawn |= bool(marks) and safely(global_marks) != marks
         finally:
             if self._pass_number == advice.pass_number:
@@ -154,6 +158,12 @@ class Speculator:
         if self._pool is not None and not (cached or failsafe.failure):
             safely(self._step, self._follow_up, batch, indices, advice)
         return batch
+
+    def _finding_draw(self, advice: Advice) -> contextlib.AbstractContextManager[None]:
+        assert self._outcome is not None
+        if not advice.finds_draw or failsafe.failure:
+            return contextlib.nullcontext()
+        return profiling.finding_first_draw(self._outcome.cache.note_draw)
 
     def _step(self, step: Callable[..., Any], *arguments: Any) -> Any:
         """Counts a step's time, and ends the pool if the step finds that it cannot go on."""
@@ -200,6 +210,7 @@ class Speculator:
         if advice.pass_number != self._pass_number:
             self._draws, self._pass_number = Draws(advice.is_exact), advice.pass_number
         plan, position = advice.plan, advice.position
+        self._profiles |= advice.profiles and position in self._tasks
         # A batch from a worker has its files checked as it is delivered.
         self._ticket = advice.ticket and advice.ticket._replace(since=0, findings=None)
         if plan is None or (plan.is_for_cache and self._lacks_samples):
@@ -242,7 +253,7 @@ class Speculator:
         outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
         outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
         outcome.caveat, outcome.cache = _caveat_of(result, pool), result.cache
-        outcome.ahead = result.ahead
+        outcome.ahead, outcome.recording = result.ahead, result.recording
         return (batch,)
 
     def _finds_cached(self, pool: Pool, fetcher: Any, indices: Any, advice: Advice) -> bool:
@@ -289,6 +300,7 @@ class Speculator:
             self._fastest_check = float("inf")
             if cache and cache.is_of_samples and self._pool.fingerprint is None:
                 self._lacks_samples = self._outcome.cache.is_unrepeatable = True
+                self._outcome.cache.obstacle = samples.obstacle_of(self._pool.snapshot)
                 if plan.is_for_cache:
                     self.close()
         return self._pool
@@ -313,7 +325,8 @@ class Speculator:
 
     def _submit(self, pool: Pool, batches: dict[int, bytes]) -> None:
         for position in sorted(batches.keys() - self._tasks.keys()):
-            number = pool.submit(batches[position], self._draws.seeds(position), self._ticket)
+            extras, self._profiles = (self._ticket, self._profiles), False
+            number = pool.submit(batches[position], self._draws.seeds(position), *extras)
             if number is None:
                 return
             self._tasks[position] = number

@@ -41,4 +41,7 @@ class Starving:
         self._wait, self._seconds = kept * self._wait + wait, kept * self._seconds + seconds
 
     def is_starved(self) -> bool:
-        return self._wait > STARVED_SHARE * max(LEAST_SECONDS, self._seconds)
+        return self.waits(STARVED_SHARE)
+
+    def waits(self, share: float) -> bool:
+        return self._wait > share * max(LEAST_SECONDS, self._seconds)

@@ -19,11 +19,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .. import failsafe
+from ..ahead import shards
 from ..failsafe import Refused, safely
 from ..measure import payload
 from ..protocol import Settings
 from ..script.saying import say_on_any_rank
-from . import digests, files, transport
+from . import digests, files, profiling, transport
 from .advice import Advice, Outcome
 from .draws import Draws, global_generators
 from .rollback import Rollback
@@ -38,6 +39,12 @@ MOST_SAMPLES = 1 << 20
 AHEAD_BYTES = 512 << 20
 CHUNK_SAMPLES, CHUNK_SECONDS = 64, 0.05
 REMEDY = "if another order will do, give the script the num_workers that `feedtune tune` finds"
+
+
+def with_extras(load: Load, advice: Advice, outcome: Outcome) -> Load:
+    """Has a stream's batch read ahead and profiled, as the advice says."""
+    load = profiling.profiled(load, outcome.keep) if advice.profiles else load
+    return shards.with_shards(load, advice.ticket, outcome.ahead)
 
 
 def digest_of(sample: Any) -> bytes:
@@ -144,7 +151,8 @@ class ValidatedPass:
         self._rollback = Rollback(self._pool.snapshot.reach)
         seeds = Draws(is_exact=True).seeds(0)
         tasks = [
-            self._pool.submit(transport.pack_indices(n), seeds, None, 1) for n in range(workers)
+            self._pool.submit(transport.pack_indices(n), seeds, fresh_with_threads=1)
+            for n in range(workers)
         ]
         # The place that each running worker has reached.
         self._reached = {task: -1 for task in tasks if task is not None}

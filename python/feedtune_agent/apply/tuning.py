@@ -223,6 +223,10 @@ class Tuning:
             say(f"{self.site}, goes on starting its workers for each pass, since {reason}")
             self.drop_knobs(reason)
 
+    def takes_profile(self) -> bool:
+        """Whether the next batch is to be profiled."""
+        return False
+
     def paused(self, reason: str) -> None:
         """Batches fail their validation for that reason, or pass again."""
 

@@ -19,10 +19,11 @@ from ..cache.fingerprint import Fingerprint
 from ..cache.memo import Tally, Use
 from ..failsafe import Refused
 from ..knobs import fetch_threads, reuse_memory, worker_threads
+from ..measure.sampler import Recording
 from ..patching import wrap
 from ..protocol import Config
 from ..source import is_library
-from . import attributes, digests, native, transport, wire
+from . import attributes, digests, native, profiling, transport, wire
 from .draws import INITIAL, Generators, Seeds
 from .files import Lookup, Signature
 from .guard import Guard
@@ -55,6 +56,7 @@ class Task(NamedTuple):
     indices: bytes
     seeds: Seeds
     ticket: Ticket | None = None
+    profiles: bool = False
 
 
 class Result(NamedTuple):
@@ -74,6 +76,7 @@ class Result(NamedTuple):
     has_dropped_connection: bool = False
     cache: Tally = Tally()
     ahead: copies.Tally = copies.Tally()
+    recording: Recording | None = None
 
 
 def cpu_times() -> tuple[float, ...]:
@@ -101,6 +104,7 @@ class Worker:
     def __init__(self, work: Work, snapshot: Snapshot, link: socket.socket) -> None:
         self._work, self._snapshot, self._link = work, snapshot, link
         self._number = -1
+        self._recordings: list[Recording] = []
         self._source: copies.Copies | None = None
         self._samples: samples.CachedDataset | None = None
         self._unwatched: set[attributes.Read] = set()
@@ -174,6 +178,8 @@ class Worker:
         result = result._replace(
             has_dropped_connection=self._guard.has_dropped_connection, cache=tally, ahead=ahead
         )
+        if self._recordings:
+            result, self._recordings = result._replace(recording=self._recordings[-1]), []
         if not wire.send(self._link, result, packer.blocks):
             self._fail("too many batches are on their way")
 
@@ -185,7 +191,10 @@ class Worker:
         for name, generator in generators.items():
             generator.seed(task.seeds[name])
         marks = {name: generator.mark() for name, generator in generators.items()}
-        load = copies.with_copies(work.load, self._source) if self._source else work.load
+        load = (
+            profiling.profiled(work.load, self._recordings.append) if task.profiles else work.load
+        )
+        load = copies.with_copies(load, self._source) if self._source else load
         batch = load(work.fetcher, indices)
         drawn = frozenset(name for name, mark in marks.items() if generators[name].mark() != mark)
         is_threaded = type(work.fetcher.dataset) is fetch_threads.Threaded

@@ -32,11 +32,10 @@ def _sources() -> list[tuple[Any, str]]:
     ]
 
 
-def is_hidden_in(reach: Reach) -> bool:
-    """Whether the code may use a source that `watch` would miss, as after `from time import`."""
-    found = (getattr(owner, name, None) for owner, name in _sources())
-    is_held = any(id(function) in reach.objects for function in found)
-    return is_held or not reach.names[Origin.USER].isdisjoint(NAMES.split())
+def hidden_in(reach: Reach) -> str:
+    """Names a source that `watch` would miss, as after `from time import`, or is ""."""
+    held = [name for owner, name in _sources() if id(getattr(owner, name, None)) in reach.objects]
+    return min([*held, *reach.names[Origin.USER].intersection(NAMES.split())], default="")
 
 
 def watch(notice: Callable[[], None]) -> None:

@@ -22,6 +22,10 @@ Result = TypeVar("Result")
 
 # What a hit costs at least, and for each byte. Work is kept if it takes this many times as long.
 HIT_SECONDS, BYTE_SECONDS, LEAST_GAIN = 4e-5, 4e-10, 3
+# Storing must pay within this many epochs. What a byte takes differs tenfold between machines.
+PAYBACK_EPOCHS = 2
+# The seconds that this process has spent on storing, and the bytes.
+_stored = [0.0, 1e6]
 # Audits take at most this share of one process's time on a node.
 AUDIT_SHARE = 0.01
 
@@ -47,6 +51,11 @@ class Tally:
     mismatch: str = ""
     # Whether whole samples turned out to depend on more than their indices.
     is_unrepeatable: bool = False
+    # It says on what, if that is known.
+    obstacle: str = ""
+
+    def note_draw(self, line: str) -> None:
+        self.obstacle = f"loading draws a random number, at {line}"
 
 
 def attempt(function: Callable[..., Result], *arguments: Any) -> Result | None:
@@ -64,7 +73,8 @@ def attempt(function: Callable[..., Result], *arguments: Any) -> Result | None:
 
 
 def is_worth(seconds: float, size: int) -> bool:
-    return seconds > LEAST_GAIN * (HIT_SECONDS + size * BYTE_SECONDS)
+    storing = size * _stored[0] / _stored[1] / PAYBACK_EPOCHS
+    return seconds > LEAST_GAIN * (HIT_SECONDS + size * BYTE_SECONDS) + storing
 
 
 class Stopwatch:
@@ -133,7 +143,9 @@ class Scope:
         """Returns whether the entry is worth keeping, even if there is no room for it."""
         if not is_worth(entry.seconds - LEAST_GAIN * key_seconds, entry.size()):
             return False
+        began = time.thread_time()
         if self.store.put(key, entry.parts()):
+            _stored[:] = _stored[0] + time.thread_time() - began, _stored[1] + entry.size()
             self.tally.stored += entry.seconds
             self.tally.stored_bytes += entry.size()
         return True

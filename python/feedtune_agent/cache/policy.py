@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A way of caching ends after this many passes in a row in which it has saved nothing.
 MOST_PASSES_IN_VAIN = 3
+# This many batches are traced at most, to find a draw.
+MOST_SOUGHT = 2
 # Looking work up costs time too. So it also ends if it takes over less than this share of the
 # loading, in its first batches and seconds.
 LEAST_SHARE, FIRST_BATCHES, FIRST_SECONDS = 0.1, 24, 1
@@ -31,6 +33,8 @@ class Caching:
         self._is_over = not (options and options["bytes"])
         # Whether whole samples may be cached, for all that is known.
         self._has_samples = True
+        # It says why they are not, if that is known.
+        self.obstacle, self._has_drawn, self._sought = "", False, 0
         self.imports: dict[str, None] = {}
         self._passes = self.passes_in_vain = 0
         # Whether it is known to pay, so that no wait has to show that.
@@ -42,7 +46,7 @@ class Caching:
         self._clear()
 
     def _clear(self) -> None:
-        self._batches, self._saved, self._kinds = 0, 0.0, set[str]()
+        self._batches, self._saved, self._loading, self._kinds = 0, 0.0, 0.0, set[str]()
 
     def use(self) -> Use | None:
         return Use(self._space.handle, self._has_samples) if self._space else None
@@ -52,6 +56,14 @@ class Caching:
 
     def watches_draws(self) -> bool:
         return self._has_samples and not self._is_over
+
+    def seeks_draw(self) -> bool:
+        """Whether the next batch should show which line keeps whole samples out of the cache."""
+        is_due = (
+            self._has_drawn and self.was_on and not self.obstacle and self._sought < MOST_SOUGHT
+        )
+        self._sought += is_due
+        return is_due
 
     def pass_begun(self, loader: Any) -> None:
         if self._is_over:
@@ -65,11 +77,16 @@ class Caching:
             self._turn_on()
 
     def delivered(self, outcome: Outcome) -> None:
+        self.obstacle = self.obstacle or outcome.cache.obstacle
+        self._has_drawn |= outcome.has_drawn
         if self._is_over:
             return
+        if self.is_of_samples():
+            self.obstacle = self.obstacle or outcome.failure
         tally, self._batches = outcome.cache, self._loop.batches
         self._turn_on_if_starved()
         self._saved += tally.saved
+        self._loading += outcome.cpu[0] or outcome.seconds
         self._kinds |= tally.kinds
         self.imports.update(dict.fromkeys(outcome.imports))
         if outcome.has_drawn or tally.is_unrepeatable:
@@ -132,8 +149,8 @@ class Caching:
             self.end_samples() if self._has_samples else self.end()
 
     def _has_saved(self) -> bool:
-        """Hits on a slow disk may take longer than the work."""
-        return self._saved > 0
+        """Hits on a slow disk may take longer than the work, and a few do not pay for the rest."""
+        return self._saved > LEAST_SHARE / 2 * self._loading
 
     def _announce(self, gain: float) -> None:
         assert self._space is not None

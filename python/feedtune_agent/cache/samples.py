@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..apply.guard import Guard
 
 KIND = "whole samples"
+UNREADABLE = "the dataset holds over 256 MiB of arrays, or an object that cannot be read"
 
 
 def loads_one_by_one(dataset: Any) -> bool:
@@ -28,10 +29,18 @@ def loads_one_by_one(dataset: Any) -> bool:
 
 
 def fingerprint_of(snapshot: Snapshot, rank: int) -> Fingerprint:
-    reach = snapshot.reach
-    if reach.generators or entropy.is_hidden_in(reach) or snapshot.has_shared_memory():
+    if obstacle_of(snapshot) != UNREADABLE:
         raise Uncacheable
     return Fingerprint(snapshot, rank)
+
+
+def obstacle_of(snapshot: Snapshot) -> str:
+    """Says why there is no fingerprint."""
+    if snapshot.reach.generators:
+        return "its transforms draw random numbers"
+    if name := entropy.hidden_in(snapshot.reach):
+        return f"its code uses {name}, whose result may differ in each epoch"
+    return "the dataset has shared memory" if snapshot.has_shared_memory() else UNREADABLE
 
 
 def _signature_of(lookup: files.Lookup) -> files.Signature:
@@ -127,6 +136,7 @@ class CachedDataset:
         """Call it once the batch has passed its validation."""
         is_in_vain = self._unrepeatable > 0 and not (self._loaded or self._hits)
         scope.tally.is_unrepeatable = has_drawn or is_in_vain
+        scope.tally.obstacle = self._guard.unrepeatable if is_in_vain else ""
         for key, entry in () if has_drawn else self._loaded:
             attempt(scope.keep, key, entry)
         self._loaded, self._hits, self._unrepeatable = [], 0, 0

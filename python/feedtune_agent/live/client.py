@@ -22,13 +22,17 @@ from ..script import describing, nodes
 from ..script.finder import Finder
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say, say_on_any_rank
+from .figures import Figures
 from .link import Link
 from .meter import Meter
+from .profile import Profiling
 
 # A job that has ended waits this long for the tuner's last line.
 FAREWELL_SECONDS = 1
 # A job with a loader for each file has links for only this many, those that were read last.
 MOST_LINKS = 8
+# A loader is profiled while its loop waits for this share of the time.
+PROFILED_WAIT_SHARE = 0.04
 
 
 class ControlClient(Tuning):
@@ -45,6 +49,7 @@ class ControlClient(Tuning):
         super().__init__(site, own, wanted, hook["exact"], hook["cache"])
         self._hook, self._registry = hook, registry
         self._meter = Meter(self._report_rates)
+        self._profiling, self._figures = Profiling(), Figures()
         self._link: Link | None = None
         self._hello: Hello | None = None
         self._loader: Callable[[], Any] = lambda: None
@@ -55,6 +60,7 @@ class ControlClient(Tuning):
     def pass_begun(self, loader: Any) -> None:
         adapter = loaders.adapter_for(loader)
         self._loader, self._batches = weakref.ref(loader), 0
+        self._figures.show_on(list(self.site.loaders))
         self._counter = Counter(adapter.knobs(loader).get("batch_size"), "", 0)
         self._pass_length = len(loader) if isinstance(adapter, RepeatingAdapter) else 0
         self._length = self._length or length_of(loader) or 0
@@ -78,8 +84,14 @@ class ControlClient(Tuning):
     def delivered(self, outcome: Outcome, batch: Any, samples: int) -> None:
         if self._unmet is not None:
             self._hello, self._unmet = self._describe(self._unmet, batch), None
-        self._meter.delivered(outcome, samples or self._count(batch))
+        samples = samples or self._count(batch)
+        if outcome.recording is not None:
+            self._profiling.add(outcome.recording, batch, samples)
+        self._meter.delivered(outcome, samples)
         self._batches += 1
+
+    def takes_profile(self) -> bool:
+        return self.loop.waits(PROFILED_WAIT_SHARE) and self._profiling.takes_batch()
 
     def pass_ended(self) -> None:
         self._meter.end_pass()
@@ -117,6 +129,7 @@ class ControlClient(Tuning):
         )
 
     def _report_rates(self, report: Report) -> None:
+        self._figures.add(report, self.reading.depth)
         # One that ends within moments is not worth a link, unless it is all that the job has.
         if self._link is None and (self._meter.is_significant() or not self.linked):
             self._connect()
@@ -125,9 +138,15 @@ class ControlClient(Tuning):
             self.linked.append(self)
             report["cache_bytes"] = space.present.usage()[0] if space.present else 0
             report["caveat"], report["read_ahead_files"] = self.caveat, self.reading.depth
+            report["uncached"] = "" if self.caching.is_of_samples() else self.caching.obstacle
+            self._send_profile(is_last=False)
             self._link.send(report)
             self._has_reported = True
             self._listen(self._link)
+
+    def _send_profile(self, is_last: bool) -> None:
+        if profile := self._profiling.take(is_last):
+            self._send(profile)
 
     def _connect(self) -> None:
         if self._hello is None or self._has_no_tuner:
@@ -173,6 +192,7 @@ class ControlClient(Tuning):
 
     def end(self, seconds: float) -> None:
         """The tuner's last line goes to the link that ends last."""
+        self._send_profile(is_last=True)
         self._send(Ended(event="ended"))
         link, self._link = self._link, None
         if link is not None:
@@ -181,6 +201,12 @@ class ControlClient(Tuning):
                 if command["op"] == "say":
                     say_on_any_rank(command["text"])
             link.close()
+
+    @classmethod
+    def latest_figures(cls) -> dict[str, float]:
+        """Those of the loader that has fed most of the job's work."""
+        figures = (client._figures for client in cls.linked)
+        return max(figures, key=lambda found: found.step_seconds, default=Figures()).latest
 
     @classmethod
     def end_all(cls) -> None:

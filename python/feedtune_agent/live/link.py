@@ -8,11 +8,12 @@ import json
 import os
 import select
 import socket
+import subprocess
 import weakref
 from collections.abc import Iterator
 
 from ..protocol import LiveCommand, LiveEvent, LiveHook
-from ..script import helpers, nodes
+from ..script import helpers, nodes, saying
 
 MOST_BYTES = 1 << 16
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -22,11 +23,13 @@ class Link:
     def __init__(self, hook: LiveHook) -> None:
         """The first rank of a node to get here starts the tuner, so that any launcher will do."""
         address = nodes.address_of(hook["job"], "tuner")
+        # With it, the tuner has the last word even if a signal ends the job.
+        stderr = saying.STDERR if saying.has_stderr() else subprocess.DEVNULL
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        helpers.start_once(address, hook["tuner"])
+        helpers.start_once(address, hook["tuner"], stderr)
         self.socket.settimeout(1)
         while self.socket.connect_ex(address) == errno.ECONNREFUSED:  # it is about to listen
-            helpers.start_once(address, hook["tuner"])
+            helpers.start_once(address, hook["tuner"], stderr)
         helpers.peer_of(self.socket)
         self.socket.setblocking(False)
         self.is_open = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from .. import loaders
@@ -9,9 +10,16 @@ from ..apply import unvalidated
 from ..apply.listener import Applier, obstacle_of, wanted_by
 from ..apply.tuning import Tuning
 from ..protocol import LiveHook, Settings
+from ..script import unseen
 from ..script.registry import LoaderSite
 from ..script.saying import say
 from .client import ControlClient
+from .trackers import Trackers
+
+
+@functools.cache
+def _log_to_trackers() -> None:
+    Trackers(ControlClient.latest_figures).install()
 
 
 class LiveListener(Applier):
@@ -31,13 +39,18 @@ class LiveListener(Applier):
         is_first = obstacle not in self._obstacles  # some jobs have a new loader for each epoch
         self._obstacles.add(obstacle)
         if is_first:
-            say(f"{site}, is not tuned live, since {obstacle}; try `feedtune tune` beforehand")
+            unseen.saw_loader()
+            what = "watched" if self._hook["watches"] else "tuned live"
+            say(f"{site}, is not {what}, since {obstacle}; try `feedtune tune` beforehand")
         if answer is not None and not loaders.adapter_for(loader).fetches_in_pytorch:
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
 
     def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
+        unseen.saw_loader()
         if not self._is_named(site):
             return None
+        if self._hook["logs"]:
+            _log_to_trackers()
         answer = self._answer_for(site)
         wanted = wanted_by(answer["config"], loader) if answer else own
         return ControlClient(self._hook, self._registry, site, own, wanted)

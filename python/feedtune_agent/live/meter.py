@@ -25,7 +25,7 @@ class Meter:
     def __init__(self, send: Callable[[Report], None]) -> None:
         self._send, self._device = send, DeviceWatch()
         self._settings, self._is_steady = Settings(workers=0, prefetch=0, added={}), False
-        self._unsteady = self._in_pass = self._pass_batches = 0
+        self._unsteady = self._in_pass = self._pass_batches = self._passes = 0
         self._all_seconds = self._start = 0.0
         self._is_asked = self._is_open = self._was_brief = False
         self._counted = self._began = time.perf_counter()
@@ -68,7 +68,7 @@ class Meter:
         if self._pass_batches == 1 and not self._is_open:
             self._count_step(now)
         self._skip_to(now)
-        self._began, self._is_open = now, True
+        self._began, self._is_open, self._passes = now, True, self._passes + 1
         self._pass_batches = self._pass_batches or length
 
     def started(self, began: float) -> None:
@@ -153,6 +153,8 @@ class Meter:
                     starting=share * self._starting,
                     long_wait=share * self._long_wait,
                     pass_batches=self._pass_batches and max(self._pass_batches, self._in_pass),
+                    pass_number=self._passes,
+                    uncached="",
                     load=sum(self._loads),
                     typical_load=statistics.median_low(self._loads),
                     longest_load=max(self._loads),

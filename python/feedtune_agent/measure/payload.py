@@ -8,12 +8,14 @@ from collections import Counter as Tally
 from collections.abc import Mapping
 from typing import Any
 
+from ..apply import readers
 from ..channel import Channel
 from ..protocol import Payload
 
 MAX_DEPTH = 6
 # Of a longer list this many items are weighed, and stand for the rest.
 MAX_ITEMS = 64
+LEAST_IMAGE_VALUES = 1 << 17
 
 
 def weigh(batch: Any) -> Tally[str]:
@@ -24,6 +26,21 @@ def weigh(batch: Any) -> Tally[str]:
     except Exception:
         return Tally()
     return Tally(totals)
+
+
+def has_byte_floats(value: Any, depth: int = 0) -> bool:
+    """Whether it holds float images that have no more levels than bytes would."""
+    if not hasattr(value, "untyped_storage"):
+        is_plain = type(value) in (dict, list, tuple) and depth < MAX_DEPTH
+        parts = itertools.islice(_parts(value), 4) if is_plain else ()
+        return any(has_byte_floats(part, depth + 1) for part in parts)
+    if type(value) is not sys.modules["torch"].Tensor or not readers.is_dense(value):
+        return False
+    if value.ndim < 3 or not value.is_floating_point() or value.numel() < LEAST_IMAGE_VALUES:
+        return False
+    plane = value.detach()[(0,) * (value.ndim - 2)]
+    values = [x for row in plane[:: len(plane) // 32 + 1, :64].tolist() for x in row]
+    return len(values) >= 768 and 2 < len(set(values)) <= 256
 
 
 def report(channel: Channel, batch: Any) -> None:

@@ -1,30 +1,26 @@
-"""Samples the stacks of a loader and of its forked workers, in a probe of its own."""
+"""Profiles a loader and its forked workers, in a probe of its own."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
-import random
-import sys
-import threading
 import time
-from collections import defaultdict
-from types import FrameType
+from typing import Any
 
-from . import stages
+from ..ahead import readers
+from .sampler import Sampler, Stack, is_ours
+from .stages import IDLE, RECEIVING, Summary
 
-INTERVAL_SECONDS, SAVE_SECONDS = 0.002, 0.1
-# With Python's 5 ms, samples would fall only where the loader lets go of the interpreter.
-SWITCH_SECONDS = 0.0001
+SAVE_SECONDS = 0.1
 
 
 class Profiler:
     """Each process keeps a file of its own up to date, since a worker may be killed."""
 
     def __init__(self) -> None:
-        self.folder = ""
-        self._usual_switch = sys.getswitchinterval()
+        self.folder, self._undo = "", contextlib.ExitStack()
+        self._batch: tuple[Any, int] | None = None
         os.register_at_fork(after_in_child=lambda: self._sample_this_thread(is_worker=True))
 
     def start(self, folder: str) -> None:
@@ -32,65 +28,51 @@ class Profiler:
         self._sample_this_thread(is_worker=False)
 
     def stop(self) -> None:
+        self.folder = ""
+        self._undo.close()
+
+    def delivered(self, batch: Any, samples: int) -> None:
         if self.folder:
-            self.folder = ""
-            sys.setswitchinterval(self._usual_switch)
+            if not self._samples:
+                self._batch = batch, samples
+            self._samples += samples
 
     def _sample_this_thread(self, is_worker: bool) -> None:
         if self.folder:
-            sys.setswitchinterval(SWITCH_SECONDS)
-            arguments = threading.get_ident(), threading.get_native_id(), is_worker
-            threading.Thread(target=self._run, args=arguments, daemon=True).start()
+            self._is_worker, self._saved, self._samples = is_worker, time.perf_counter(), 0
+            self._batch = None
+            self._summary, self._cpu = Summary(is_worker), time.process_time()
+            self._own_cpu = time.thread_time()
+            sampler = Sampler(each=self._save)
+            self._undo.callback(sampler.stop)
+            self._undo.enter_context(readers.noting_opens(sampler.note_open))
 
-    def _run(self, thread: int, native_id: int, is_worker: bool) -> None:
-        file = os.path.join(self.folder, str(os.getpid()))
-        seconds: dict[stages.Place, float] = defaultdict(float)
-        blocked: dict[stages.Place, float] = defaultdict(float)
-        dice = random.Random(0)  # a fixed interval could fall in step with the loader
-        last = saved = time.perf_counter()
-        first = before = _times_of(native_id)
-        others_before = time.process_time() - time.thread_time()
-        while self.folder:
-            time.sleep(INTERVAL_SECONDS * (0.5 + dice.random()))
-            place = stages.place_of(_frames_of(thread), is_worker)
-            now, times = time.perf_counter(), _times_of(native_id)
-            seconds[place] += now - last
-            if times is not None and before is not None:
-                blocked[place] += now - last - (sum(times) - sum(before))
-            last, before = now, times
-            if now - saved > SAVE_SECONDS:
-                saved, cpu = now, time.process_time() - time.thread_time() - others_before
-                own = times[0] - first[0] if times and first else cpu
-                rows = [
-                    (stages.settle(place[0], blocked[place] / total), place[1], total)
-                    for place, total in seconds.items()
-                ]
-                _save(file, {"worker": is_worker, "rows": rows, "cpu": cpu, "own_cpu": own})
+    def _save(self, sampler: Sampler) -> None:
+        folder, now = self.folder, time.perf_counter()
+        if not folder or now < self._saved + SAVE_SECONDS:
+            return
+        recording, self._saved = sampler.take(), now
+        self._summary.add(recording, self._loading_part)
+        if self._batch is not None:
+            self._summary.add_batch(*self._batch)
+        self._summary.samples, self._batch = self._samples, None
+        cpu = time.process_time() - self._cpu - time.thread_time()
+        own = sampler.cpu() - self._own_cpu if sampler.cpu() else cpu
+        file = os.path.join(folder, str(os.getpid()))
+        with contextlib.suppress(OSError):
+            with open(file + ".part", "w") as part:
+                json.dump(self._summary.profile(cpu, own), part)
+            os.replace(file + ".part", file + ".json")
 
-
-def _frames_of(thread: int) -> list[FrameType]:
-    frames, frame = [], sys._current_frames().get(thread)
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
-
-
-def _times_of(native_id: int) -> tuple[float, float] | None:
-    """Seconds on a core, and waiting for one. The rest is spent blocked."""
-    try:
-        with open(f"/proc/self/task/{native_id}/schedstat", "rb", buffering=0) as file:
-            running, ready, _ = file.read().split()
-    except OSError:
-        return None
-    return int(running) / 1e9, int(ready) / 1e9
-
-
-def _save(file: str, findings: object) -> None:
-    with contextlib.suppress(OSError):
-        with open(file + ".part", "w") as part:
-            json.dump(findings, part)
-        os.replace(file + ".part", file + ".json")
+    def _loading_part(self, stack: Stack) -> tuple[Stack, str]:
+        """A forked worker still has its parent's frames below its own."""
+        entry = "_worker_loop" if self._is_worker else "_next"
+        ends = (n for n, f in enumerate(stack) if f[1] == entry and (self._is_worker or is_ours(f)))
+        stack = tuple(frame for frame in stack[: next(ends, 0)] if not is_ours(frame))
+        if not stack or (self._is_worker and stack[-1][1] != "fetch"):
+            return (), IDLE
+        is_receiving = any(frame[1] == "_try_get_data" for frame in stack)
+        return (stack[:1], RECEIVING) if is_receiving else (stack, "")
 
 
 PROFILER = Profiler()

@@ -15,7 +15,7 @@ from .. import loaders
 from ..loaders import torch_workers
 from ..loaders.data import length_of
 from ..protocol import Survey
-from . import fields, samples
+from . import batch_log, fields, samples
 from .counting import Counter
 from .progress import Progress
 from .rewinding import rewound
@@ -54,7 +54,9 @@ class LoaderSurvey:
         }
         own_sampler = batch_sampler if found["groups"] else None
         with rewound(own_sampler), torch_workers.counting_batches() as by_worker:
-            if self.command["indices"]:
+            if self.command["logged_batches"]:
+                found.update(self._log(loader))
+            elif self.command["indices"]:
                 found.update(self._read_indices(adapter.indices(loader) or ()))
             elif self.command["resume_after"]:
                 found.update(self._resume(loader))
@@ -81,6 +83,23 @@ class LoaderSurvey:
             0 if command["indices"] else self.workers, self.facts["forks_workers"]
         )
         return loader
+
+    def _log(self, loader: Any) -> Findings:
+        def batches() -> Iterator[Any]:
+            began = time.monotonic()
+            for batch in loader:
+                self.progress.add(1)
+                yield batch
+                if time.monotonic() - began > command["seconds"] and not command["reference"]:
+                    late.append(True)
+                    return
+
+        command, late = self.command, list[bool]()
+        most, file = command["logged_batches"], os.path.join(command["reference"], str(_rank()))
+        if command["reference"]:
+            return batch_log.compare(batches(), most, file, command["tolerance"])
+        found = batch_log.write(batches(), most, os.path.join(self.folder, "batches"))
+        return {**found, "is_late": any(late)}
 
     def _read_indices(self, sampler: Iterable[Any]) -> Findings:
         found = self._read(sampler, as_indices=True)

@@ -11,23 +11,28 @@ from collections.abc import Sequence
 from typing import Any
 
 
-def start(command: Sequence[str], stdin: int = subprocess.DEVNULL, **options: Any) -> None:
+def start(
+    command: Sequence[str],
+    stdin: int = subprocess.DEVNULL,
+    stderr: int = subprocess.DEVNULL,
+    **options: Any,
+) -> None:
     """The shell ends at once, so the process is no child of the job and gets none of its signals.
 
-    It has `stdin` as its descriptor 3.
+    It has `stdin` as its descriptor 3, and `stderr` as 4.
     """
     subprocess.run(
-        ["/bin/sh", "-c", 'exec 3<&0; "$@" &', "sh", *command],
+        ["/bin/sh", "-c", 'exec 3<&0 4>&2 2>/dev/null; "$@" &', "sh", *command],
         stdin=stdin,
         stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
+        stderr=stderr,
         start_new_session=True,
         check=False,
         **options,
     )
 
 
-def start_once(address: str, command: Sequence[str]) -> None:
+def start_once(address: str, command: Sequence[str], stderr: int = subprocess.DEVNULL) -> None:
     """Starts a server with a socket that listens there, unless another rank has."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         try:
@@ -37,7 +42,7 @@ def start_once(address: str, command: Sequence[str]) -> None:
                 return
             raise
         listener.listen(1024)
-        start(command, listener.fileno())
+        start(command, listener.fileno(), stderr)
 
 
 def peer_of(link: socket.socket) -> int:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 from typing import TYPE_CHECKING
 
 from ..failsafe import safely
 from ..patching import before_first_import
-from . import descendants
+from . import descendants, unseen
 
 if TYPE_CHECKING:
     from ..protocol import LiveHook, RunHook, TuneHook
@@ -57,11 +56,8 @@ def _install_tuning(config: TuneHook) -> None:
 
 
 def _install_applying(config: RunHook | LiveHook) -> None:
-    # feedtune's watcher removes the list once it has seen the job's training process.
-    with contextlib.suppress(KeyError, OSError):
-        hooked = os.open(os.environ["_FEEDTUNE_HOOKED"], os.O_WRONLY | os.O_APPEND)
-        with open(hooked, "wb", 0) as file:
-            file.write(b"%d\n" % os.getpid())
+    unseen.add(b"%d\n" % os.getpid())
+    unseen.install()
 
     def apply() -> None:
         if config["mode"] == "live":

@@ -16,14 +16,17 @@ def say(text: str) -> None:
 
 
 def say_on_any_rank(text: str) -> None:
-    line = f"feedtune: {text}\n"
+    line = "".join(f"feedtune: {part}\n" for part in text.split("\n"))
     if "ipykernel" in sys.modules:  # a notebook shows only this stream
         sys.stderr.write(line)
-    elif (
-        sys.__stderr__ is not None and not sys.__stderr__.closed
-    ):  # or its number is another file's
+    elif has_stderr():
         # A progress bar is cleared, and draws itself again.
         write(("\r\033[K" if os.isatty(STDERR) else "") + line)
+
+
+def has_stderr() -> bool:
+    """Otherwise its number may be another file's."""
+    return sys.__stderr__ is not None and not sys.__stderr__.closed
 
 
 def write(text: str) -> None:

@@ -81,6 +81,10 @@ type survey struct {
 	RankSeeds []uint64 `json:"rank_seeds"`
 	// NoWorkers takes the workers from a loader that has no knob for them.
 	NoWorkers bool `json:"no_workers"`
+	// LoggedBatches, if set, are written down, or compared within the Tolerance with those in the folder Reference.
+	LoggedBatches int     `json:"logged_batches"`
+	Reference     string  `json:"reference"`
+	Tolerance     float64 `json:"tolerance"`
 }
 
 // compare checks the settings of its reading against Own within Seconds, and is answered with compared.
@@ -276,8 +280,10 @@ type LiveHook struct {
 	Loader string `json:"loader"`
 	// Job tells this job's tuner from another's. Tuner is the command that starts one, with its listening socket as
 	// descriptor 3.
-	Job   string   `json:"job"`
-	Tuner []string `json:"tuner"`
+	Job     string   `json:"job"`
+	Tuner   []string `json:"tuner"`
+	Watches bool     `json:"watches"`
+	Logs    bool     `json:"logs"`
 	// Exact is as in a RunHook.
 	Exact bool         `json:"exact"`
 	Cache CacheOptions `json:"cache"`
