@@ -161,13 +161,20 @@ func (p *Profile) addLines(byPlace map[Place]cost, cpu, bytes float64, files map
 	places := slices.SortedFunc(maps.Keys(byPlace), func(a, b Place) int {
 		return cmp.Compare(byPlace[b].Seconds, byPlace[a].Seconds)
 	})
+	// Bytes are counted for a process, and not for a line, so only the line that reads the longest is charged.
+	longest := 0.0
+	for _, sum := range byPlace {
+		longest = max(longest, sum.Reading)
+	}
 	for _, place := range places {
 		sum := byPlace[place]
 		byFunction[fmt.Sprintf("%s (%s:%d)", place.Function, place.File, place.FirstLine)] += sum.Seconds
 		line := Line{
 			Where: redact.Text(fmt.Sprintf("%s:%d", place.File, place.Line)), Source: redact.Code(place.Source),
 			Share: sum.Seconds / p.Work(), CPUShare: sum.CPU / max(cpu, instant),
-			SampleBytes: bytes * sum.Reading / max(p.Seconds[Reading], instant),
+		}
+		if sum.Reading == longest {
+			line.SampleBytes = bytes * sum.Reading / max(p.Seconds[Reading], instant)
 		}
 		for opening, path := range files {
 			after := place.Line - opening.Line

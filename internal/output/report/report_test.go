@@ -130,6 +130,31 @@ func TestInABrowser(t *testing.T) {
 	}
 }
 
+func TestALiveJobHasOneTimeAxis(t *testing.T) {
+	job := subject(t, "live", 15*time.Second)
+	own, more := probe.Config{probe.Workers: 0, probe.Prefetch: 2}, probe.Config{probe.Workers: 4, probe.Prefetch: 2}
+	job.Trials, job.OfBest, job.Live = nil, nil, &studies.Live{
+		Timeline: []studies.Moment{
+			{Seconds: 5, Rate: 100, WaitShare: 0.8, Config: own},
+			{Seconds: 8, Rate: 400, Config: more, IsTry: true},
+			{Seconds: 30, Rate: 400, Config: more},
+		},
+		Passes:      []studies.Pass{{Number: 1, To: 12}, {Number: 2, From: 15, To: 30}},
+		OtherPasses: []studies.Pass{{Number: 1, From: 12, To: 15}},
+		Changes:     []studies.LiveChange{{Seconds: 8, From: own, To: more, Cause: markup}},
+	}
+	text, err := HTML([]Subject{job})
+	ctx, path := browser(t), saved(t, text, err)
+	const look = `['.timeline svg', '.timeline polyline.answer', '.timeline rect', '.timeline .change', '#injected']
+		.map(selector => document.querySelectorAll(selector).length)`
+	loadErr := chromedp.Do(ctx, chromedp.Navigate("file://"+path))
+	seen, err := chromedp.Run(ctx, chromedp.Evaluate[[5]int](look))
+	// The prefetch is a constant, and so has no panel.
+	if err := errors.Join(err, loadErr); err != nil || seen != [5]int{1, 3, 2, 1, 0} {
+		t.Error(seen, err)
+	}
+}
+
 func BenchmarkAReportOfTwoThousandTrials(b *testing.B) {
 	large := subject(b, "large", 30*time.Minute)
 	if len(large.Trials) < 2000 {

@@ -29,7 +29,7 @@ type Request struct {
 	Cache python.RunOptions
 	// Caller is the socket of an Attached target.
 	Caller *os.File
-	// ForCheck lets the built-in loader have ranks, which are then read in turn.
+	// ForCheck says that nothing is searched. The built-in loader may then have ranks, which are read in turn.
 	ForCheck bool
 	// Output, if set, gets what the user's code prints, and Say gets lines for the user.
 	Output io.Writer

@@ -148,7 +148,7 @@ func (t *Target) openFactory(ctx context.Context, request Request, specs map[str
 	for _, knob := range request.Set {
 		t.Defaults[knob] = specs[knob].First()
 	}
-	if len(t.Defaults)+len(request.Variables) == 0 {
+	if len(t.Defaults)+len(request.Variables) == 0 && !request.ForCheck {
 		return errors.New("the factory names no knob; give it any of the parameters num_workers, prefetch_factor, " +
 			"batch_size and buffer_size")
 	}
