@@ -31,20 +31,40 @@ install_oldest() { install_pytorch oldest "$oldest_packages"; }
 install_newest() { install_pytorch newest "$newest_packages"; }
 install_pytorch() {
   "$tools/venv/bin/uv" venv --quiet --clear --python "$tools/venv/bin/python" "$tools/$1"
+  install_into "$@"
+}
+install_into() {
+  set -f # an extra, as in lerobot[training], is no pattern
   # shellcheck disable=SC2086
-  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$tools/$1/bin/python" $2
+  "$tools/venv/bin/uv" pip install --quiet --system-certs --python "$tools/$1/bin/python" --excludes "$tools/venv/excluded" $2
   env -u PYTHONDONTWRITEBYTECODE "$tools/$1/bin/python" -c 'import torch._dynamo, torch.distributed.run'
 }
 
+# The heavy stacks of docs/compatibility.md pin versions that the main environment cannot have.
+stacks_packages="torch==2.11.0 torchvision==0.26.0 fastai==2.8.12 skorch==1.4.0 sentence-transformers[train]==6.3.0
+transformers==5.27.1 open-clip-torch[training]==4.3.0 nnunetv2==2.7.0 submitit==1.5.4"
+lerobot_packages="lerobot[training]==0.7.1" python314_packages="torch==2.11.0 torchvision==0.26.0"
+describe_stacks() { echo "fastai, skorch, sentence-transformers, open_clip, nnU-Net and submitit from PyPI (about 1 GB more)"; }
+describe_lerobot() { echo "$lerobot_packages from PyPI, on conda-forge's Python 3.12 and FFmpeg (about 6 GB)"; }
+describe_python314() { echo "$python314_packages from PyPI, on conda-forge's Python 3.14, with conda (about 2 GB more)"; }
+recipe_stacks() { echo "$stacks_packages"; }
+recipe_lerobot() { echo "$lerobot_packages"; }
+recipe_python314() { echo "$python314_packages"; }
+install_stacks() { install_pytorch stacks "$stacks_packages"; }
+install_lerobot() { conda_create lerobot python=3.12 ffmpeg=7 && install_into lerobot "$lerobot_packages"; }
+install_python314() { conda_create python314 python=3.14 conda && install_into python314 "$python314_packages"; }
+
 describe_conda() { echo "$conda_packages from conda-forge"; }
 recipe_conda() { echo "$conda_packages"; }
-install_conda() {
-  local conda
+# shellcheck disable=SC2086
+install_conda() { conda_create conda $conda_packages; }
+conda_create() {
+  local conda prefix="$tools/$1"
+  shift
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    { echo "the tests need micromamba, mamba or conda, to install $conda_packages" >&2; return 1; }
-  rm -rf "$tools/conda"
-  # shellcheck disable=SC2086
-  "$conda" create --quiet --yes --prefix "$tools/conda" --override-channels --channel conda-forge $conda_packages >/dev/null
+    { echo "the tests need micromamba, mamba or conda, to install $*" >&2; return 1; }
+  rm -rf "$prefix"
+  "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
 }
 
 # system_programs prints the paths of those that are installed already.

@@ -95,8 +95,9 @@ func Open(outer context.Context, request Request, timeout time.Duration) (*Targe
 	}
 	if err == nil {
 		maps.Copy(t.Defaults, present)
-		t.Space = append(t.Space, variables...)
-		err = t.Space.Validate()
+		if t.Space = append(t.Space, variables...); len(t.Space) > 0 || !request.ForCheck {
+			err = t.Space.Validate()
+		}
 	}
 	if err != nil {
 		t.Close()
