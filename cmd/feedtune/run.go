@@ -43,7 +43,7 @@ If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs a
 		Example: `  feedtune run -- python train.py --lr 0.1
   feedtune run --live -- python train.py --lr 0.1              # tune while it runs, with no study beforehand
   feedtune run --tune -- python train.py --lr 0.1              # tune first, unless that was done
-  feedtune run --study resnet -- python train.py --lr 0.01     # another command, the same loader`,
+  feedtune run --study resnet -- python evaluate.py            # another script, the same loader`,
 	}
 	r := &runFlags{globals: g, target: addTuneFlags(cmd, g)}
 	flags := cmd.Flags()
@@ -110,12 +110,25 @@ func (r *runFlags) tunedJob(cmd *cobra.Command, arguments []string) (session.Job
 			return session.Job{}, err
 		}
 		cmd.PrintErr(view.Study(study))
+	case errors.Is(err, session.ErrNotTuned):
+		return r.borrowedJob(arguments, machine)
 	case isMissing(err):
 		return session.Job{}, err
 	case err != nil:
 		return session.Job{}, session.SetupError{Err: err}
 	}
 	return session.JobOf(study, arguments, machine, r.options)
+}
+
+func (r *runFlags) borrowedJob(arguments []string, machine host.Info) (job session.Job, err error) {
+	err = r.withDatabase(session.OpenBeforeJob, func(db *storage.DB) (err error) {
+		job, err = session.BorrowedJob(db, arguments, machine, r.options)
+		return err
+	})
+	if errors.Is(err, storage.ErrNoDatabase) {
+		err = session.ErrNotTuned
+	}
+	return job, err
 }
 
 func isMissing(err error) bool {

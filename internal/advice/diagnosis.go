@@ -122,7 +122,7 @@ func (s *review) explainBottleneck(d *studies.Diagnosis) string {
 			"OMP_NUM_THREADS=1, and cv2.setNumThreads(0).",
 		BoundByEpochStarts: "Bound by the starts of its epochs: set persistent_workers=True, or make the " +
 			"epochs longer.",
-		BoundByWorkers: "Bound by too few workers, while cores are idle: raise num_workers, or make the costliest " +
+		BoundByWorkers: "Bound by too few workers, while cores are idle: give the loader more, or make the costliest " +
 			"line cheaper.",
 		BoundByMainProcess: "Bound by the main process, while the workers idle: move its work on the batches into " +
 			"them, and send few large tensors, not many small objects.",

@@ -60,16 +60,21 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 	if database != "" {
 		plan.Database, _ = filepath.Abs(database) // the job may change its folder
 	}
-	job := Job{Arguments: arguments, WithoutLoader: "the job has read no PyTorch DataLoader, so there was nothing to " +
-		"tune or watch. `feedtune tune` also takes other loaders, as a command or a factory"}
+	job := Job{Arguments: arguments, WithoutLoader: "the job has read no loader that feedtune knows, so there was " +
+		"nothing to tune or watch. `feedtune tune` also takes other loaders, as a command or a factory"}
 	var answers []python.Answer
-	earlier, err := startOfLive(database, options, arguments, machine)
+	earlier, isBorrowed, err := startOfLive(database, options, arguments, machine)
 	if err != nil {
 		job.Notes = append(job.Notes, "warning: starting with the job's own settings, since "+err.Error())
+	} else if isBorrowed {
+		answers = borrowedAnswers(earlier, specs, definition.Limits)
 	} else if earlier != nil {
 		answers = liveAnswers(earlier, specs, definition.Limits)
 	}
 	for _, answer := range answers {
+		if isBorrowed { // the agent says so, once it has seen the loader
+			break
+		}
 		job.Notes = append(job.Notes,
 			fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
 		if found := target.ScriptOf(earlier.Settings); found.Key == answer.Found.Key {
@@ -115,30 +120,31 @@ func (o *Options) checkForLive() error {
 	return checkName(o.Study)
 }
 
-// startOfLive returns the latest study of the command, or of the name, or nil.
+// startOfLive returns the latest study of the command or of the name, or else borrows a similar one, or returns nil.
 func startOfLive(
 	database string, options Options, arguments []string, machine host.Info,
-) (study *studies.Study, err error) {
+) (study *studies.Study, isBorrowed bool, err error) {
 	if options.NoHistory || database == "" {
-		return nil, nil
+		return nil, false, nil
 	}
 	db, err := OpenBeforeJob(database)
 	if errors.Is(err, storage.ErrNoDatabase) {
-		return nil, nil
+		return nil, false, nil
 	} else if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer db.Close()
 	if options.Study == "" {
 		if study, err = latestStudyOf(db, arguments, machine, false); errors.Is(err, ErrNotTuned) {
-			return nil, nil
+			study, err = similarStudy(db, arguments, machine)
+			return study, study != nil, err
 		}
-		return study, err
+		return study, false, err
 	}
 	for name, n := options.Study, 2; ; name, n = fmt.Sprint(options.Study, "-", n), n+1 {
 		next, err := named(db, name)
 		if next == nil || err != nil {
-			return study, err
+			return study, false, err
 		}
 		if next.Settings[watchedKey] == "" {
 			study = next

@@ -177,6 +177,8 @@ type Answer struct {
 	Config probe.Config `json:"config"`
 	// Checked says that they passed a study's check of the same training on this loader.
 	Checked bool `json:"checked"`
+	// BorrowedFrom names a study of another command. The agent then checks that the loader is the same.
+	BorrowedFrom string `json:"borrowed_from"`
 }
 
 // NoCacheBound leaves the size of the cache to what is spare.

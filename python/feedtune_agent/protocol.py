@@ -290,6 +290,8 @@ class Answer(TypedDict):
     found: Found
     config: Config
     checked: bool
+    # It names the study if that was of another command, or is "".
+    borrowed_from: str
 
 
 class RunHook(TypedDict):

@@ -78,7 +78,8 @@ class AnyKey:
 def answer(exact=False, checked=True, data=(), cache=NO_CACHE, **config):
     """Returns what sets a job up as `feedtune run` does, with that answer for every loader."""
     found = {"key": AnyKey(), "versions": {}, "data": dict(data), "unknown_class": False}
-    answers = [{"found": found, "config": {"workers": 4, **config}, "checked": checked}]
+    config = {"workers": 4, **config}
+    answers = [{"found": found, "config": config, "checked": checked, "borrowed_from": ""}]
     hook = {"answers": answers, "exact": exact, "shared": False, "cache": cache}
     return lambda: listener.install(hook)
 

@@ -28,6 +28,8 @@ type History struct {
 	// good is how the settings that have proved themselves do, and own how the job's did when they were last left.
 	good, own stretch
 	ownSum    Report
+	// cached is how the good settings do since the cache spares more work than it stores.
+	cached stretch
 	// uncached is the sum of the reports under the job's own settings, before the cache was in use.
 	uncached Report
 	// saved is by the own settings' measured rate and by the batches' present times, whichever is less, and
@@ -83,6 +85,14 @@ func (h *History) record(r Report, c *Controller) {
 	if r.Settings == c.Good &&
 		(h.good.all.Settings != c.Good || c.since.Seconds >= min(longSeconds, h.good.all.Seconds)) {
 		h.good = stretch{c.recent, c.since}
+	}
+	if r.Settings == c.Good && r.CacheSaved > r.CacheStored {
+		if h.cached.all.Settings != r.Settings {
+			h.cached = stretch{}
+		}
+		if h.cached.all.add(r); r.Steady {
+			h.cached.steady = h.cached.steady.with(r)
+		}
 	}
 	h.span = max(1, h.span)
 	if n := len(h.moments); n == 0 || h.moments[n-1].Seconds >= h.span || h.moments[n-1].Settings != r.Settings {
@@ -172,6 +182,9 @@ func (c *Controller) Summaries(ranks int) (good, own *probe.Summary) {
 		latest = stretch{c.recent, c.since}
 	} else if isOther {
 		latest = stretch{all: h.All}
+	}
+	if h.cached.all.Settings == c.Good && h.cached.all.Batches > 0 && latest.sum().CacheStored > 0 {
+		latest = h.cached
 	}
 	switch good = latest.summary(c.Good, ranks); {
 	case c.Good == c.Own && h.All.CacheSaved == 0:

@@ -16,6 +16,7 @@ import (
 // keywordTakers are the functions in which a library takes its loader's settings.
 var keywordTakers = map[string]string{
 	"transformers": "TrainingArguments", "timm": "create_loader", "ultralytics": "train()", "grain": "Grain's options",
+	"keras": "the PyDataset's constructor", "nnunet": "the environment",
 }
 
 // WithoutRun says, in the words of a script's trainer, how to set what its answer changes. It is "" for any other

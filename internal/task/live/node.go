@@ -49,6 +49,7 @@ type loader struct {
 	// reason says why it loads in its own way, and tight what it has been said to lack.
 	reason, tight string
 	hasEnded      bool
+	hasHits       bool
 	uncached      string
 	profiles      []profile
 	// passes holds each whose number is a multiple of passStep.
@@ -163,7 +164,9 @@ func (n *node) hear(ctx context.Context, l *loader, event any) {
 	case *probe.Stacks:
 		l.addProfile(*event)
 	case *online.Report:
-		l.uncached = event.Uncached
+		if l.uncached = event.Uncached; event.CacheSaved > event.CacheStored && !l.hasHits {
+			l.hasHits, l.profiles = true, nil // they show work that is now spared
+		}
 		l.addToPass(event.PassNumber, time.Since(n.began).Seconds(), event.Seconds)
 		n.others.sample(n.roots(), l.control.Current == l.control.Own && l.changes == nil)
 		if made := l.control.Observe(*event, func() online.Headroom { return n.headroomOf(ctx, l) }); made != nil {

@@ -9,7 +9,6 @@ import math
 import os
 import pickle
 import socket
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from ..cache import keys
 from ..cache.memo import attempt
 from ..cache.store import Handle, store_of
 from ..failsafe import Closing
-from ..patching import swapped
+from ..patching import loaded_class, swapped
 from . import readers, timing
 from .link import Findings, Ticket, link_to
 from .opening import Source, from_source
@@ -82,7 +81,7 @@ class Samples:
 
     def for_timing(self) -> Iterable[Callable[[], Any]]:
         """The workers may be reading the earliest ones, which would then seem fast."""
-        if isinstance(self.dataset, sys.modules["torch.utils.data"].IterableDataset):
+        if isinstance(self.dataset, loaded_class("torch.utils.data", "IterableDataset")):
             return [lambda: next(iter(self.dataset))]
         self.asked += itertools.islice(self._predicted(), 1 + timing.CONFIRMING_SAMPLES)
         indices = itertools.chain.from_iterable(map(self._listed, reversed(self.asked)))

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..patching import loaded_class
-from . import native, readers
+from . import native, readers, torch_state
 
 # A seed for each generator, by its name.
 Seeds = dict[str, int]
@@ -155,7 +155,7 @@ class Draws:
 
     def seeds(self, position: int) -> Seeds:
         seeds = {name: self._seed(name, position) for name in self._keys}
-        return {**seeds, INITIAL: self._generators["torch"].source.initial_seed()}
+        return {**seeds, INITIAL: torch_state.initial_seed()}
 
     def _seed(self, name: str, position: int) -> int:
         hashed = self._keys[name].copy()

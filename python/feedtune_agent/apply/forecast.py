@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import socket
-import sys
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from ..failsafe import Closing
-from . import draws, forking, isolation, transport, wire
+from . import draws, forking, isolation, torch_state, transport, wire
 from .guard import Guard
 
 # The fork runs ahead until this many bytes wait in its socket.
@@ -59,7 +58,7 @@ def isolate(
     inherited = isolation.Inherited(links, [])
     isolation.prepare_process()
     isolation.freeze_shared_memory([])
-    sys.modules["torch"].set_num_threads(1)  # its pool of threads was not copied
+    torch_state.set_threads(1)  # its pool of threads was not copied
     for generator, state in states:  # Python seeds its own anew in a fork
         generator.put(state)
     Guard(inherited, fail, is_discarded)

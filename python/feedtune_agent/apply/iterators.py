@@ -6,10 +6,13 @@ import os
 import sys
 import threading
 import time
+import types
+from collections.abc import Iterator
 from typing import Any, Callable
 
 from .. import failsafe
 from ..failsafe import safely
+from ..loaders import fastai
 from ..patching import after_import, wrap
 from . import forking, own_workers, pool, short_passes
 from .passes import Pass
@@ -21,16 +24,20 @@ ATTRIBUTE = "_feedtune_pass"
 _loading: set[int] = set()
 
 
+def is_within_loading() -> bool:
+    asks = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", bool)
+    return forking.is_fork or threading.get_ident() in _loading or bool(asks())
+
+
 def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
     def tuning_here(loader: Any) -> Tuning | None:
-        is_within = forking.is_fork or threading.get_ident() in _loading
-        if is_within or sys.modules["torch.utils.data"].get_worker_info():
-            return None
-        return None if short_passes.BASE_SEED in vars(loader) else tuning_of(loader)
+        is_a_part = is_within_loading() or short_passes.BASE_SEED in vars(loader)
+        return None if is_a_part else tuning_of(loader)
 
     def begin(iterator: Any, loader: Any) -> None:
         if (last := vars(iterator).pop(ATTRIBUTE, None)) is not None:
             last.close()
+        loader = fastai.owner_of(loader)
         if not isinstance(iterator, short_passes.ShortPass) and (tuning := tuning_here(loader)):
             setattr(iterator, ATTRIBUTE, Pass(tuning, iterator, loader))
 
@@ -67,6 +74,37 @@ def intercept(tuning_of: Callable[[Any], Tuning | None]) -> None:
 
     failsafe.cleanups.append(pool.close_all)
     after_import("torch.utils.data.dataloader", patch)
+
+
+class SerialIterator:
+    """It gives `dataset[key]` for each key, through the hooks that PyTorch's iterators have."""
+
+    _num_workers, _auto_collation, _dataset_kind = 0, False, 0
+
+    def __init__(self, tuning: Tuning, loader: Any, keys: Iterator[Any]) -> None:
+        self._dataset, self._sampler_iter = loader.dataset, keys
+        self._dataset_fetcher = types.SimpleNamespace(
+            dataset=loader.dataset, collate_fn=_as_it_is, auto_collation=False
+        )
+        setattr(self, ATTRIBUTE, Pass(tuning, self, loader))
+
+    def __iter__(self) -> SerialIterator:
+        return self
+
+    def __next__(self) -> Any:
+        return _delivering(SerialIterator._next_data, self)
+
+    def _next_data(self) -> Any:
+        key = _indexing(lambda _: next(self._sampler_iter), self)
+        return _fetching(_item_of, self._dataset_fetcher, key)
+
+
+def _item_of(fetcher: Any, key: Any) -> Any:
+    return fetcher.dataset[key]
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
 
 
 def _pass_of(holder: Any) -> Pass | None:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import sys
-from typing import Any
+from typing import Any, Callable
 
 from .. import failsafe, loaders, patching
 from ..errors import UsageError
 from ..failsafe import safely
 from ..loaders.data import identity_of
 from ..loaders.hooks import Iterate
+from ..patching import loaded_class
 from ..protocol import Answer, CacheOptions, Config, RunHook, Settings
 from ..script import nodes
 from ..script.registry import LoaderRegistry, LoaderSite
 from ..script.saying import say
-from . import forking, iterators, pool, short_passes, syscalls, unvalidated
+from . import followed, forking, iterators, pool, short_passes, syscalls, unvalidated
 from .tuning import Tuning, settings_of
 
 # A deeper queue does the work of `in_order=false`, and keeps the order.
@@ -27,9 +27,9 @@ UNORDERED_DEPTH = 4
 def obstacle_of(loader: Any) -> str:
     """Says why no batch of a loader can be validated, or is ""."""
     adapter = loaders.adapter_for(loader)
-    if not adapter.fetches_in_pytorch:
-        return f"the class {type(loader).__name__} runs its workers in a way of its own"
-    if isinstance(loader.dataset, sys.modules["torch.utils.data"].IterDataPipe):
+    if not adapter.can_validate(loader):
+        return "it runs its workers in a way of its own"
+    if isinstance(loader.dataset, loaded_class("torch.utils.data", "IterDataPipe")):
         return "its DataPipe keeps its position in itself"
     if loader.num_workers and not getattr(loader, "in_order", True):
         return "it delivers out of order"
@@ -38,13 +38,19 @@ def obstacle_of(loader: Any) -> str:
 
 def has_fixed_workers(loader: Any) -> bool:
     """With others, such a stream would give other batches, in another order."""
-    return bool(loader.num_workers and loaders.adapter_for(loader).is_stream(loader))
+    return bool(loaders.adapter_for(loader).is_stream(loader) and loader.num_workers)
+
+
+def own_settings(loader: Any) -> Settings:
+    workers = getattr(loader, "num_workers", 0)
+    usual = {"workers": workers if type(workers) is int else 0, "prefetch": 2}
+    return settings_of({**usual, **loaders.adapter_for(loader).knobs(loader)})
 
 
 def wanted_by(config: Config, loader: Any) -> Settings:
     """The nearest to an answer that leaves the job its own workers, with equal shares of ours."""
     adapter = loaders.adapter_for(loader)
-    own = adapter.knobs(loader)
+    own = {"prefetch": 2, **adapter.knobs(loader)}
     offered = {*adapter.extra_knobs(loader), "workers", "prefetch"}
     if has_fixed_workers(loader):
         offered = {"pack_tensors", "reuse_memory"}
@@ -76,22 +82,61 @@ class Applier:
             safely(self._register, loader)
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any:
-        return iterate(loader)
+        """The passes of PyTorch's iterators begin in `iterators`, and the others here."""
+        adapter = loaders.adapter_for(loader)
+        if adapter.fetches_in_pytorch or failsafe.failure or iterators.is_within_loading():
+            return iterate(loader)
+        if (keys := adapter.serial_indices(loader)) is not None:
+            tuning = safely(self.tuning_of, loader)
+            serial = tuning and safely(iterators.SerialIterator, tuning, loader, keys)
+            return serial or iterate(loader)
+        iterator = iterate(loader)
+        return safely(self._follow, iterator, loader) or iterator
+
+    def _follow(self, iterator: Any, loader: Any) -> Any:
+        is_apart = loaders.adapter_for(loader).loading_keys(loader) is not None
+        tuning = self.tuning_of(loader) if is_apart else None
+        return tuning and followed.follow(iterator, tuning, loader)
+
+    def loading(self, key: int, load: Callable[[], Any]) -> Any:
+        return followed.loading(key, load)
 
     def _register(self, loader: Any) -> None:
-        if self._registry.of(loader) is None:
+        if self._registry.of(loader) is None and not loaders.adapter_for(loader).is_relay(loader):
             self._offer(self._registry.add(loader), loader)
 
     def _answer_for(self, site: LoaderSite) -> Answer | None:
         return next((a for a in self._answers if a["found"]["key"] == site.key), None)
 
-    def _offer(self, site: LoaderSite, loader: Any) -> None:
+    def _fitting_answer(self, site: LoaderSite, loader: Any) -> Answer | None:
+        """An answer for another command counts only if the loader is as it was in that study."""
         answer, adapter = self._answer_for(site), loaders.adapter_for(loader)
+        if answer is None or not (study := answer["borrowed_from"]) or site in self._announced:
+            return answer
+        found, settings = answer["found"], adapter.knobs(loader).items()
+        data = identity_of(adapter.dataset(loader)).items()
+        if settings <= found["settings"].items() and data <= found["data"].items():
+            self._announce_borrowed(answer, site)
+            return answer
+        self._answers = [other for other in self._answers if other is not answer]
+        say(f"{site}, starts with its own settings, since the study {study} had another loader")
+        return None
+
+    def _announce_borrowed(self, answer: Answer, site: LoaderSite) -> None:
+        self._announced.add(site)
+        settings = " ".join(f"{k}={json.dumps(v)}" for k, v in answer["config"].items())
+        say(
+            f"starting {site}, with {settings}, from the study {answer['borrowed_from']}, which had"
+            " the same loader under another command"
+        )
+
+    def _offer(self, site: LoaderSite, loader: Any) -> None:
+        answer, adapter = self._fitting_answer(site, loader), loaders.adapter_for(loader)
         if answer is None:
             return
         is_first = site not in self._announced
         self._announced.add(site)
-        if not adapter.fetches_in_pytorch:
+        if not adapter.can_validate(loader):
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
         elif obstacle := obstacle_of(loader):
             if is_first:
@@ -137,15 +182,16 @@ class Applier:
         """It is asked at the start of each pass."""
         if os.getpid() != self._pid:  # a rank that its launcher has forked
             self._pid, self._tunings = os.getpid(), {}
+        if not loaders.adapter_for(loader).fetches_in_pytorch:
+            self._register(loader)  # whatever drives PyTorch's iterators is a loader
         site = self._site_of(loader)
-        if site is None or obstacle_of(loader):
+        if site is None or not syscalls.IS_KNOWN:
             return None
-        own, tuning = (
-            settings_of(loaders.adapter_for(loader).knobs(loader)),
-            self._tunings.get(site),
-        )
-        if tuning is None:
+        own, tuning, obstacle = own_settings(loader), self._tunings.get(site), obstacle_of(loader)
+        if tuning is None or (obstacle and tuning.own != own):
             tuning = self._tunings[site] = self._new_tuning(site, loader, own)
+            if tuning is not None and obstacle:
+                tuning.only_follow(obstacle)
             if tuning is not None and (answer := self._answer_for(site)):
                 tuning.caching.is_wanted = bool(answer["config"].get("cache_size"))
                 tuning.reading.set_depth(answer["config"].get("read_ahead_files"))
@@ -162,11 +208,13 @@ class Applier:
         return site
 
     def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
-        answer = self._answer_for(site)
-        if answer is None and not self._cache["bytes"]:
+        if self._answer_for(site) is None and not self._cache["bytes"]:
             return None
-        wanted = wanted_by(answer["config"], loader) if answer else own
-        return Tuning(site, own, wanted, self._is_exact, self._cache)
+        return Tuning(site, own, self._wanted(site, loader, own), self._is_exact, self._cache)
+
+    def _wanted(self, site: LoaderSite, loader: Any, own: Settings) -> Settings:
+        answer = self._answer_for(site)
+        return wanted_by(answer["config"], loader) if answer and not obstacle_of(loader) else own
 
     def share(self, store: Any) -> None:
         """Only one node need have the study. The others take its answers."""
@@ -188,7 +236,7 @@ class Applier:
         """A validation loader may just not have been needed."""
         keys = [site.key for site in self._registry.sites]
         for first in self._answers[:1]:
-            if keys and first["found"]["key"] not in keys:
+            if keys and first["found"]["key"] not in keys and not first["borrowed_from"]:
                 say(f"warning: the script no longer builds {first['found']['where']}; tune again")
 
     def attach(self, unknown_classes: bool) -> None:

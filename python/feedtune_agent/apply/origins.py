@@ -17,8 +17,9 @@ from ..source import inner_code
 STANDARD = sysconfig.get_paths()["stdlib"]
 # Their globals are settings and caches of their own, and none of a dataset's state.
 FOUNDATIONS = (
-    "PIL cffi cv2 feedtune_agent filelock fsspec h5py jax numpy pandas pyarrow scipy soundfile"
-    " torch tqdm"
+    "PIL cffi cv2 feedtune_agent filelock fsspec h5py huggingface_hub jax jinja2 numba numpy"
+    " packaging pandas pyarrow pydantic regex scipy soundfile sympy tokenizers torch tqdm"
+    " typing_extensions"
 )
 # Objects of these classes change by being used, with no effect on what they return.
 CACHES = (

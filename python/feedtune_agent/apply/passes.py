@@ -157,6 +157,7 @@ class Pass(failsafe.Closing):
             load = stream.with_extras(load, advice, noted)
             batch, outcome = self._state.stream.fetch(load, fetcher, indices, advice, self.tuning)
             outcome.ahead, outcome.recording = noted.ahead, noted.recording
+            outcome.cache.add(noted.cache)
         else:
             batch, outcome = self._state.speculator.fetch(load, fetcher, indices, advice)
         self._outcomes.append(outcome)

@@ -37,7 +37,10 @@ Start = Callable[[Any], Any]
 
 
 def suits(loader: Any) -> bool:
-    adapter, data = loaders.adapter_for(loader), sys.modules["torch.utils.data"]
+    adapter = loaders.adapter_for(loader)
+    if not adapter.fetches_in_pytorch or not getattr(loader, "in_order", True):
+        return False
+    data = sys.modules["torch.utils.data"]
     if not loader.num_workers or adapter.is_stream(loader) or prepares_workers(loader):
         return False
     if type(loader)._get_iterator is not data.DataLoader._get_iterator:

@@ -11,7 +11,7 @@ from collections import defaultdict
 from typing import Any
 
 from ..failsafe import Refused, safely
-from . import files, native, pages, readers
+from . import files, native, pages, readers, torch_state
 from .files import Lookup
 from .native import Span
 from .pages import PAGE, Mapping, PageMap
@@ -240,9 +240,7 @@ class Snapshot:
 
 
 def _process_settings() -> tuple[Any, ...]:
-    torch = sys.modules["torch"]
-    modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.get_default_dtype()
-    return os.getcwd(), dict(os.environ._data), *modes, torch._C._is_any_autocast_enabled()  # type: ignore[attr-defined]
+    return os.getcwd(), dict(os.environ._data), *torch_state.modes()  # type: ignore[attr-defined]
 
 
 def _before_fork() -> None:

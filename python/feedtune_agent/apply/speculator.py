@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 import time
 from typing import Any, Callable, NamedTuple
 
@@ -18,7 +17,7 @@ from ..cache import libraries, memo, rows, samples
 from ..failsafe import Refused, safely
 from ..protocol import Config
 from ..script import nodes
-from . import attributes, digests, files, forking, headroom, profiling, transport
+from . import attributes, digests, files, forking, headroom, profiling, torch_state, transport
 from .advice import Advice, Outcome, Plan
 from .draws import Draws, global_generators, global_marks
 from .pool import Pool
@@ -232,7 +231,7 @@ class Speculator:
         self._draws.add(pool.snapshot.reach.generators)
         self._was_ahead = position in self._tasks
         is_audited = plan.audits or not (plan.is_proven or self._is_proven)
-        seed, self._seed = self._seed, sys.modules["torch"].initial_seed()
+        seed, self._seed = self._seed, torch_state.initial_seed()
         # Tasks that are under way may have read either of these too early.
         if pool.snapshot.shared_was_used() or (
             seed != self._seed and "torch" not in self._draws.seeded
@@ -276,7 +275,7 @@ class Speculator:
     ) -> Pool | None:
         """Returns one whose snapshot is the job's present state."""
         assert self._outcome is not None
-        threads = sys.modules["torch"].get_num_threads() if plan.keeps_threads else 1
+        threads = torch_state.threads() if plan.keeps_threads else 1
         purpose = Purpose(id(fetcher.dataset), id(fetcher.collate_fn), plan.knobs, threads, cache)
         if self._pool is not None and (purpose != self._purpose or self._pool.has_lapsed()):
             self._is_proven &= purpose == self._purpose._replace(cache=cache)
@@ -409,7 +408,7 @@ class Speculator:
             return
         # Two fresh workers begin with the same state, hidden or not. What they disagree on comes
         # from a clock or from fresh entropy, and would differ between two plain jobs too.
-        threads, ours = sys.modules["torch"].get_num_threads(), self._purpose.threads
+        threads, ours = torch_state.threads(), self._purpose.threads
         first, second, *others = load_afresh(ours, ours, *[threads] * (threads != ours))
         self._unrepeatable.update(digests.differences(first, second))
         if not mismatch(found):

@@ -20,6 +20,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import failsafe
 from ..ahead import shards
+from ..cache import libraries
+from ..cache.memo import Tally
 from ..failsafe import Refused, safely
 from ..measure import payload
 from ..protocol import Settings
@@ -42,8 +44,10 @@ REMEDY = "if another order will do, give the script the num_workers that `feedtu
 
 
 def with_extras(load: Load, advice: Advice, outcome: Outcome) -> Load:
-    """Has a stream's batch read ahead and profiled, as the advice says."""
+    """Has a stream's batch cached, read ahead and profiled, as the advice says."""
     load = profiling.profiled(load, outcome.keep) if advice.profiles else load
+    if advice.cache:
+        load = safely(libraries.cached, load, advice.cache, outcome.cache) or load
     return shards.with_shards(load, advice.ticket, outcome.ahead)
 
 
@@ -160,7 +164,7 @@ class ValidatedPass:
         self._checked: set[int] = set()
         self._count, self._is_own = 0, False
         self._held_back: deque[Any] = deque()
-        self.failure, self.seconds = "", 0.0
+        self.failure, self.seconds, self.tally = "", 0.0, Tally()
 
     def __iter__(self) -> ValidatedPass:
         return self
@@ -221,6 +225,7 @@ class ValidatedPass:
             self._pool.unpack(answer),
             answer.message._replace(packed=b""),
         )
+        self.tally.add(result.cache)
         for place in (place for place in samples if place >= self._count):
             self._ready.setdefault(place, (samples[place], result, result.seconds / len(samples)))
         self._reached[task] = max(samples, default=0)
@@ -260,7 +265,9 @@ class StreamReader:
     def fetch(
         self, load: Load, fetcher: Any, indices: Any, advice: Advice, tuning: Tuning
     ) -> tuple[Any, Outcome]:
-        safely(self._before_batch, Work(load, fetcher, {}, {}, 1), advice, tuning)
+        safely(
+            self._before_batch, Work(load, fetcher, {}, {}, 1, cache=advice.cache), advice, tuning
+        )
         source, began = fetcher.dataset_iter, time.perf_counter()
         try:
             batch = load(fetcher, indices)
@@ -271,7 +278,8 @@ class StreamReader:
         if not isinstance(source, ValidatedPass) or source.failure:
             return batch, Outcome(tuning.own, -1, now - began, now)
         seconds, source.seconds = source.seconds, 0
-        return batch, Outcome(self._settings, -1, seconds, now, is_validated=True)
+        tally, source.tally = source.tally, Tally()
+        return batch, Outcome(self._settings, -1, seconds, now, is_validated=True, cache=tally)
 
     def _give_up(self, tuning: Tuning, reason: str) -> None:
         self._reference = None
@@ -300,5 +308,6 @@ class StreamReader:
                 )
             reference.check()
             return ValidatedPass(own, reference, work, wanted["workers"])
+        libraries.install()  # later it would count as a change of the dataset
         self._reference = Reference(own, work)
         return self._reference

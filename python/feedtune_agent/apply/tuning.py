@@ -63,7 +63,8 @@ class Tuning:
             Caching(site, cache, self.loop),
             ReadAhead(site, cache, self.loop),
         )
-        self.is_kept = False
+        # It says why the loader has its own settings for the rest of the job, or is "".
+        self.kept = ""
         # It says why the settings would not be safe without validation, as in the script itself.
         self.caveat = ""
         self._states: weakref.WeakKeyDictionary[Any, LoaderState] = weakref.WeakKeyDictionary()
@@ -174,11 +175,13 @@ class Tuning:
                 " that feedtune cannot read, so batches since the last audit may have differed too"
             )
             self.keep(found, is_said=True)
+            self.caching.end()
         elif knobs and outcome.settings == self.wanted:
             say(f"{self.site}, goes without {', '.join(knobs)}, since {found}")
             self.drop_knobs(found)
         elif not knobs:
             self.keep(found)
+            self.caching.end()
 
     def end_attempt(self, reason: str) -> None:
         self._has_paid |= self.backoff.has_paid()
@@ -197,7 +200,7 @@ class Tuning:
 
     def explain_at_exit(self) -> None:
         """A short job may end before its failures have come to a line."""
-        if self._failure and not (self._has_paid or self.backoff.has_paid() or self.is_kept):
+        if self._failure and not (self._has_paid or self.backoff.has_paid() or self.kept):
             self._explain("has loaded in its own way")
 
     def _explain(self, what: str) -> None:
@@ -208,10 +211,15 @@ class Tuning:
 
     def keep(self, reason: str, is_said: bool = False) -> None:
         """The loader has its own settings for the rest of the job."""
-        if not (self.is_kept or is_said):
+        if not (self.kept or is_said):
             say(f"{self.site}, keeps its own settings, since {reason}")
-        self.wanted, self.is_kept = self.own, True
-        self.caching.end()
+        self.wanted, self.kept = self.own, reason
+
+    def only_follow(self, obstacle: str) -> None:
+        """For a loader whose batches cannot be validated. What libraries decode is still cached."""
+        self.is_exact = True
+        self.caching.end_samples()
+        self.keep(obstacle, is_said=True)
 
     def drop_knobs(self, reason: str) -> None:
         self.wanted = Settings(

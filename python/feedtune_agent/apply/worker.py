@@ -20,10 +20,10 @@ from ..cache.memo import Tally, Use
 from ..failsafe import Refused
 from ..knobs import fetch_threads, reuse_memory, worker_threads
 from ..measure.sampler import Recording
-from ..patching import wrap
+from ..patching import loaded_class, wrap
 from ..protocol import Config
 from ..source import is_library
-from . import attributes, digests, native, profiling, transport, wire
+from . import attributes, digests, native, profiling, torch_state, transport, wire
 from .draws import INITIAL, Generators, Seeds
 from .files import Lookup, Signature
 from .guard import Guard
@@ -91,9 +91,9 @@ def act_as_owner(work: Work, owner: int) -> None:
         return own() if is_library(sys._getframe(1).f_code.co_filename) else owner
 
     wrap(os, "getpid", pid)
-    storage = sys.modules["torch"].UntypedStorage
-    # In the job's own workers, PyTorch would collate into a file in /dev/shm.
-    storage._new_shared = staticmethod(lambda size, device="cpu": storage(size, device=device))
+    if storage := loaded_class("torch", "UntypedStorage"):
+        # In the job's own workers, PyTorch would collate into a file in /dev/shm.
+        storage._new_shared = staticmethod(lambda size, device="cpu": storage(size, device=device))
     if work.knobs.get("worker_threads"):
         worker_threads.limit(work.knobs["worker_threads"])
     if work.knobs.get("reuse_memory"):
@@ -112,8 +112,7 @@ class Worker:
 
     def serve(self, inherited: Inherited, only: Task | None) -> None:
         """Takes tasks from the link until it gets None, or does the `only` one."""
-        torch, work = sys.modules["torch"], self._work
-        modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        work, modes = self._work, torch_state.modes()
         inherited.separate()
         self._unwatched = attributes.report_reads(self._snapshot.reach.narrowed)
         self._snapshot.forked(is_parent=False)
@@ -130,8 +129,8 @@ class Worker:
 
         def run() -> NoReturn:
             try:
-                torch.set_num_threads(work.torch_threads)
-                with torch.inference_mode(modes[0]), torch.set_grad_enabled(modes[1]):
+                torch_state.set_threads(work.torch_threads)
+                with torch_state.in_modes(modes):
                     while task := only or self._next_task():
                         self._do(task)
                         if only and not work.is_stream:
@@ -161,7 +160,7 @@ class Worker:
         ahead = copies.Tally()
         self._source = task.ticket and copies.Copies(task.ticket, ahead, self._guard.note_copy)
         try:
-            batch, drawn = libraries.within(scope, self._load, task)
+            batch, drawn = self._load(task, scope)
             packer = transport.Packer(self._snapshot)
             packed = self._pack(packer, batch)
             read, positions = self._guard.finish_batch()
@@ -183,11 +182,12 @@ class Worker:
         if not wire.send(self._link, result, packer.blocks):
             self._fail("too many batches are on their way")
 
-    def _load(self, task: Task) -> tuple[Any, frozenset[str]]:
+    def _load(self, task: Task, scope: memo.Scope | None) -> tuple[Any, frozenset[str]]:
         work, modules = self._work, len(sys.modules)
         indices = transport.unpack_indices(task.indices)
         generators = {name: work.generators[name] for name in task.seeds.keys() & work.generators}
-        generators["torch"].source.manual_seed(task.seeds[INITIAL])
+        if "torch" in generators:
+            generators["torch"].source.manual_seed(task.seeds[INITIAL])
         for name, generator in generators.items():
             generator.seed(task.seeds[name])
         marks = {name: generator.mark() for name, generator in generators.items()}
@@ -195,12 +195,12 @@ class Worker:
             profiling.profiled(work.load, self._recordings.append) if task.profiles else work.load
         )
         load = copies.with_copies(load, self._source) if self._source else load
-        batch = load(work.fetcher, indices)
+        batch = libraries.within(scope, load, work.fetcher, indices)
         drawn = frozenset(name for name, mark in marks.items() if generators[name].mark() != mark)
         is_threaded = type(work.fetcher.dataset) is fetch_threads.Threaded
         if is_threaded and (drawn or self._guard.sought):  # these depend on the samples' order
             work.fetcher.dataset = work.fetcher.dataset.dataset
-            return self._load(task)
+            return self._load(task, scope)
         if len(sys.modules) != modules:
             raise Refused(f"loading imports {next(reversed(sys.modules))}")
         if transport.pack_indices(indices) != task.indices:

@@ -33,6 +33,11 @@ def _volume(read: Callable[..., Any], proxy: Any, slicer: Any) -> Any:
     return memo.decoded("decompressed volumes", path, layout, call)
 
 
+def _audio(load: Callable[..., Any], path_or_fd: Any, *args: Any, **kwargs: Any) -> Any:
+    """lhotse passes the path by its name."""
+    return memo.decoder("decoded audio")(load, path_or_fd, *args, **kwargs)
+
+
 def _has_no_target(path: Any, *args: Any, **kwargs: Any) -> bool:
     """Whether the call makes its own result, and fills no array of the caller's."""
     return not any(hasattr(value, "shape") for value in (*args, *kwargs.values()))
@@ -42,7 +47,12 @@ def _is_only_read(path: Any, *args: Any, **kwargs: Any) -> bool:
     return not kwargs.get("mmap")
 
 
+_frames = memo.decoder("decoded video frames", lambda *_, **kw: "decoder_cache" not in kw)
+
 FUNCTIONS = {
+    ("lerobot.datasets.video_utils", "decode_video_frames_pyav"): _frames,
+    ("lerobot.datasets.video_utils", "decode_video_frames_torchcodec"): _frames,
+    ("lhotse.audio.backend", "soundfile_load"): _audio,
     ("cv2", "imread"): memo.decoder("decoded images", _has_no_target),
     ("numpy", "genfromtxt"): memo.decoder("parsed text files"),
     ("numpy", "loadtxt"): memo.decoder("parsed text files"),

@@ -22,13 +22,12 @@ NAMES = (
 
 
 def _sources() -> list[tuple[Any, str]]:
-    torch = sys.modules["torch"]
     return [
         *((time, name) for name in f"{CLOCKS} {CALENDARS}".split()),
         *((os, name) for name in ("urandom", "getrandom", "times")),
         (random, "_urandom"),  # NumPy's fresh seeds come from here too
-        (torch, "initial_seed"),
-        (torch.utils.data, "get_worker_info"),
+        (sys.modules.get("torch"), "initial_seed"),
+        (sys.modules.get("torch.utils.data"), "get_worker_info"),
     ]
 
 

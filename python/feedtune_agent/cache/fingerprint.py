@@ -67,6 +67,8 @@ class Fingerprint:
             return tuple(map(self._token, value))
         if (place := self.context.places.get(id(value))) is not None:
             return [place]
+        if kind is types.CellType:  # that of `super()`, which alone is not watched
+            return [self._token(tuple(gc.get_referents(value))), None]
         if issubclass(kind, pathlib.PurePath):
             return [str(value), None]
         if issubclass(kind, (type, types.ModuleType)) or hasattr(kind, "__get__"):

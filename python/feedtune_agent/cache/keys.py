@@ -14,7 +14,7 @@ from collections import OrderedDict
 from typing import Any, Callable
 
 from ..ahead import opening
-from ..apply import files, native, readers
+from ..apply import files, native, readers, torch_state
 from ..apply.native import Span
 from ..patching import loaded_class
 from .store import KEY_BYTES
@@ -142,10 +142,7 @@ def key_of(*values: Any) -> bytes:
 
 def modes() -> tuple[Any, ...]:
     """The settings of PyTorch on which a result can depend."""
-    torch = sys.modules["torch"]
-    grad = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
-    is_cast = torch._C._is_any_autocast_enabled()
-    return torch.get_num_threads(), str(torch.get_default_dtype()), *grad, is_cast
+    return torch_state.threads(), *torch_state.modes()
 
 
 def identity_of(file: Any) -> tuple[int, ...]:

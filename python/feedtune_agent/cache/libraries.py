@@ -5,15 +5,26 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable
 
-from ..patching import swapped
-from . import albumentations, decoders, memo, monai, pillow, pyg, torchvision
+from ..patching import after_import, swapped, wrap
+from . import albumentations, decoders, lhotse, memo, monai, pillow, pyg, tokenizers, torchvision
 from .memo import Tally, Use
+
+POOLS = "concurrent.futures.thread"
 
 
 @functools.cache
 def install() -> None:
-    for library in (albumentations, decoders, monai, pillow, pyg, torchvision):
+    for library in (albumentations, decoders, lhotse, monai, pillow, pyg, tokenizers, torchvision):
         library.install()
+    after_import(POOLS, lambda module: wrap(module.ThreadPoolExecutor, "submit", _submitting))
+
+
+def _submitting(submit: Callable[..., Any], pool: Any, task: Any, /, *args: Any, **kw: Any) -> Any:
+    """A dataset may decode the parts of a sample, such as its cameras, side by side."""
+    if (scope := memo.current()) is None:
+        return submit(pool, task, *args, **kw)
+    own = memo.Scope(scope.store, scope.tally)
+    return submit(pool, within, own, functools.partial(task, *args, **kw))
 
 
 def within(scope: memo.Scope | None, load: Callable[..., Any], *arguments: Any) -> Any:

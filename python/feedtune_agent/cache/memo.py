@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from .. import failsafe
+from ..apply.draws import global_marks
 from ..failsafe import safely
 from . import entries, keys
 from .entries import NO_CONTEXT, Context, Entry
@@ -53,6 +54,12 @@ class Tally:
     is_unrepeatable: bool = False
     # It says on what, if that is known.
     obstacle: str = ""
+
+    def add(self, other: Tally) -> None:
+        self.was_used |= other.was_used
+        self.saved, self.stored = self.saved + other.saved, self.stored + other.stored
+        self.stored_bytes += other.stored_bytes
+        self.kinds, self.mismatch = self.kinds | other.kinds, self.mismatch or other.mismatch
 
     def note_draw(self, line: str) -> None:
         self.obstacle = f"loading draws a random number, at {line}"
@@ -136,8 +143,11 @@ class Scope:
 
     def audit(self, kind: str, entry: Entry, right: Any, context: Context) -> None:
         if entries.differences(right, entry.value(context), context):
-            self.tally.mismatch = kind
-            self.store.set_word(IS_OFF, 1)
+            self.mismatch(kind)
+
+    def mismatch(self, kind: str) -> None:
+        self.tally.mismatch = kind
+        self.store.set_word(IS_OFF, 1)
 
     def keep(self, key: bytes, entry: Entry, key_seconds: float = 0) -> bool:
         """Returns whether the entry is worth keeping, even if there is no room for it."""
@@ -183,23 +193,24 @@ def entered(scope: Scope | None) -> Iterator[None]:
 
 def decoded(kind: str, file: Any, arguments: Any, decode: Callable[[], Any]) -> Any:
     """Returns what `decode` does, which must follow from the file and the arguments alone."""
+    return computed(kind, lambda: keys.key_of(kind, keys.identity_of(file), arguments), decode)
+
+
+def computed(kind: str, key_now: Callable[[], bytes], decode: Callable[[], Any]) -> Any:
+    """Returns what `decode` does. That is stored only if it draws nothing and keeps the key."""
     scope, watch = current(), Stopwatch()
-
-    def key_now() -> bytes:
-        return keys.key_of(kind, keys.identity_of(file), arguments)
-
     if scope is None or not (key := attempt(key_now)):
         return decode()
     entry = attempt(scope.find, key)
     if hit := scope.hit(kind, entry, NO_CONTEXT, watch):
         return hit[0]
-    watch = Stopwatch()
+    marks, watch = global_marks(), Stopwatch()
     with scope.nested():
         value = decode()
     seconds = watch.seconds()
 
     def follow_up() -> None:
-        if key_now() != key:
+        if global_marks() != marks or key_now() != key:
             return
         if entry:
             scope.audit(kind, entry, value, NO_CONTEXT)

@@ -69,10 +69,12 @@ class Caching:
         if self._is_over:
             return
         self._clear()
-        self._may_repeat = self._passes > 0 or repeating.may_repeat()
-        self.takes_rows = rows.are_read_by(loader)
-        self._is_over = self.takes_rows or bool(loaders.adapter_for(loader).is_stream(loader))
-        self._has_samples &= samples.loads_one_by_one(loader.dataset)
+        adapter = loaders.adapter_for(loader)
+        has_repeats = self._passes > 0 or adapter.repeats_samples(loader)
+        self._may_repeat = has_repeats or repeating.may_repeat()
+        self._is_over = self.takes_rows = adapter.fetches_in_pytorch and rows.are_read_by(loader)
+        is_indexed = not adapter.is_stream(loader)
+        self._has_samples &= is_indexed and samples.loads_one_by_one(adapter.dataset(loader))
         if self.is_wanted and not (self._space or self._is_over):
             self._turn_on()
 

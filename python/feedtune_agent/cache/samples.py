@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..ahead import opening
 from ..apply import files
 from ..apply.snapshot import Snapshot
+from ..patching import loaded_class
 from . import entries, entropy, memo
 from .entries import Context, Entry
 from .fingerprint import Fingerprint
@@ -23,7 +23,7 @@ UNREADABLE = "the dataset holds over 256 MiB of arrays, or an object that cannot
 
 def loads_one_by_one(dataset: Any) -> bool:
     """A sample from `__getitems__` may depend on the others of its batch."""
-    while type(dataset) is sys.modules["torch.utils.data"].Subset:
+    while type(dataset) is loaded_class("torch.utils.data", "Subset"):
         dataset = dataset.dataset
     return not getattr(type(dataset), "__getitems__", None)
 

@@ -57,6 +57,8 @@ def _open(pid: int, fd: int, inode: int, flags: int) -> int:
 
 def _aligned(size: int) -> Any:
     """Some of PyTorch's sums depend on the alignment, so a block gets that of its allocator."""
+    if "torch" not in sys.modules:
+        return bytearray(size)
     storage = sys.modules["torch"].UntypedStorage(size, device="cpu")
     return native.owned_view(storage.data_ptr(), size, storage)
 

@@ -125,7 +125,8 @@ class StreamComparison:
         other = self._read(Order(tried, self._seed, first.batches + rounds))
         fields = list(first.hashes)
         if not first.rows(fields) <= other.rows(fields):
-            again = self._read(Order(own, self._seed, first.batches)).hashes
+            # Where the order is the loader's own, another seed shows the fields that are drawn.
+            again = self._read(Order(own, self._seed + keeps_order, first.batches)).hashes
             fields = [n for n, h in first.hashes.items() if len(set(h)) > 1 and again.get(n) == h]
         if not fields:
             raise Inconclusive(UNREPEATABLE)

@@ -65,7 +65,11 @@ class ControlClient(Tuning):
         self._pass_length = len(loader) if isinstance(adapter, RepeatingAdapter) else 0
         self._length = self._length or length_of(loader) or 0
         self._meter.begin_pass(self._length)
-        if prepares_workers(loader) and not adapter.is_stream(loader):
+        if (
+            adapter.fetches_in_pytorch
+            and prepares_workers(loader)
+            and not adapter.is_stream(loader)
+        ):
             self.caveat = "its worker_init_fn has not run with that many workers"
         # A loop such as `next(iter(loader))` drops the loader before its first batch is out.
         self._unmet = loader if self._hello is None else None
@@ -107,7 +111,7 @@ class ControlClient(Tuning):
     def _describe(self, loader: Any, batch: Any) -> Hello:
         adapter, finder = loaders.adapter_for(loader), Finder(self._registry, "", "")
         found = describing.found(
-            self.site, loader, self._registry, identity_of(loader.dataset), finder
+            self.site, loader, self._registry, identity_of(adapter.dataset(loader)), finder
         )
         found["stepless"], weight = False, payload.weigh(batch)
         useless = set() if self.own["workers"] else {"pack_tensors"}
@@ -160,6 +164,8 @@ class ControlClient(Tuning):
             say(f"warning: its tuner cannot start, so the job keeps its settings: {error}")
             return
         self._link.send({**self._hello, "settings": self.wanted})
+        if self.kept:
+            self._send(Kept(event="kept", reason=self.kept))
         self.linked.append(self)
         for oldest in self.linked[:-MOST_LINKS]:
             oldest.end(seconds=0)
@@ -168,7 +174,7 @@ class ControlClient(Tuning):
         for command in link.commands():
             if command["op"] == "say":
                 say_on_any_rank(command["text"])
-            elif not self.is_kept:
+            elif not self.kept:
                 self.wanted = command["settings"]
         if not link.is_open:
             say(f"its tuner has ended, so {self.site} goes on as it is")
@@ -178,7 +184,7 @@ class ControlClient(Tuning):
             self._link.send(event)
 
     def keep(self, reason: str, is_said: bool = False) -> None:
-        if not self.is_kept:
+        if not self.kept:
             self._send(Kept(event="kept", reason=reason))
         super().keep(reason, is_said)
 

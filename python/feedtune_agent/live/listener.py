@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import loaders
 from ..apply import unvalidated
-from ..apply.listener import Applier, obstacle_of, wanted_by
+from ..apply.listener import Applier, obstacle_of
 from ..apply.tuning import Tuning
 from ..protocol import LiveHook, Settings
 from ..script import unseen
@@ -26,23 +26,23 @@ class LiveListener(Applier):
     def __init__(self, hook: LiveHook) -> None:
         super().__init__(hook["answers"], hook["exact"], hook["cache"])
         self._hook = hook
-        self._obstacles: set[str] = set()
+        self._offered: set[LoaderSite] = set()
 
     def _is_named(self, site: LoaderSite) -> bool:
         return not self._hook["loader"] or site.is_named(self._hook["loader"])
 
     def _offer(self, site: LoaderSite, loader: Any) -> None:
         """A loader with an obstacle gets an earlier study's answer as under `run`."""
-        obstacle, answer = obstacle_of(loader), self._answer_for(site)
-        if not obstacle or not self._is_named(site):
+        adapter, answer = loaders.adapter_for(loader), self._fitting_answer(site, loader)
+        if adapter.can_validate(loader) or not self._is_named(site):
             return
-        is_first = obstacle not in self._obstacles  # some jobs have a new loader for each epoch
-        self._obstacles.add(obstacle)
-        if is_first:
+        is_first = site not in self._offered  # some jobs have a new loader for each epoch
+        self._offered.add(site)
+        if is_first and not adapter.is_known:
             unseen.saw_loader()
             what = "watched" if self._hook["watches"] else "tuned live"
-            say(f"{site}, is not {what}, since {obstacle}; try `feedtune tune` beforehand")
-        if answer is not None and not loaders.adapter_for(loader).fetches_in_pytorch:
+            say(f"{site}, is not {what}, since {obstacle_of(loader)}; try `feedtune tune` first")
+        if answer is not None and answer["checked"]:
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
 
     def _new_tuning(self, site: LoaderSite, loader: Any, own: Settings) -> Tuning | None:
@@ -51,9 +51,7 @@ class LiveListener(Applier):
             return None
         if self._hook["logs"]:
             _log_to_trackers()
-        answer = self._answer_for(site)
-        wanted = wanted_by(answer["config"], loader) if answer else own
-        return ControlClient(self._hook, self._registry, site, own, wanted)
+        return ControlClient(self._hook, self._registry, site, own, self._wanted(site, loader, own))
 
     def exiting(self) -> None:
         ControlClient.end_all()

@@ -8,9 +8,12 @@ import sys
 from typing import Any
 
 from . import dispatched
+from .batchgenerators import AugmenterAdapter
+from .fastai import FastaiAdapter
 from .grain import GrainDatasetAdapter, GrainLoaderAdapter
 from .hooks import Hooks, Listener
 from .iterable import Adapter
+from .keras import KerasAdapter
 from .litdata import LitDataAdapter
 from .pytorch import TorchAdapter
 from .repeating import RepeatingAdapter
@@ -32,6 +35,9 @@ ADAPTERS = (
     WebLoaderAdapter(),
     GrainLoaderAdapter(),
     GrainDatasetAdapter(),
+    FastaiAdapter(),
+    KerasAdapter(),
+    AugmenterAdapter(),
     Adapter(),
 )
 

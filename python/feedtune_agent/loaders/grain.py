@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import sys
 import weakref
+from collections.abc import Iterable
 from typing import Any, Callable
 
 from ..patching import after_import, loaded_class, wrap
@@ -46,6 +48,18 @@ class _GrainAdapter(Adapter):
 
     def _batch_sizes(self, loader: Any) -> list[int]:
         raise NotImplementedError
+
+    def _read_datasets(self, loader: Any) -> list[Any]:
+        """Those of which its threads take the items."""
+        raise NotImplementedError
+
+    def loading_keys(self, loader: Any) -> list[int]:
+        return list(map(id, self._read_datasets(loader)))
+
+    def repeats_samples(self, loader: Any) -> bool:
+        nodes = _ancestry(self._read_datasets(loader))
+        sources = sum(length_of(node) or 0 for node in nodes if not node._parents)
+        return any((length_of(node) or 0) > sources for node in nodes)
 
     def retire(self, loader: Any, iterate: Iterate) -> Any:
         return iterate(loader)  # it starts nothing until it is read, and has a state to save
@@ -88,6 +102,12 @@ class GrainLoaderAdapter(_GrainAdapter):
         loader._read_options = _with_threads(loader._read_options, config)
         loader._dataset = loader._create_dataset()
 
+    def _read_datasets(self, loader: Any) -> list[Any]:
+        return _read_by_threads(_ancestry([loader._dataset]))
+
+    def repeats_samples(self, loader: Any) -> bool:
+        return getattr(loader._sampler, "_num_epochs", 1) != 1
+
     def _batch_sizes(self, loader: Any) -> list[int]:
         return [step.batch_size for step in loader._operations if hasattr(step, "batch_size")]
 
@@ -123,7 +143,11 @@ class GrainDatasetAdapter(_GrainAdapter):
             for child in kind.__subclasses__():
                 hook(child)
 
+        def loading(load: Callable[..., Any], stats: Any, parent: Any, index: int) -> Any:
+            return hooks.listener.loading(id(parent), functools.partial(load, stats, parent, index))
+
         def patch(_: Any) -> None:
+            wrap(sys.modules.get(THREADS), "_getitem", loading)
             module = sys.modules[DATASETS]
             for kind in module.IterDataset.__subclasses__():
                 hook(kind)
@@ -156,6 +180,9 @@ class GrainDatasetAdapter(_GrainAdapter):
 
     def dataset(self, loader: Any) -> Any:
         return next((node._parents[0] for node in self._readers(loader)), None)
+
+    def _read_datasets(self, loader: Any) -> list[Any]:
+        return _read_by_threads(self._readers(loader))
 
     def kind(self, loader: Any) -> list[str]:
         nodes = self._nodes(loader)
@@ -212,6 +239,15 @@ class GrainDatasetAdapter(_GrainAdapter):
                 facts["effective"]["batch_size"] if is_batched else 1
             )
         return facts
+
+
+def _ancestry(nodes: Iterable[Any]) -> list[Any]:
+    return [found for node in nodes for found in (node, *_ancestry(node._parents))]
+
+
+def _read_by_threads(nodes: list[Any]) -> list[Any]:
+    reader = loaded_class(THREADS, "PrefetchIterDataset")
+    return [node._parents[0] for node in nodes if isinstance(node, reader)]
 
 
 def _read_unhooked(dataset: Any) -> Any:

@@ -18,6 +18,9 @@ class Listener(Protocol):
 
     def iterated(self, iterate: Iterate, loader: Any) -> Any: ...
 
+    def loading(self, key: int, load: Callable[[], Any]) -> Any:
+        """One of a loader's own threads loads a sample or a batch."""
+
 
 class Hooks:
     def __init__(self, listener: Listener, entry_of: Callable[[Any, bool], str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import multiprocessing
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..protocol import Config, Facts
@@ -42,8 +42,28 @@ class Adapter:
         """The hooked method, as `Class.name`, at which a reading of the loader is taken over."""
         return ""
 
+    def is_relay(self, loader: Any) -> bool:
+        """Whether a library has built it only to hand another loader's batches on."""
+        return False
+
     def dataset(self, loader: Any) -> Any:
         return getattr(loader, "dataset", None)
+
+    def can_validate(self, loader: Any) -> bool:
+        """Whether feedtune can stand between the loader and its dataset."""
+        return self.fetches_in_pytorch
+
+    def serial_indices(self, loader: Any) -> Iterator[Any] | None:
+        """The keys of a pass, if it only gives `dataset[key]` for each, in the loop's thread."""
+        return None
+
+    def loading_keys(self, loader: Any) -> list[int] | None:
+        """Those under which its threads call `hooks.loading`. It is None if PyTorch loads."""
+        return None
+
+    def repeats_samples(self, loader: Any) -> bool:
+        """Whether one pass is known to hold several epochs."""
+        return False
 
     def kind(self, loader: Any) -> list[str]:
         """The words that tell a loader from others of the script, its dataset's class first."""

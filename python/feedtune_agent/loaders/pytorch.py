@@ -79,6 +79,9 @@ class TorchAdapter(Adapter):
     def entry(self, loader: Any, measures: bool) -> str:
         return f"DataLoader.{inherited_entry(loader.__class__)}"
 
+    def is_relay(self, loader: Any) -> bool:
+        return type(loader.dataset).__module__.startswith("keras.")
+
     def kind(self, loader: Any) -> list[str]:
         return [type(loader.dataset).__name__, type(loader.sampler).__name__]
 

@@ -23,7 +23,7 @@ PARAMETERS = {
 }
 # Their loaders have adapters, or hold a DataLoader.
 KNOWN_LIBRARIES = (
-    "accelerate concurrent datasets grain keras lightning litdata monai multiprocessing"
+    "accelerate concurrent datasets fastai grain keras lightning litdata monai multiprocessing"
     " pytorch_lightning timm torch torchdata transformers ultralytics webdataset"
 )
 

@@ -54,7 +54,7 @@ class Epochs(Tuning):
         super().__init__(LoaderSite(0, "", 0, "a trial"), own, own, True, asked["options"])
         self.caching.is_wanted = self.reading.is_wanted = self.reading.forgets = True
         self.is_fetching, self._is_filling, self._sizes = False, True, list[int]()
-        if not asked["caches"]:
+        if not asked["caches"] or loaders.adapter_for(loader).is_stream(loader):
             self.caching.end()
         self._samples = length_of(getattr(loader.sampler, "indices", loader.dataset)) or 0
         # An epoch that reads a part of the samples leaves the rest to later ones.
@@ -127,9 +127,13 @@ class Epochs(Tuning):
             self.is_fetching = False
 
 
+def _is_pytorchs(loader: Any) -> bool:
+    return loaders.adapter_for(loader).fetches_in_pytorch and not obstacle_of(loader)
+
+
 def has_slow_files(loader: Any) -> bool:
     """It times a few samples in a fork, once."""
-    if not _timed and not (obstacle_of(loader) or forking.obstacle()):
+    if not _timed and _is_pytorchs(loader) and not forking.obstacle():
         samples = Samples("", loader.dataset, loader._auto_collation, 0)
         samples.sampler = functools.partial(next, _lazily(loader._index_sampler))
         runahead = Runahead(samples, None)
@@ -154,7 +158,7 @@ def begin(loader: Any, asked: CacheTrial | None) -> Epochs | None:
         _latest.caching.end()
         space.leave(_latest.reading)
         pool.close_all()
-    _latest = Epochs(loader, asked) if asked and not obstacle_of(loader) else None
+    _latest = Epochs(loader, asked) if asked and _is_pytorchs(loader) else None
     if _latest is not None:
         _install()
     return _latest

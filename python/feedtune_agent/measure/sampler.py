@@ -29,6 +29,10 @@ Stack = tuple[Frame, ...]
 # It keeps the interpreter, which the sampler would otherwise have to wait for again.
 _pread = ctypes.PyDLL(None).pread
 _pread.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_long]
+_RUNTIME, RUNTIME_BYTES = (
+    ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime")),
+    1 << 19,
+)
 
 
 @dataclass
@@ -92,12 +96,14 @@ class Sampler:
         return 0
 
     def _bytes_read(self) -> int:
-        return int([*_words(self._io), 0, 0][1])
+        return int([*_words(self._io), b"0", b"0"][1])
 
     def _is_blocked(self, has_run: bool) -> bool:
-        """A thread that has just lost the interpreter to the sampler waits for a lock too."""
-        call = [*_words(self._syscall), b"running"][0]
-        return call != b"running" and not (has_run and int(call) == syscalls.NUMBERS["futex"])
+        """A thread that has lost the interpreter, to the sampler or another, waits for a lock."""
+        call, *arguments = [*_words(self._syscall), b"running"]
+        if call == b"running" or int(call) != syscalls.NUMBERS["futex"]:
+            return call != b"running"
+        return not (has_run or _is_interpreters(int(arguments[0], 16)))
 
     def _run(self, began: float) -> None:
         """Each tick counts alike, and none depends on when the last sample could be taken.
@@ -123,6 +129,11 @@ class Sampler:
         finally:
             for fd in (fd for fd in (self._syscall, self._io) if fd >= 0):
                 os.close(fd)
+
+
+def _is_interpreters(lock: int) -> bool:
+    """The global lock is a part of the runtime's static state."""
+    return 0 <= lock - _RUNTIME < RUNTIME_BYTES
 
 
 def _words(fd: int) -> list[bytes]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FRAMEWORKS: tuple[str, ...] = ("torch", "jax", "grain", "keras", "tensorflow")
 # These are patched too, and would be half imported by the time that they import a framework.
 FRAMEWORKS += ("torchdata", "litdata", "monai", "accelerate", "safetensors")
+FRAMEWORKS += ("fastai", "batchgenerators")
 
 
 def install() -> None:

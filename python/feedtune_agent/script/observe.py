@@ -56,6 +56,8 @@ class Observer:
     def built(self, loader: Any) -> None:
         if self.registry.of(loader) is not None or self._is_elsewhere():
             return
+        if loaders.adapter_for(loader).is_relay(loader):
+            return
         site = self.registry.add(loader)
         if site not in self.data:
             self.data[site] = identity_of(loaders.adapter_for(loader).dataset(loader))
@@ -82,6 +84,9 @@ class Observer:
         elif syscalls.IS_KNOWN and self.is_in_loop() and not self.finder.joins_every_step(site):
             self.accountant.reading(site, loader).pass_begun(loader)
         return EpochIterator(self, site, loader, iterate)
+
+    def loading(self, key: int, load: Callable[[], Any]) -> Any:
+        return load()
 
     def _meet(self, site: LoaderSite, loader: Any) -> None:
         is_candidate = self.finder.chosen in (None, site) and self.finder.may_choose(site)

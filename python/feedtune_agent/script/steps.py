@@ -64,8 +64,13 @@ def intercept(
         wrap(module.CallbackList, "on_train_begin", before(has_optimizer))
         wrap(module.CallbackList, "on_train_batch_end", before(stepped))
 
+    def patch_fastai(module: Any) -> None:
+        wrap(module.Optimizer, "__init__", before(has_optimizer))
+        wrap(module.Optimizer, "step", before(stepped))
+
     after_import("torch.optim.optimizer", patch_optimizers)
     after_import("torch.cuda.graphs", lambda module: graphs.patch(module.CUDAGraph))
     after_import("keras.src.callbacks.callback_list", patch_keras)
+    after_import("fastai.optimizer", patch_fastai)
     after_import("torch", lambda module: wrap(module, "save", saving))
     after_import("safetensors.torch", lambda module: wrap(module, "save_file", saving))

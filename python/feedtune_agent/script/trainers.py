@@ -44,6 +44,10 @@ def trainer_of(built_under: set[str], own: Config, keywords: dict[str, str]) -> 
         if "timm" in running:
             keywords = {knob: name for knob, name in keywords.items() if knob != "prefetch"}
             return Trainer(name="timm", flags=_timm_flags(), keywords=keywords)
+        if keywords == {"workers": "workers"} and "keras" in running:
+            return Trainer(name="keras", flags={}, keywords=keywords)
+        if "nnunetv2" in running:
+            return Trainer(name="nnunet", flags={}, keywords={"workers": "nnUNet_n_proc_DA"})
     return Trainer(name="grain" if "read_threads" in own else "", flags={}, keywords=keywords)
 
 

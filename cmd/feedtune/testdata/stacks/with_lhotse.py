@@ -25,7 +25,9 @@ torch.manual_seed(0)
 cuts = lhotse.load_manifest("data/cuts.jsonl.gz")
 inputs = dataset.OnTheFlyFeatures(lhotse.Fbank(), use_batch_extract=False)
 if common.BY_HAND:
-    cuts = cuts.compute_and_store_features(lhotse.Fbank(), "out", storage_type=lhotse.NumpyFilesWriter)
+    cuts = cuts.compute_and_store_features(
+        lhotse.Fbank(), "out", storage_type=lhotse.NumpyFilesWriter
+    )
     inputs = dataset.PrecomputedFeatures()
 sampler = dataset.SimpleCutSampler(cuts, max_duration=160, shuffle=True)
 data = dataset.K2SpeechRecognitionDataset(input_strategy=inputs)

@@ -10,7 +10,7 @@ import numpy as np
 
 for name in ("raw", "preprocessed"):
     os.environ[f"nnUNet_{name}"] = f"data/{name}"
-os.environ.update(nnUNet_results="out", nnUNet_compile="false")
+os.environ.update(nnUNet_results="out", nnUNet_compile="false", nnUNet_def_n_proc="1")
 if common.MAKES:
     import nibabel
 

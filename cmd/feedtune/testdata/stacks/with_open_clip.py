@@ -15,7 +15,10 @@ if common.MAKES:
     for shard in range(SHARDS):
         with tarfile.open(f"data/{shard}.tar", "w") as archive:
             for n in range(shard * SAMPLES, (shard + 1) * SAMPLES):
-                for kind, content in {"jpg": common.jpeg(n, (800, 600)), "txt": b"a %d" % n}.items():
+                for kind, content in {
+                    "jpg": common.jpeg(n, (800, 600)),
+                    "txt": b"a %d" % n,
+                }.items():
                     member = tarfile.TarInfo(f"{n}.{kind}")
                     member.size = len(content)
                     archive.addfile(member, io.BytesIO(content))
@@ -26,7 +29,8 @@ if common.MAKES:
     sys.exit()
 
 flags = (
-    f"--model local-dir:data/model --train-data data/{{0..{SHARDS - 1}}}.tar --dataset-type webdataset"
+    f"--model local-dir:data/model --train-data data/{{0..{SHARDS - 1}}}.tar"
+    " --dataset-type webdataset"
     f" --train-num-samples {SHARDS * SAMPLES} --batch-size 16 --epochs {common.EPOCHS} --warmup 1"
     " --save-frequency 1000 --precision fp32 --device cpu --logs out --name job"
 )
