@@ -127,6 +127,10 @@ func (s *review) explainBottleneck(d *studies.Diagnosis) string {
 		BoundByMainProcess: "Bound by the main process, while the workers idle: move its work on the batches into " +
 			"them, and send few large tensors, not many small objects.",
 	}[d.Bottleneck]
+	if d.Bottleneck == BoundByEpochStarts && s.Profiled.Persists {
+		text = "Bound by the starts of its epochs, although its workers persist: they are slow to start, or a " +
+			"shuffle buffer fills anew. Make the epochs longer."
+	}
 	if s.Live != nil && s.Live.IsWatched && d.Bottleneck != BoundByStep {
 		text += " `feedtune run --live` applies what it safely can."
 	}

@@ -31,7 +31,9 @@ func startFromHistory(db *storage.DB, wanted studies.Definition) (probe.Config, 
 		if study.Seed == wanted.Seed && study.Sampler == wanted.Sampler {
 			return study.Start, nil
 		}
-		if start == nil && study.Best != nil && wanted.Sampler == studies.SamplerFeedtune {
+		// A live job that kept its settings has tried too few others to take the place of the first guess.
+		hasAnswer := study.Best != nil && (study.Live == nil || !study.Best.Config.Same(study.Defaults))
+		if start == nil && hasAnswer && wanted.Sampler == studies.SamplerFeedtune {
 			start = study.Best.Config
 		}
 	}

@@ -50,6 +50,8 @@ type Profiled struct {
 	Ceiling float64 `json:"ceiling,omitempty"`
 	// CopiedBytes is the most that a worker has copied of the memory that it was forked with.
 	CopiedBytes int64 `json:"copied_bytes,omitempty"`
+	// Persists says that the workers of a live job last from one epoch to the next.
+	Persists bool `json:"-"`
 }
 
 // parts returns each under the key of its system attribute.

@@ -168,6 +168,52 @@ class LibraryTest(CacheTest):
             with self.subTest(transform):
                 self.hits(body, cached(patch=announce_any_rate), says="caching transformed samples")
 
+    def test_texts_are_padded_for_their_batch_and_follow_the_tokenizer(self):
+        for padding in ("", "direction='left', pad_to_multiple_of=8", "length=12"):
+            body = f"""
+            from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+            tokenizer = Tokenizer(models.WordLevel({{"?": 0, "a": 1, "B": 2, "b": 3}}, "?"))
+            tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+            tokenizer.enable_padding({padding})
+            tokenizer.enable_truncation(10)
+            def load(i):
+                texts = ["a B " * (i % 7 + 1), ("B c", "a " * int(torch.randint(1, 3, ())))]
+                return [e.__getstate__() for e in tokenizer.encode_batch(texts)]
+            def between(epoch):
+                if epoch == 1:
+                    tokenizer.normalizer = normalizers.Lowercase()
+                    tokenizer.add_tokens(["c"])
+            train(load, between)
+            """
+            with self.subTest(padding):
+                self.hits(body, cached(patch=announce_any_rate), says="caching tokenized texts")
+
+    def test_a_stream_and_a_datasets_own_threads_use_the_cache(self):
+        body = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                with ThreadPoolExecutor(1) as pool:
+                    for i in torch.randperm({COUNT}).tolist():
+                        other = pool.submit(lambda: cv2.imread(path(i, "png")))
+                        yield np.array(photo(i)), other.result()
+        loader = DataLoader(Stream(), 2, collate_fn=list, num_workers=%d)
+        for epoch in range({EPOCHS}):
+            for batch in loader:
+                print(b"".join(digests_of(batch).values()).hex())
+        """
+        for workers in (0, 1):
+            self.hits(body % workers, cached(workers))
+
+    def test_a_dataset_that_calls_super_is_cached_whole(self):
+        body = """
+        class Data(Data):
+            def __getitem__(self, i):
+                return super().__getitem__(i)
+        train(lambda i: sum(range(20_000)) + i)
+        """
+        self.hits(body, cached(patch=announce_any_rate), says="caching whole samples")
+
     def test_an_image_that_is_changed_drafted_or_closed_is_the_plain_one(self):
         body = f"""
         def load(i):

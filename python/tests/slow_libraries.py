@@ -6,7 +6,7 @@ import os
 import tempfile
 from unittest import mock
 
-from .applying import JobTest, answer, run, script
+from .applying import JobTest, answer, eager_cache, run, script
 
 CONFIG_FOLDER = tempfile.TemporaryDirectory()
 atexit.register(CONFIG_FOLDER.cleanup)
@@ -113,6 +113,17 @@ class LibrariesTest(JobTest):
             (answer(data={"code": "other"}, read_threads=8), "not what the study has checked"),
         ):
             self.same(GRAIN % "data", prepare, gains=None, says=reason + r".*\n1 threads")
+
+    def test_whatever_drives_pytorchs_iterators_keeps_its_batches(self):
+        job = """
+            from torch.utils.data.dataloader import _SingleProcessDataLoaderIter as Iterator
+            holder = type("Holder", (), {})()
+            loader = DataLoader(Slow(length=24), 4, shuffle=True)
+            vars(holder).update({n: getattr(loader, n) for n in dir(loader) if n[:2] != "__"})
+            for _ in range(2):
+                train(Iterator(holder))
+        """
+        self.same(job, answer(cache=eager_cache()), gains=None)
 
     def test_loaders_that_accelerate_rebuilds_on_one_dataset_stay_apart(self):
         job = """

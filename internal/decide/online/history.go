@@ -28,7 +28,7 @@ type History struct {
 	// good is how the settings that have proved themselves do, and own how the job's did when they were last left.
 	good, own stretch
 	ownSum    Report
-	// cached is how the good settings do since the cache spares more work than it stores.
+	// cached is how the job does while the cache spares more work than it stores.
 	cached stretch
 	// uncached is the sum of the reports under the job's own settings, before the cache was in use.
 	uncached Report
@@ -86,8 +86,8 @@ func (h *History) record(r Report, c *Controller) {
 		(h.good.all.Settings != c.Good || c.since.Seconds >= min(longSeconds, h.good.all.Seconds)) {
 		h.good = stretch{c.recent, c.since}
 	}
-	if r.Settings == c.Good && r.CacheSaved > r.CacheStored {
-		if h.cached.all.Settings != r.Settings {
+	if r.CacheSaved > r.CacheStored {
+		if h.cached.all.Settings != r.Settings && r.Settings == c.Good {
 			h.cached = stretch{}
 		}
 		if h.cached.all.add(r); r.Steady {
@@ -183,8 +183,8 @@ func (c *Controller) Summaries(ranks int) (good, own *probe.Summary) {
 	} else if isOther {
 		latest = stretch{all: h.All}
 	}
-	if h.cached.all.Settings == c.Good && h.cached.all.Batches > 0 && latest.sum().CacheStored > 0 {
-		latest = h.cached
+	if sum := latest.sum(); h.cached.sum().rate() > sum.rate() && (sum.CacheStored > 0 || sum.CacheSaved == 0) {
+		latest = h.cached // a short job's latest reports still hold its first epoch
 	}
 	switch good = latest.summary(c.Good, ranks); {
 	case c.Good == c.Own && h.All.CacheSaved == 0:

@@ -64,7 +64,8 @@ func (n *node) diagnose(study *studies.Study) *studies.Diagnosis {
 	found.PoolShare = all.PoolCPU / max(1e-9, all.CPU)
 	subject.Profiled = studies.Profiled{
 		Config: subject.Best.Config, Profile: &found, CopiedBytes: n.gauge.mostCopied,
-		Ceiling: subject.Best.Rate / max(1e-3, 1-subject.Best.WaitShare),
+		Persists: l.Found.Settings[probe.PersistentWorkers] == true,
+		Ceiling:  subject.Best.Rate / max(1e-3, 1-subject.Best.WaitShare),
 	}
 	d := advice.Diagnose(&subject)
 	if l.Found.Where != study.Live.Where {

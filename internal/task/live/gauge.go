@@ -54,8 +54,9 @@ func (g *gauge) refresh(ctx context.Context, pids, roots []int) {
 		r, workers := reading{ownBytes: own, cpus: cpusOf(pid)}, workersOf(pid, pids)
 		for _, worker := range workers {
 			private, anonymous := privateBytes(worker)
+			isFork := anonymous > max(private, ownAnonymous/2) // a spawned worker shares none of its heap
 			// A lone worker also has to itself what the job has rewritten.
-			if r.workerBytes = max(r.workerBytes, private); len(workers) > 1 && anonymous > ownAnonymous/2 {
+			if r.workerBytes = max(r.workerBytes, private); len(workers) > 1 && isFork {
 				g.mostCopied = max(g.mostCopied, private-max(0, anonymous-ownAnonymous))
 			}
 		}

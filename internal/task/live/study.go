@@ -14,7 +14,7 @@ import (
 	"github.com/feedtune/feedtune/probe"
 )
 
-// subjects returns, for each loader that has reported, the rank with the most workers. That of the most time comes
+// subjects returns, for each loader that has reported, the rank with the most workers. That of the most work comes
 // first.
 func (n *node) subjects() (subjects []*loader) {
 	for _, l := range n.loaders {
@@ -28,7 +28,7 @@ func (n *node) subjects() (subjects []*loader) {
 		}
 	}
 	slices.SortStableFunc(subjects, func(a, b *loader) int {
-		return cmp.Compare(b.stepSeconds(), a.stepSeconds())
+		return cmp.Compare(b.weight(), a.weight())
 	})
 	return subjects
 }
@@ -100,9 +100,10 @@ func (n *node) study() *studies.Study {
 	return study
 }
 
-func (l *loader) stepSeconds() float64 {
+// weight counts the samples too, since the steps of an iterator that stays open span those of other loaders.
+func (l *loader) weight() float64 {
 	all := l.control.History.All
-	return all.Seconds - all.Wait - all.Others
+	return float64(all.Samples) * (all.Seconds - all.Wait - all.Others)
 }
 
 // caveat says why the loader's settings must not be typed into the script, or is "".

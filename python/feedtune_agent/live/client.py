@@ -113,6 +113,8 @@ class ControlClient(Tuning):
         found = describing.found(
             self.site, loader, self._registry, identity_of(adapter.dataset(loader)), finder
         )
+        usual = {"workers": self.own["workers"], "prefetch": self.own["prefetch"]}
+        found["settings"] = {**usual, **found["settings"]}
         found["stepless"], weight = False, payload.weigh(batch)
         useless = set() if self.own["workers"] else {"pack_tensors"}
         if self.is_exact or adapter.is_stream(loader):

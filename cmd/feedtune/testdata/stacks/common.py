@@ -14,6 +14,8 @@ import numpy as np
 
 MAKES, BY_HAND = sys.argv[1:] == ["make"], "BY_HAND" in os.environ
 EPOCHS, CORES = int(os.environ.get("EPOCHS", 10)), len(os.sched_getaffinity(0))
+# A test takes this part of a benchmark's samples.
+SHRINK = int(os.environ.get("SHRINK", 1))
 
 
 def smooth(seed, *shape):
@@ -31,17 +33,17 @@ def jpeg(seed, size):
 
 def photos(count, size=(1280, 960)):
     """Returns the paths of JPEG files in a folder for each of four classes."""
-    paths = [Path(f"data/{n % 4}/{n}.jpg") for n in range(count)]
+    paths = [Path(f"data/{n % 4}/{n}.jpg") for n in range(count // SHRINK)]
     if MAKES:
-        for path, content in zip(paths, in_parallel(lambda n: jpeg(n, size), range(count))):
+        for path, content in zip(paths, in_parallel(lambda n: jpeg(n, size), range(len(paths)))):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         sys.exit()
     return paths
 
 
-def in_parallel(function, items):
-    with ThreadPoolExecutor(CORES) as threads:
+def in_parallel(function, items, count=CORES):
+    with ThreadPoolExecutor(count) as threads:
         return list(threads.map(function, items))
 
 

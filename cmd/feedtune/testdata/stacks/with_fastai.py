@@ -4,7 +4,7 @@ import common
 import torch
 from fastai.vision import all as fastai
 
-paths = common.photos(384, (800, 600))
+paths = common.photos(512, (800, 600))
 fastai.set_seed(0, reproducible=True)
 decoded = dict(zip(paths, common.in_parallel(fastai.PILImage.create, paths * common.BY_HAND)))
 block = fastai.DataBlock(

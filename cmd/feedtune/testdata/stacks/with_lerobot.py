@@ -1,5 +1,6 @@
 """`lerobot-train` on two cameras. Its step fills the cores, so by hand it goes without workers."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -25,9 +26,18 @@ if common.MAKES:
     data.finalize()
     sys.exit()
 
+if "ONLY_READS" in os.environ:
+    from lerobot.datasets import LeRobotDataset
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(LeRobotDataset("made/up", "data"), 8)
+    batches = (batch for _ in range(common.EPOCHS) for batch in loader)
+    common.print_weights(batch[camera].sum(0) for batch in batches for camera in CAMERAS)
+    sys.exit()
+
 flags = (
     "--dataset.repo_id=made/up --dataset.root=data --output_dir=out --batch_size=8"
-    f" --steps={4 * common.EPOCHS} --policy.type=act --policy.device=cpu --policy.push_to_hub=false"
+    f" --steps={8 * common.EPOCHS} --policy.type=act --policy.device=cpu --policy.push_to_hub=false"
     " --policy.pretrained_backbone_weights=null --policy.dim_model=32 --policy.dim_feedforward=32"
     " --policy.n_encoder_layers=1 --policy.use_vae=false --policy.chunk_size=4"
     " --policy.n_action_steps=4"

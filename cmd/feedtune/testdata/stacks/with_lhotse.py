@@ -13,8 +13,8 @@ from lhotse import dataset
 if common.MAKES:
     os.mkdir("data")
     cuts = []
-    for n in range(256):
-        soundfile.write(f"data/{n}.flac", np.sin(common.smooth(n, 128_000 + 250 * n)) / 2, 16_000)
+    for n in range(768 // common.SHRINK):
+        soundfile.write(f"data/{n}.flac", np.sin(common.smooth(n, 128_000 + 100 * n)) / 2, 16_000)
         cut = lhotse.Recording.from_file(f"data/{n}.flac").to_cut()
         cut.supervisions = [lhotse.SupervisionSegment(cut.id, cut.id, 0, cut.duration, text="a")]
         cuts.append(cut)

@@ -12,7 +12,7 @@ from PIL import Image
 
 if common.MAKES:
     writer = litdata.streaming.Cache("data", chunk_size=64)
-    for n in range(256):
+    for n in range(256 // common.SHRINK):
         writer[n] = {"jpeg": common.jpeg(n, (1280, 960)), "label": n % 4}
     writer.done()
     writer.merge()

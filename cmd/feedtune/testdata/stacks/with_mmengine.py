@@ -1,4 +1,4 @@
-"""mmengine's Runner with a pipeline on OpenCV. By hand, the resized pictures are kept."""
+"""mmengine's Runner with OpenCV, on slow files. By hand, the resized pictures are kept."""
 
 import common
 import cv2
@@ -19,7 +19,7 @@ def pack(sample):
 class Photos(BaseDataset):
     def load_data_list(self):
         samples = [{"img_path": str(p), "label": int(p.parent.name)} for p in common.photos(256)]
-        return common.in_parallel(load, samples) if common.BY_HAND else samples
+        return common.in_parallel(load, samples, 16) if common.BY_HAND else samples
 
 
 class Model(BaseModel):

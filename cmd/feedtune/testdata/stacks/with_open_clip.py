@@ -1,15 +1,16 @@
-"""open_clip's own trainer on WebDataset shards. By hand, each worker keeps what it has decoded."""
+"""open_clip's own trainer on slow WebDataset shards. By hand, they are copied first."""
 
 import io
 import json
 import os
+import shutil
 import sys
 import tarfile
 from pathlib import Path
 
 import common
 
-SHARDS, SAMPLES = 8, 32
+SHARDS, SAMPLES = 16, 32
 if common.MAKES:
     os.makedirs("data/model")
     for shard in range(SHARDS):
@@ -28,20 +29,15 @@ if common.MAKES:
     Path("data/model/open_clip_config.json").write_text(json.dumps({"model_cfg": model}))
     sys.exit()
 
-flags = (
-    f"--model local-dir:data/model --train-data data/{{0..{SHARDS - 1}}}.tar"
-    " --dataset-type webdataset"
-    f" --train-num-samples {SHARDS * SAMPLES} --batch-size 16 --epochs {common.EPOCHS} --warmup 1"
-    " --save-frequency 1000 --precision fp32 --device cpu --logs out --name job"
+folder = "data"
+if common.BY_HAND:
+    folder = "copy"
+    os.makedirs(folder, exist_ok=True)
+    common.in_parallel(lambda n: shutil.copy(f"data/{n}.tar", folder), range(SHARDS), SHARDS)
+common.run(
+    f"python -m open_clip_train.main --train-data {folder}/{{0..{SHARDS - 1}}}.tar"
+    f" --dataset-type webdataset --train-num-samples {SHARDS * SAMPLES} --batch-size 16"
+    f" --model local-dir:data/model --epochs {common.EPOCHS} --warmup 1 --save-frequency 1000"
+    " --precision fp32 --device cpu --logs out --name job"
 )
-if sys.argv[1:] == ["patched"]:
-    import functools
-
-    from open_clip_train import data, main
-
-    data.decode_pil_rgb = functools.cache(data.decode_pil_rgb)
-    main.main(flags.split())
-else:
-    own = f"python -m open_clip_train.main {flags}"
-    common.run(f"python {__file__} patched" if common.BY_HAND else own)
-    common.print_checkpoint(f"out/job/checkpoints/epoch_{common.EPOCHS}.pt")
+common.print_checkpoint(f"out/job/checkpoints/epoch_{common.EPOCHS}.pt")

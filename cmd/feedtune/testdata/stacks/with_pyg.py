@@ -9,7 +9,7 @@ from torch_geometric import nn, transforms
 from torch_geometric.data import Data, Dataset
 from torch_geometric.loader import DataLoader
 
-COUNT = 256
+COUNT = 512 // common.SHRINK
 torch.manual_seed(0)
 if common.MAKES:
     os.mkdir("data")

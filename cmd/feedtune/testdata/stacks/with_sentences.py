@@ -16,7 +16,7 @@ if common.MAKES:
     chance = np.random.default_rng(0)
     words = ["".join(chance.choice(list("abcdefgh"), 6)) for _ in range(2000)]
     texts = {
-        name: [" ".join(chance.choice(words, length)) for _ in range(512)]
+        name: [" ".join(chance.choice(words, length)) for _ in range(768 // common.SHRINK)]
         for name, length in {"query": 12, "document": 3000}.items()
     }
     datasets.Dataset.from_dict(texts).save_to_disk("data/pairs")

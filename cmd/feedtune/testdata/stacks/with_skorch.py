@@ -5,7 +5,7 @@ import torch
 from skorch import NeuralNet
 from torchvision import datasets, transforms
 
-common.photos(256)
+common.photos(384)
 resize = transforms.Compose([transforms.Resize(96), transforms.CenterCrop(96)])
 data = datasets.ImageFolder("data", transforms.Compose([resize, transforms.ToTensor()]))
 if common.BY_HAND:

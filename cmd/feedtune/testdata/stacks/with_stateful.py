@@ -5,7 +5,7 @@ import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
 from torchvision import datasets, transforms
 
-common.photos(384)
+common.photos(512)
 data = datasets.ImageFolder(
     "data", transforms.Compose([transforms.Resize((96, 96)), transforms.ToTensor()])
 )
