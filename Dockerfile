@@ -14,4 +14,5 @@ FROM ${BASE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /usr/local/share/feedtune/certs/
 ENV SSL_CERT_DIR=/etc/ssl/certs:/usr/local/share/feedtune/certs
 COPY --from=build /out/feedtune /usr/local/bin/feedtune
+COPY --from=build /out/THIRD_PARTY_NOTICES.txt /usr/local/share/feedtune/
 ENTRYPOINT ["feedtune"]

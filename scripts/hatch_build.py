@@ -11,6 +11,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+NOTICES = "THIRD_PARTY_NOTICES.txt"
 
 
 class BinaryHook(BuildHookInterface):  # type: ignore[type-arg]
@@ -33,6 +34,8 @@ class BinaryHook(BuildHookInterface):  # type: ignore[type-arg]
         subprocess.run(["bash", "scripts/build-static.sh", binary], cwd=self.root, check=True)
         if version != "editable":
             build_data["force_include"][binary] = "feedtune/bin/feedtune"
+            notices = os.path.join(os.path.dirname(binary), NOTICES)
+            build_data["extra_metadata"][notices] = NOTICES
         # It is static, and so runs with any C library.
         platforms = "manylinux_2_17", "manylinux2014", "musllinux_1_1"
         tag = ".".join(f"{platform}_{MACHINES[architecture]}" for platform in platforms)

@@ -12,8 +12,10 @@ for pair in amd64:x86_64 arm64:aarch64; do
     echo "no wheel for $architecture, since $compiler is not installed" >&2
     continue
   fi
-  # Without --verbose, pip hides the build's warning of a slower JPEG decoder.
-  GOARCH=$architecture CC=$compiler GOFLAGS=-trimpath python3 -m pip wheel --verbose --no-deps --wheel-dir "$out" .
+  # Each wheel gets Debian's libjpeg-turbo, whatever this machine has installed.
+  export FEEDTUNE_TURBOJPEG=$PWD/dist/turbojpeg-$architecture
+  scripts/get-turbojpeg.sh "$FEEDTUNE_TURBOJPEG" "$architecture"
+  GOARCH=$architecture CC=$compiler GOFLAGS=-trimpath python3 -m pip wheel --no-deps --wheel-dir "$out" .
 done
 cd "$out"
 sha256sum feedtune-*.whl | tee SHA256SUMS

@@ -51,7 +51,7 @@ with_other_decoder=JPEG
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
 if [ "$tier" = --all ]; then
   install_ffcv_headers
-  install_tools oldest newest stacks lerobot python314
+  install_tools oldest newest stacks lerobot python39 python314
   install_compared_libraries
   flags=(-race -tags slow) for_macos=(./...) with_other_decoder=.
 fi

@@ -52,6 +52,9 @@ recipe_lerobot() { echo "$lerobot_packages"; }
 recipe_python314() { echo "$python314_packages"; }
 install_stacks() { install_pytorch stacks "$stacks_packages"; }
 install_lerobot() { conda_create lerobot python=3.12 ffmpeg=7 && install_into lerobot "$lerobot_packages"; }
+describe_python39() { echo "$oldest_packages from PyPI, on conda-forge's Python 3.9 (about 2 GB more)"; }
+recipe_python39() { echo "$oldest_packages"; }
+install_python39() { conda_create python39 python=3.9 && install_into python39 "$oldest_packages"; }
 install_python314() { conda_create python314 python=3.14 conda && install_into python314 "$python314_packages"; }
 
 describe_conda() { echo "$conda_packages from conda-forge"; }
@@ -66,6 +69,10 @@ conda_create() {
   rm -rf "$prefix"
   "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
 }
+
+describe_turbojpeg() { echo "Debian's static libjpeg-turbo, for the wheel"; }
+recipe_turbojpeg() { cat scripts/get-turbojpeg.sh; }
+install_turbojpeg() { scripts/get-turbojpeg.sh "$tools/turbojpeg"; }
 
 # system_programs prints the paths of those that are installed already.
 # shellcheck disable=SC2086
@@ -136,4 +143,4 @@ with_turbojpeg() { # with CGO_CFLAGS, Go would compile nearly every dependency a
   CPATH="$tools/conda/include" LIBRARY_PATH="$tools/conda/lib" LD_RUN_PATH="$tools/conda/lib" "$@"
 }
 
-install_tools venv conda debian
+install_tools venv conda debian turbojpeg

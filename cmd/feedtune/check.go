@@ -24,15 +24,12 @@ uneven ranks, shuffle, seed and resume. It exits with 1 on a fault.`,
   feedtune check -- python train.py`,
 	}
 	flags := addTargetFlags(cmd)
-	for _, name := range []string{
-		"step", "max-memory", "max-cpus", "max-first-batch", "max-requests", "cold", "replay", "rate-regex", "samples",
-		"lines",
-	} {
-		cobra.CheckErr(cmd.Flags().MarkHidden(name)) // they are about speed
-	}
+	hideFlags(cmd, "step", "max-memory", "max-cpus", "max-first-batch", "max-requests", "cold", "replay", "rate-regex",
+		"samples", "lines", "workload", "data-dir", "data-size")
+	describeOneConfiguration(cmd, "check")
 	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget",
-		"about the most that all the reading may take (default 2m)")
-	cmd.Flags().StringVar(&saveTo, "save-sample", "", "keep the first few records in this new `DIR`")
+		"read for about this `TIME` in all (default 2m)")
+	cmd.Flags().StringVar(&saveTo, "save-sample", "", "write the first five samples into this new `DIR`")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		progress := view.NewProgress(os.Stderr)
 		options, err := flags.parse(cmd, arguments, progress)

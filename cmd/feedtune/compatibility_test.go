@@ -206,7 +206,7 @@ func (j trainingJob) against(plain plainRun, says string, flags ...string) float
 func (r trainer) saysLive() string {
 	switch r.library {
 	case "grain":
-		return "cannot add workers, since it runs its workers in a way of its own"
+		return "Workers cannot be added, since the loader runs its own threads"
 	case "datasets", "litdata":
 		return "keeps its own settings, since .* if another order will do"
 	case "ultralytics": // its mosaics draw from the pictures that it has loaded last

@@ -36,25 +36,25 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	request.Cache.Fetcher = fetcherCommand()
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.String("workers", "", "worker `COUNTS`: 8 pins, 2,4,8 lists, 1..32 is a range")
-	flags.String("prefetch", "", "`COUNTS` of batches in flight for each worker")
-	flags.String("batch-size", "", "`COUNTS` of samples in a batch")
-	flags.String("buffer-size", "", "buffer `SIZES`, such as 64KiB..4MiB")
+	flags.String("workers", "", "the worker `COUNTS` to try, such as 8, or 2,4,8, or 1..32")
+	flags.String("prefetch", "", "the `COUNTS` of batches that each worker may load ahead")
+	flags.String("batch-size", "", "the batch `SIZES` to try; another size changes what the model learns")
+	flags.String("buffer-size", "", "the buffer `SIZES` to try, such as 64KiB..4MiB")
 	flags.StringArrayVar(&f.params, paramFlag, nil,
-		"an extra knob, as `NAME=VALUES`: pin_memory=true,false (may be repeated)")
+		"try another setting, as `NAME=VALUES`, such as pin_memory=true,false (may be repeated)")
 	flags.StringArrayVar(&f.variables, envFlag, nil,
-		"an environment variable to search, as `NAME=VALUES`: OMP_NUM_THREADS=1,2,4 (may be repeated)")
+		"try an environment variable, as `NAME=VALUES`, such as OMP_NUM_THREADS=1,2,4 (may be repeated)")
 	flags.StringArrayVar(&f.sets, setFlagName, nil,
-		"give `NAME=VALUE` to every probe, the baseline's too, such as a data path (may be repeated)")
-	flags.Var((*span)(&f.options.Step), "step", "emulate a training step of this length for each batch, such as 30ms")
+		"pass `NAME=VALUE` to the factory or program in every probe, such as a data path (may be repeated)")
+	flags.Var((*span)(&f.options.Step), "step", "sleep for this `TIME` after each batch, in place of a training step")
 	flags.Var((*span)(&f.options.StartTimeout), "start-timeout",
-		"the most that imports and the first batch may take (default 10m)")
+		"give up if the first batch has not come after this `TIME` (default 10m)")
 	flags.Var((*size)(&f.options.Limits.MemoryBytes), "max-memory",
-		"end a probe that takes more memory than this, over all ranks, and keep the answer 20% below it")
+		"keep the memory of all ranks 20% below this `SIZE`, and end a probe that passes it")
 	flags.Var((*cores)(&f.options.Limits.Cores), "max-cpus",
-		"the most cores that the answer may keep busy, over all ranks")
+		"choose settings that keep at most `N` cores busy, over all ranks")
 	flags.Var((*span)(&f.options.Limits.FirstBatch), "max-first-batch",
-		"the most that the answer may take to its first batch")
+		"choose settings whose first batch comes within this `TIME`")
 	flags.Int64Var(&f.options.MaxRequests, "max-requests", 0, "make at most `N` requests in all the probes together")
 	flags.Uint64Var(&f.seed, "seed", 0, "seed `N` for the search and the data order (default: a new one)")
 	flags.StringVar(&request.Python, "python", "", "the `PATH` of the interpreter (default: the active environment's)")
@@ -69,22 +69,36 @@ func addTargetFlags(cmd *cobra.Command) *targetFlags {
 	flags.StringVar(&request.Replay, "replay", "", "take a recorded landscape `FILE` as the target, on a virtual clock")
 	addChoice(cmd, &request.Workload, "workload", "take a standard workload as the target", builtin.WorkloadNames()...)
 	flags.StringVar(&request.DataDir, "data-dir", "", "generate the workload's data under `DIR` (default $TMPDIR)")
-	flags.Var((*size)(&request.DataSize), "data-size", "generate this much of it (default 1GiB)")
+	flags.Var((*size)(&request.DataSize), "data-size", "generate this `SIZE` of data for the workload (default 1GiB)")
 	flags.IntVar(&request.Ranks, "ranks", 0, "run a factory in `N` processes that share the machine")
 	flags.StringVar(&request.Loader, "loader", "",
 		"tune this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)")
 	flags.StringArrayVar(&request.AllowWrite, "allow-write", nil,
-		"let a protected program's writes under `DIR`, or under a URL, be real (may be repeated)")
+		"keep what the probes write under this `DIR` or URL (may be repeated)")
 	addChoice(cmd, &request.Protection, "protection",
-		"what keeps your files from being changed (default: the first that works)", sandbox.Kinds()...)
+		"how to keep the probes from changing your files (default: the first that works)", sandbox.Kinds()...)
 	flags.StringVar(&request.RateRegex, "rate-regex", "",
-		"read a command's own samples a second from the first group of this `PATTERN`")
-	flags.IntVar(&request.Samples, "samples", 0, "divide `N` by a command's running time")
+		"read a program's rate from its output, with the first group of this `PATTERN`")
+	flags.IntVar(&request.Samples, "samples", 0, "take a program's rate to be `N` samples over its running time")
 	flags.BoolVar(&request.Lines, "lines", false,
-		"a command without placeholders reads FEEDTUNE_ variables and prints progress lines")
+		"the program has no placeholders: it reads FEEDTUNE_ variables, and prints progress lines")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show what the loader's code prints")
 	addAttachedFlag(cmd)
 	return f
+}
+
+// describeOneConfiguration is for a command that searches nothing.
+func describeOneConfiguration(cmd *cobra.Command, verb string) {
+	describeFlags(cmd, map[string]string{
+		"workers":     "use `N` workers",
+		"prefetch":    "let each worker load `N` batches ahead",
+		"batch-size":  "put `N` samples into a batch",
+		"buffer-size": "use a buffer of this `SIZE`",
+		paramFlag:     "use another setting, as `NAME=VALUE`, such as pin_memory=true (may be repeated)",
+		envFlag:       "set an environment variable, as `NAME=VALUE` (may be repeated)",
+		"seed":        "seed `N` for the data order (default: a new one)",
+		"loader":      verb + " this loader of a script, by its `NUMBER` or FILE:LINE (default: the training loader)",
+	})
 }
 
 // parse returns the options that the flags and arguments give.

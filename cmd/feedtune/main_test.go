@@ -38,6 +38,7 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 	testscript.RunT(serial{t}, testscript.Params{
 		Files:               files,
 		RequireExplicitExec: true,
+		ContinueOnError:     testenv.All, // a second run of those would take minutes
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", testenv.Path("."))
 			env.Setenv("PHOTOS", testenv.Path("landscapes/photos.json"))

@@ -11,8 +11,8 @@ import (
 
 func newProbe(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "probe [TARGET]",
-		Short: "Measure one configuration",
+		Use:   "probe [TARGET | -- COMMAND]",
+		Short: "Measure the rate of one configuration",
 		Long: "Measure one configuration three times, and store nothing. Knobs without a flag keep the target's " +
 			"defaults.",
 		Example: `  feedtune probe loader.py:make_loader --workers 8 --prefetch 4
@@ -20,8 +20,14 @@ func newProbe(g *globals) *cobra.Command {
   feedtune probe s3://bucket/train/ --workers 16 --or-download=/scratch`,
 	}
 	flags := addTargetFlags(cmd)
+	describeOneConfiguration(cmd, "measure")
+	describeFlags(cmd, map[string]string{
+		"max-memory":      "end the probe if its processes take more than this `SIZE`",
+		"max-cpus":        "warn if the loader keeps more than `N` cores busy",
+		"max-first-batch": "warn if the first batch takes longer than this `TIME`",
+	})
 	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget",
-		"the most that it may take from its first batch (default 30s)")
+		"stop this `TIME` after the first batch (default 30s)")
 	cmd.Flags().StringVar(&flags.options.DownloadTo, "or-download", "",
 		"also copy a part of the remote data into `DIR`, and say after how many epochs a local copy wins")
 	cmd.Flags().Lookup("or-download").NoOptDefVal = os.TempDir()

@@ -23,6 +23,7 @@ func newRecord(g *globals) *cobra.Command {
   feedtune tune --replay mine.json`,
 	}
 	flags := addTargetFlags(cmd)
+	hideFlags(cmd, "max-cpus", "max-first-batch")
 	cmd.Flags().StringVar(&out, "out", "", "write to this `FILE` instead of stdout")
 	cmd.Flags().Var(budgetOf(&window), "window", "how long to measure each configuration")
 	cmd.Flags().StringVar(&about, "about", "", "a line of `TEXT` that describes the workload")

@@ -30,11 +30,11 @@ func newRoot() *cobra.Command {
 	g := &globals{}
 	root := &cobra.Command{
 		Use:   "feedtune",
-		Short: "Find the fastest settings of a data loader, on your own hardware",
-		Example: `  feedtune run --live -- python train.py # tune a job while it trains
-  feedtune tune                          # a demonstration that needs nothing else
-  feedtune tune loader.py:make_loader    # your own Python loader
-  feedtune export --out loader.yaml      # the best settings, as a file`,
+		Short: "Make a training job's data loading fast, without changing what the job learns",
+		Example: `  feedtune run --live -- python train.py    # tune a job while it trains
+  feedtune watch -- python train.py         # change nothing, and say why it waits
+  feedtune tune -- python train.py          # find the best settings beforehand
+  feedtune export --out loader.yaml         # write those settings to a file`,
 		Version:       version.Number(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -50,12 +50,36 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTune(g), newRun(g), newWatch(g), newDiff(g), newProbe(g), newCheck(g), newList(g), newShow(g),
-		newReport(g),
-		newExport(g), newCompare(g), newFeed(), newLiveTuner(), newFetcher(),
-		newSettings(g), newSweep(g), newMerge(g), newHost(g),
-		newRecord(g), newBench(g), newServe(g))
+	cobra.EnableCommandSorting = false
+	addGroup(root, "Speed up a job:", newRun(g), newWatch(g), newTune(g))
+	addGroup(root, "Read the results:", newShow(g), newExport(g), newReport(g), newList(g))
+	addGroup(root, "Test a loader:", newDiff(g), newCheck(g), newProbe(g))
+	addGroup(root, "Measure hardware and libraries:", newSweep(g), newMerge(g), newHost(g), newCompare(g), newServe(g))
+	addGroup(root, "Work on the search:", newRecord(g), newBench(g))
+	root.AddCommand(newFeed(), newLiveTuner(), newFetcher(), newSettings(g))
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
+}
+
+// hideFlags keeps shared flags out of the help of a command to which they do not apply.
+func hideFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		cobra.CheckErr(cmd.Flags().MarkHidden(name))
+	}
+}
+
+// describeFlags gives shared flags the meaning that they have in one command.
+func describeFlags(cmd *cobra.Command, usages map[string]string) {
+	for name, usage := range usages {
+		cmd.Flags().Lookup(name).Usage = usage
+	}
 }
 
 // configure fills in the flags that the command line left out from the config file.
@@ -137,6 +161,12 @@ func (g *globals) nextSteps(study *studies.Study) string {
 	}
 	if strings.HasPrefix(name, "-") {
 		name = "-- " + name
+	}
+	if live := study.Live; live != nil && !live.IsWatched && !live.HasChanged() {
+		return text + "To prove a fix of your own: feedtune diff -- COMMAND -- FIXED_COMMAND\n"
+	}
+	if study.Fed != nil {
+		return ""
 	}
 	if study.Best != nil && request.Shown != nil {
 		// Its workers have file positions of their own, and keep a sampler in step, so it may gain where PyTorch's

@@ -36,24 +36,34 @@ var ownRunFlags = []string{
 func newRun(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run -- COMMAND",
-		Short: "Run a job with the best settings found for it",
-		Long: `Run a job with the best settings found for that command, from this folder, on this hardware.
-feedtune becomes the command, so its input, output, signals and exit status are the job's own.
-If feedtune's own files are unusable, or with FEEDTUNE_DISABLE=1, the job runs as it is.`,
-		Example: `  feedtune run -- python train.py --lr 0.1
-  feedtune run --live -- python train.py --lr 0.1              # tune while it runs, with no study beforehand
+		Short: "Run a job faster: tune it while it trains (--live), or apply a study",
+		Long: `Run a job with faster data loading. With --live, feedtune tunes the job while it trains. Without it,
+feedtune applies the latest study of that script from this folder, on this hardware.
+
+The job keeps its input, output, signals and exit status. With FEEDTUNE_DISABLE=1 it runs untouched.`,
+		Example: `  feedtune run --live -- python train.py --lr 0.1              # tune while it trains
+  feedtune run -- python train.py --lr 0.1                     # apply the study of feedtune tune
   feedtune run --tune -- python train.py --lr 0.1              # tune first, unless that was done
   feedtune run --study resnet -- python evaluate.py            # another script, the same loader`,
 	}
 	r := &runFlags{globals: g, target: addTuneFlags(cmd, g)}
 	flags := cmd.Flags()
 	flags.BoolVar(&r.tuneFirst, "tune", false,
-		"tune first if there is no study yet; it takes the flags of feedtune tune too")
-	flags.BoolVar(&r.isLive, "live", false, "move workers, prefetch and the extra knobs while the job runs, "+
-		"within --workers, --prefetch, --param and --max-memory")
+		"run feedtune tune first if there is no study yet, with any of its flags")
+	flags.BoolVar(&r.isLive, "live", false, "tune the job while it trains")
 	flags.BoolVar(&r.options.Exact, "exact", false,
-		"use only the means that keep every random draw as in the plain job")
+		"keep every random draw as in the plain job, at the cost of some speed")
 	flags.BoolVar(&r.options.Logs, "log", false, "with --live, "+logUsage)
+	describeFlags(cmd, map[string]string{
+		"workers":    "with --live or --tune, the worker `COUNTS` to choose from, such as 2,4,8 or 1..32",
+		"prefetch":   "with --live or --tune, the `COUNTS` of batches that each worker may load ahead",
+		paramFlag:    "with --live or --tune, another setting as `NAME=VALUES`, such as fetch_threads=1..32",
+		"max-memory": "with --live or --tune, keep the job's memory on a node 20% below this `SIZE`",
+		"max-cpus":   "with --live or --tune, keep at most `N` cores busy on a node",
+		"loader":     "with --live or --tune, tune only this loader, by its `NUMBER` or FILE:LINE",
+		"study":      "apply the study of this `NAME`; with --live, store the run under it",
+		"no-history": "with --live or --tune, start from the job's own settings, and not from an earlier study",
+	})
 	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(ownRunFlags, flag.Name) })
 	// This takes the place of the root's, since a disabled feedtune must not depend on its config file.
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, arguments []string) error {

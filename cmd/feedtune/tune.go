@@ -16,15 +16,15 @@ import (
 func newTune(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune [TARGET | -- COMMAND]",
-		Short: "Search for the best settings, and store every trial",
-		Long: `Search for the best settings, and store every trial.
+		Short: "Find the best settings with short probes, before the job runs",
+		Long: `Find the best settings with short probes, and store them as a study. What the probes write is discarded.
 
-TARGET is a Python factory (file.py:name or package.module:name), or images and shards for the built-in
-loader: local, or at http(s)://, s3:// or hf://datasets/. Without one, feedtune tunes that loader on generated images.
-COMMAND starts an unedited PyTorch training script, or any program with placeholders such as {workers}.`,
-		Example: `  feedtune tune loader.py:make_loader
+COMMAND starts an unedited training script, or any program with placeholders such as {workers}.
+TARGET is a Python function that returns a loader, as file.py:name or package.module:name. It may also be
+images or shards for the built-in loader: a folder, or an address at http(s)://, s3:// or hf://datasets/.
+With neither, feedtune shows itself on generated images.`,
+		Example: `  feedtune tune -- python train.py --lr 0.1
   feedtune tune loader.py:make_loader --batch-size 64 --step 30ms --param pin_memory=true,false
-  feedtune tune -- python train.py --lr 0.1
   feedtune tune --param fetch_threads=1..32 --env OMP_NUM_THREADS=1,2,4 -- python train.py
   feedtune tune --samples 10000 -- ./ingest --threads {workers}
   feedtune tune ./photos --workers 1..32 --budget 1m --study photos
@@ -49,22 +49,22 @@ COMMAND starts an unedited PyTorch training script, or any program with placehol
 func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	flags := addTargetFlags(cmd)
 	cmd.Flags().Var(budgetOf(&flags.options.Budget), "budget",
-		"the most that the study may take from its first batch (default 2m, and 30s without a target)")
+		"stop this `TIME` after the first batch at the latest (default 2m, and 30s without a target)")
 	cmd.Flags().BoolVar(&flags.options.Thorough, "thorough", false, "spend most of the budget on narrow intervals")
 	cmd.Flags().Var((*span)(&flags.options.Soak), "soak",
-		"then run the answer for this long, to see whether it slows down or grows")
+		"afterwards, run the best settings for this `TIME`, to see whether they slow down or leak memory")
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
 	addChoice(cmd, &flags.options.Goal, "goal",
-		"the highest rate (default), or the least that keeps the step 90% busy", studies.GoalFastest,
+		"search for the highest rate (default), or for the fewest workers that keep the step 90% busy", studies.GoalFastest,
 		studies.GoalCheapest)
 	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", studies.Samplers()...)
 	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false,
 		"do not start from the answer of an earlier study")
 	cmd.Flags().Var((*bound)(&flags.cacheSize), "cache-size",
-		"the most that the cache of repeated work may hold on a node, or 0 for none (default half of what is spare)")
+		"cache at most this `SIZE` on a node; 0 turns the cache off (default: half of what is spare)")
 	cmd.Flags().Var((*folder)(&flags.options.Request.Cache.CacheFolder), "cache-dir",
-		"keep that cache in this folder (default the memory, and then a local disk)")
+		"keep the cache in this `DIR` (default: the memory, and then a local disk)")
 	return flags
 }
 

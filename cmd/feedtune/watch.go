@@ -21,7 +21,7 @@ func newWatch(g *globals) *cobra.Command {
 		Use:   "watch -- COMMAND",
 		Short: "Run a job unchanged, and say why it waits for data",
 		Long: `Run a job unchanged, and say at its end why it waits for data.
-feedtune becomes the command, and profiles a few of its batches in under 1% of its time.`,
+feedtune profiles a few of its batches, and names the lines that cost the most.`,
 		Example: "  feedtune watch -- python train.py",
 	}
 	cmd.Flags().BoolVar(&run.Logs, "log", false, logUsage)

@@ -20,6 +20,7 @@ func buildWheel(t *testing.T, source string) string {
 	dir := t.TempDir()
 	build := exec.CommandContext(t.Context(), testenv.Python(t), "-m", "pip", "wheel", "--no-build-isolation",
 		"--no-index", "--wheel-dir", dir, source)
+	build.Env = append(os.Environ(), "FEEDTUNE_TURBOJPEG="+testenv.Tool(t, "turbojpeg"))
 	output, err := build.CombinedOutput()
 	wheels, _ := filepath.Glob(filepath.Join(dir, "*"))
 	if err != nil || len(wheels) != 1 {
@@ -45,6 +46,16 @@ func TestTheWheel(t *testing.T) {
 	}) {
 		t.Errorf("the binary needs a C library, so the tag is not true: %v", err)
 	}
+	notices, _ := fs.ReadFile(archive,
+		"feedtune-"+version.Number()+".dist-info/extra_metadata/THIRD_PARTY_NOTICES.txt")
+	for _, part := range []string{"= libjpeg-turbo =", "The Go Authors", "= github.com/spf13/cobra@", "Apache License"} {
+		if !bytes.Contains(notices, []byte(part)) {
+			t.Errorf("its notices lack %q", part)
+		}
+	}
+	if !bytes.Contains(binary, []byte("libjpeg-turbo version")) && !bytes.Contains(binary, []byte("tjDecompress2()")) {
+		t.Error("the binary lacks libjpeg-turbo")
+	}
 	if info, _ := os.Stat(wheel); info.Size() > 25<<20 {
 		t.Errorf("it has %d bytes", info.Size())
 	}
@@ -56,5 +67,18 @@ func TestTheWheel(t *testing.T) {
 	runScripts(t, "testdata/wheel")
 	if testenv.All {
 		runScripts(t, "testdata/slow/wheel")
+		for _, python := range []string{"python39", "python314"} {
+			t.Run(python, func(t *testing.T) {
+				runScriptsWith(t, testenv.Tool(t, python+"/bin/python"), []string{"testdata/slow/conda/wheel.txtar"})
+			})
+		}
+	}
+}
+
+func TestABuildWithoutLibjpegTurboFailsWithTheRemedy(t *testing.T) {
+	build := exec.CommandContext(t.Context(), testenv.Path("scripts/build-static.sh"), t.TempDir()+"/feedtune")
+	build.Env = append(os.Environ(), "FEEDTUNE_TURBOJPEG="+t.TempDir())
+	if output, err := build.CombinedOutput(); err == nil || !bytes.Contains(output, []byte("libturbojpeg0-dev")) {
+		t.Errorf("%v: %s", err, output)
 	}
 }

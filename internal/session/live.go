@@ -76,7 +76,7 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 			break
 		}
 		job.Notes = append(job.Notes,
-			fmt.Sprintf("starting %s, with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
+			fmt.Sprintf("starting %s with %s, from the study %s", answer.Found.Where, answer.Config, earlier.Name))
 		if found := target.ScriptOf(earlier.Settings); found.Key == answer.Found.Key {
 			plan.OwnRates[found.Key], plan.Definition.Variables = ownRateOf(earlier), earlier.Variables
 			for _, name := range earlier.Variables {

@@ -129,7 +129,7 @@ func whyNotApplied(study *studies.Study) string {
 	case study.GainConfirmed:
 		return ""
 	case study.Best.Config.Same(study.Defaults):
-		return "its own settings were the answer"
+		return "no other settings were faster"
 	case study.Live != nil: // they have proved themselves in the job
 		return ""
 	case same != nil && !same.Checked:
@@ -137,7 +137,7 @@ func whyNotApplied(study *studies.Study) string {
 	case study.IsAsFastAndSmaller() || study.Baseline == nil: // without a baseline, the job's own settings fail
 		return ""
 	}
-	return "no gain was confirmed, and the answer is not both as fast and smaller"
+	return "no gain was confirmed"
 }
 
 // IsApplied reports whether `run` would change a script's training loader.
@@ -175,12 +175,12 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 		if answers != nil {
 			what = "the training loader"
 		}
-		note := fmt.Sprintf("running %s as it is, since in the study %s %s", what, study.Name, reason)
+		note := fmt.Sprintf("running %s with its own settings (study %s: %s)", what, study.Name, reason)
 		if cached := study.WithCache(probe.Config{}); len(cached) > 0 && mayCache {
 			answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: cached})
 			note = fmt.Sprintf("running with %s, from the study %s", cached, study.Name)
 		} else if mayCache {
-			note += "; work that its epochs repeat may still be cached"
+			note += ". Work that each epoch repeats may still be cached"
 		}
 		job.Notes = append(job.Notes, note)
 		job.Notes = append(job.Notes, warningsOf(study, dataFaults)...)
@@ -218,7 +218,7 @@ func otherAnswers(study *studies.Study) (answers []python.Answer, notes []string
 	for _, other := range study.OtherLoaders() {
 		if found := target.ScriptOf(other.Settings); found != nil && other.Config != nil {
 			answers = append(answers, python.Answer{Found: *found, Config: other.Config})
-			notes = append(notes, fmt.Sprintf("running %s, with %s", other.Where, other.Config))
+			notes = append(notes, fmt.Sprintf("running %s with %s", other.Where, other.Config))
 		}
 	}
 	return answers, notes

@@ -36,7 +36,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"a likely gain":             {8, 1.3, false, passed, false, "no gain was confirmed"},
 		"as fast and smaller":       {2, 1, false, passed, true, ""},
 		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
-		"smaller and slower":        {2, 0.7, false, passed, false, "not both as fast and smaller"},
+		"smaller and slower":        {2, 0.7, false, passed, false, "no gain was confirmed"},
 		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
 		"one without a check":       {8, 1.3, false, nil, false, "no gain was confirmed"},
 	} {

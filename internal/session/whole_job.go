@@ -187,7 +187,7 @@ func (j *wholeJob) study(
 		Seed: main.Seed, Step: time.Duration(s.StepSeconds * float64(time.Second)), Limits: main.Limits,
 	}
 	o.describe(j.opened, &definition)
-	number, _, _ := strings.Cut(s.Where, ",")
+	number, _, _ := strings.Cut(s.Where, " at ")
 	name := main.Name + "." + strings.ReplaceAll(number, " ", "-")
 	earlier, err := named(j.db, name)
 	if err != nil {

@@ -93,3 +93,8 @@ func StoreLive(storage goptuna.Storage, study *Study) error {
 	}
 	return s.define(study.Definition)
 }
+
+// HasChanged reports whether feedtune has done anything for the job.
+func (l *Live) HasChanged() bool {
+	return len(l.Changes)+len(l.OtherLoaders)+l.ReadAheadFiles > 0 || l.CacheBytes > 0 || l.SavedSeconds > 0
+}

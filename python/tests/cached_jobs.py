@@ -171,6 +171,7 @@ class LibraryTest(CacheTest):
     def test_texts_are_padded_for_their_batch_and_follow_the_tokenizer(self):
         for padding in ("", "direction='left', pad_to_multiple_of=8", "length=12"):
             body = f"""
+            import json
             from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
             tokenizer = Tokenizer(models.WordLevel({{"?": 0, "a": 1, "B": 2, "b": 3}}, "?"))
             tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -178,7 +179,8 @@ class LibraryTest(CacheTest):
             tokenizer.enable_truncation(10)
             def load(i):
                 texts = ["a B " * (i % 7 + 1), ("B c", "a " * int(torch.randint(1, 3, ())))]
-                return [e.__getstate__() for e in tokenizer.encode_batch(texts)]
+                states = (json.loads(e.__getstate__()) for e in tokenizer.encode_batch(texts))
+                return [json.dumps(state, sort_keys=True) for state in states]
             def between(epoch):
                 if epoch == 1:
                     tokenizer.normalizer = normalizers.Lowercase()

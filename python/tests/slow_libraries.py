@@ -44,6 +44,7 @@ subprocess.run(["rm", "-r", "chunks"])  # its index holds the time
 GRAIN = """
 import grain
 threads, options = set(), grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
+Slow.__repr__ = lambda _: "a source"  # a checkpoint holds it
 source = Slow(lambda i: threads.add(threading.get_ident()) or i)
 data = grain.MapDataset.source(source).shuffle(0).to_iter_dataset(options).batch(4)
 data = data.mp_prefetch(grain.MultiprocessingOptions(0))

@@ -58,11 +58,11 @@ func withOtherLoaders(result Result, study *studies.Study, format string) (Resul
 			continue
 		}
 		if other.Withheld != "" {
-			result.Notes = append(result.Notes, withheldNote(other.Where+",", other.Withheld))
+			result.Notes = append(result.Notes, withheldNote(other.Where, other.Withheld))
 			continue
 		}
 		if carriers[format] == nil {
-			note := fmt.Sprintf("this is for the training loader. %s, has the settings %s", other.Where, other.Config)
+			note := fmt.Sprintf("these settings are for the training loader; %s has %s", other.Where, other.Config)
 			if other.Study != "" {
 				note += "; to export those, name the study " + shell.Quote(other.Study)
 			}

@@ -60,7 +60,7 @@ func WithoutRun(study *studies.Study) string {
 	if ways == nil {
 		return ""
 	}
-	return strings.Join(slices.Concat([]string{"Or, without it: " + strings.Join(ways, ", and ") + "."},
+	return strings.Join(slices.Concat([]string{"To get the same without feedtune, " + strings.Join(ways, ", and ") + "."},
 		caveats(study, found, neither)), " ") + "\n"
 }
 
@@ -74,11 +74,11 @@ func limitsOfRun(study *studies.Study, found *python.Found) (notes []string) {
 			left = append(left, knob)
 		} else if isStreams {
 			notes = append(notes,
-				"Under run a stream gets workers only from its second pass on, if each repeats the first.")
+				"`feedtune run` gives a stream workers only from its second pass on, if each repeats the first.")
 		}
 	}
 	if left != nil {
-		notes = append(notes, fmt.Sprintf("Only that sets %s, which run cannot validate.", strings.Join(left, " and ")))
+		notes = append(notes, fmt.Sprintf("Only this edit sets %s, which `feedtune run` cannot validate.", strings.Join(left, " and ")))
 	}
 	return notes
 }
@@ -86,7 +86,7 @@ func limitsOfRun(study *studies.Study, found *python.Found) (notes []string) {
 func caveats(study *studies.Study, found *python.Found, neither []string) (notes []string) {
 	workers := study.Best.Config.Int(probe.Workers)
 	if neither != nil {
-		notes = append(notes, fmt.Sprintf("Only run can set %s.", strings.Join(neither, " and ")))
+		notes = append(notes, fmt.Sprintf("Only `feedtune run` can set %s.", strings.Join(neither, " and ")))
 	}
 	notes = append(notes, limitsOfRun(study, found)...)
 	if study.Best.Config.InProcess() && !study.Defaults.InProcess() {

@@ -19,9 +19,9 @@ func TestTheAnswerSaysWhatRunCannotGive(t *testing.T) {
 		ending   string
 	}{
 		{false, 0, "persistent=True."},
-		{false, 2, "Only that sets persistent_workers, which run cannot validate."},
+		{false, 2, "Only this edit sets persistent_workers, which `feedtune run` cannot validate."},
 		{true, 0, "if each repeats the first."},
-		{true, 2, "Only that sets workers and persistent_workers, which run cannot validate."},
+		{true, 2, "Only this edit sets workers and persistent_workers, which `feedtune run` cannot validate."},
 	} {
 		study := &studies.Study{
 			Best: &probe.Summary{Config: probe.Config{probe.Workers: 8, probe.PersistentWorkers: true}},

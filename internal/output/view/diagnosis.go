@@ -28,10 +28,10 @@ func Diagnosis(d *studies.Diagnosis) string {
 		lines = append(lines, waste.Message)
 	}
 	if d.WorkersRuledOut != "" {
-		lines = append(lines, "feedtune cannot add workers, since "+d.WorkersRuledOut+".")
+		lines = append(lines, "Workers cannot be added, since "+d.WorkersRuledOut+".")
 	}
 	if d.CacheRuledOut != "" && d.CacheRuledOut != d.WorkersRuledOut {
-		lines = append(lines, "feedtune cannot cache whole samples, since "+d.CacheRuledOut+".")
+		lines = append(lines, "Whole samples cannot be cached, since "+d.CacheRuledOut+".")
 	}
 	var parts, others []string
 	for _, part := range d.TimeSplit() {

@@ -67,6 +67,21 @@ func Action(study *studies.Study) string {
 	return oneLine(text) + "."
 }
 
+// withoutGain says what to do after a study that has confirmed none, or is "".
+func withoutGain(study *studies.Study) string {
+	switch {
+	case study.Best == nil:
+	case study.BudgetNeeded > 0:
+		return fmt.Sprintf("Tune again with --budget %s: this study was too short or too noisy to settle it.",
+			budget(study.BudgetNeeded))
+	case study.Best.Config.Same(study.Defaults):
+		return "Keep your present settings."
+	case !study.IsWithheld() && (!study.BaselineAllowed() || study.Baseline == nil || study.IsAsFastAndSmaller()):
+		return oneLine(fmt.Sprintf("Use %s.", study.Best.Config))
+	}
+	return ""
+}
+
 func fedVerdict(study *studies.Study) string {
 	text := fmt.Sprintf("Your loader already keeps the step fed: it waits %.1f%% of the time. Nothing to change. (%s)",
 		100*study.Fed.WaitShare, duration(study.Seconds))

@@ -15,10 +15,7 @@ import (
 func LiveVerdict(study *studies.Study) string {
 	live, best := study.Live, study.Best
 	saved := fmt.Sprintf("Saved about %s", duration(live.SavedSeconds))
-	switch {
-	case live.SavedUnknown != "":
-		saved = "Cannot tell the time saved, since " + live.SavedUnknown
-	case live.SavedSeconds < 0.5:
+	if live.SavedSeconds < 0.5 {
 		saved = "Saved no time"
 	}
 	has, isChanged := best.Config.String(), !best.Config.Same(study.Defaults) || live.CacheBytes > 0
@@ -31,15 +28,20 @@ func LiveVerdict(study *studies.Study) string {
 	switch {
 	case live.IsWatched:
 		return fmt.Sprintf("The job ran unchanged, at %s samples/s with its own %s.", Rate(best.Rate), study.Defaults)
+	case live.SavedUnknown != "" && isChanged && live.OwnRate > 0:
+		return fmt.Sprintf("The job runs at %s samples/s with %s. It was measured at %s with its own %s, before %s.",
+			Rate(best.Rate), has, Rate(live.OwnRate), study.Defaults, live.SavedUnknown)
 	case isChanged && live.OwnRate > 0:
 		return fmt.Sprintf("%s: the job runs at %s samples/s with %s, and was measured at %s with its own %s.", saved,
 			Rate(best.Rate), has, Rate(live.OwnRate), study.Defaults)
-	case live.ReadAheadFiles > 0:
+	case live.ReadAheadFiles > 0 && live.SavedUnknown == "":
 		return fmt.Sprintf("%s, going by the time that a file takes to open: the job runs at %s samples/s with %s.",
 			saved, Rate(best.Rate), has)
 	case isChanged:
-		return fmt.Sprintf("The job runs at %s samples/s with %s. Its own settings were not measured, so the time "+
-			"saved is not known.", Rate(best.Rate), has)
+		return fmt.Sprintf("The job runs at %s samples/s with %s.", Rate(best.Rate), has)
+	case live.SavedUnknown != "" && len(live.OtherLoaders)+len(live.Changes) > 0:
+		return fmt.Sprintf("The job runs at %s samples/s, and its training loader has its own %s.", Rate(best.Rate),
+			study.Defaults)
 	case len(live.OtherLoaders) > 0:
 		return fmt.Sprintf("%s, against the rates that its other loaders were measured at with their own settings.",
 			saved)
@@ -67,7 +69,7 @@ func LiveRows(live *studies.Live) (rows [][]string) {
 		rows = append(rows, []string{"by " + duration(change.Seconds), change.String()})
 	}
 	for _, other := range live.OtherLoaders {
-		rows = append(rows, []string{"besides", fmt.Sprintf("%s, has %s", other.Where, other.Config)})
+		rows = append(rows, []string{"also tuned", fmt.Sprintf("%s has %s", other.Where, other.Config)})
 	}
 	return rows
 }

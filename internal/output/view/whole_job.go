@@ -12,7 +12,7 @@ func WholeJob(job *studies.WholeJob) (text string) {
 		return ""
 	}
 	for _, other := range job.OtherLoaders {
-		text += fmt.Sprintf("Besides the training, %s, takes %.0f%% of the job's time", oneLine(other.Where),
+		text += fmt.Sprintf("The job also reads %s, which takes %.0f%% of its time", oneLine(other.Where),
 			100*other.Share)
 		if other.Assumed {
 			text += " if it is read once in each epoch"

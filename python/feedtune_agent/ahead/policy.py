@@ -80,7 +80,7 @@ class ReadAhead:
     def give_up(self, reason: str = "") -> None:
         global _early_timings
         if reason and not self._attempts:
-            say(f"the files of {self._site}, are slow, but are not read ahead, since {reason}")
+            say(f"the files of {self._site} are slow, but are not read ahead, since {reason}")
         _early_timings += not self._attempts
         self._due = time.monotonic() + FIRST_PAUSE_SECONDS * PAUSE_FACTOR**self._attempts
         self.findings, self.depth, self._attempts = None, 0, self._attempts + 1

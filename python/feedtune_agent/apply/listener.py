@@ -28,7 +28,7 @@ def obstacle_of(loader: Any) -> str:
     """Says why no batch of a loader can be validated, or is ""."""
     adapter = loaders.adapter_for(loader)
     if not adapter.can_validate(loader):
-        return "it runs its workers in a way of its own"
+        return "the loader runs its own threads or processes"
     if isinstance(loader.dataset, loaded_class("torch.utils.data", "IterDataPipe")):
         return "its DataPipe keeps its position in itself"
     if loader.num_workers and not getattr(loader, "in_order", True):
@@ -119,14 +119,14 @@ class Applier:
             self._announce_borrowed(answer, site)
             return answer
         self._answers = [other for other in self._answers if other is not answer]
-        say(f"{site}, starts with its own settings, since the study {study} had another loader")
+        say(f"{site} starts with its own settings, since the study {study} had another loader")
         return None
 
     def _announce_borrowed(self, answer: Answer, site: LoaderSite) -> None:
         self._announced.add(site)
         settings = " ".join(f"{k}={json.dumps(v)}" for k, v in answer["config"].items())
         say(
-            f"starting {site}, with {settings}, from the study {answer['borrowed_from']}, which had"
+            f"starting {site} with {settings}, from the study {answer['borrowed_from']}, which had"
             " the same loader under another command"
         )
 
@@ -140,7 +140,7 @@ class Applier:
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
         elif obstacle := obstacle_of(loader):
             if is_first:
-                say(f"{site}, keeps its own settings, since {obstacle}")
+                say(f"{site} keeps its own settings, since {obstacle}")
         else:
             if is_first:
                 self._announce(answer, site, loader)

@@ -171,13 +171,13 @@ class Tuning:
         knobs = self.share_of(outcome.settings)[1]
         if state.proven == knobs:
             say_on_any_rank(
-                f"warning: {self.site}, is no longer tuned, since {found}. Its dataset has state"
+                f"warning: {self.site} is no longer tuned, since {found}. Its dataset has state"
                 " that feedtune cannot read, so batches since the last audit may have differed too"
             )
             self.keep(found, is_said=True)
             self.caching.end()
         elif knobs and outcome.settings == self.wanted:
-            say(f"{self.site}, goes without {', '.join(knobs)}, since {found}")
+            say(f"{self.site} goes without {', '.join(knobs)}, since {found}")
             self.drop_knobs(found)
         elif not knobs:
             self.keep(found)
@@ -196,23 +196,23 @@ class Tuning:
         if self.backoff.misses > FORGIVEN_MISSES and not self._reason:
             self._reason = reason
             self.paused(reason)
-            self._explain("loads in its own way for now")
+            self._explain("gets no workers from feedtune for now")
 
     def explain_at_exit(self) -> None:
         """A short job may end before its failures have come to a line."""
         if self._failure and not (self._has_paid or self.backoff.has_paid() or self.kept):
-            self._explain("has loaded in its own way")
+            self._explain("got no workers from feedtune")
 
     def _explain(self, what: str) -> None:
         """A job may have a loader for each of thousands of files."""
         if self.site.kind not in _said:
             _said.add(self.site.kind)
-            say(f"{self.site}, {what}, since {self._failure}")
+            say(f"{self.site} {what}, since {self._failure}")
 
     def keep(self, reason: str, is_said: bool = False) -> None:
         """The loader has its own settings for the rest of the job."""
         if not (self.kept or is_said):
-            say(f"{self.site}, keeps its own settings, since {reason}")
+            say(f"{self.site} keeps its own settings, since {reason}")
         self.wanted, self.kept = self.own, reason
 
     def only_follow(self, obstacle: str) -> None:
@@ -228,7 +228,7 @@ class Tuning:
 
     def end_persistence(self, reason: str) -> None:
         if short_passes.KNOB in self.wanted["added"]:
-            say(f"{self.site}, goes on starting its workers for each pass, since {reason}")
+            say(f"{self.site} goes on starting its workers for each pass, since {reason}")
             self.drop_knobs(reason)
 
     def takes_profile(self) -> bool:

@@ -39,11 +39,11 @@ def apply(answer: Answer, site: LoaderSite, loader: Any, is_exact: bool, is_firs
         reason = "its code is not what the study has checked; tune again"
     if reason:
         if is_first:
-            say(f"{site}, keeps its own settings: its batches cannot be validated, and {reason}")
+            say(f"{site} keeps its own settings: its batches cannot be validated, and {reason}")
         return
     workers = config.pop("workers", None) if adapter.state_fixes_workers else None
     adapter.change(loader, config)
     if is_first:
-        say(f"applying the settings to {site}, as the study checked them; no batch is validated")
+        say(f"applying the settings to {site} as the study checked them; no batch is validated")
     if is_first and workers not in (None, own.get("workers")):
         say(f"set {names['workers']}={workers} in the script yourself: checkpoints hold that count")

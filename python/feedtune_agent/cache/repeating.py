@@ -14,12 +14,16 @@ from ..source import is_library, module_of, stack
 
 # These only hand batches on, so their loops say nothing about epochs.
 PASSING_ON = ("feedtune", "torch.", "tqdm.", "rich.", "threading")
+# These start a job, and so come before its loops.
+STARTERS = ("multiprocessing.", "hydra.", "submitit.", "runpy")
 SUMS = {ast.Add: operator.add, ast.Sub: operator.sub}
 
 
 def may_repeat() -> bool:
     """Whether the call comes from within a loop of the user's, or from a library's trainer."""
     for frame in (frame for frame in stack() if not module_of(frame).startswith(PASSING_ON)):
+        if module_of(frame).startswith(STARTERS):
+            break
         if is_library(frame.f_code.co_filename) or (_is_in_loop(frame) and not _is_ending(frame)):
             return True
         if frame.f_code.co_name == "<module>":  # beyond it is only what has started the script

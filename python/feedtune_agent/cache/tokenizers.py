@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import pickle
 import time
 from typing import Any, Callable
@@ -60,6 +61,11 @@ def _pad(encodings: list[Any], padding: dict[str, Any]) -> None:
         encoding.pad(-(-length // multiple) * multiple, **options)
 
 
+def _state_of(encoding: Any) -> Any:
+    """Its pickle has the entries of a hash map in any order."""
+    return json.loads(encoding.__getstate__())
+
+
 class _Batch:
     def __init__(self, scope: Scope, tokenizer: Any, texts: list[Any], options: Any) -> None:
         self._scope, watch, self.twin = scope, Stopwatch(), _twin_of(tokenizer)
@@ -86,7 +92,7 @@ class _Batch:
                 fresh = Entry(seconds / len(self.missing), {}, packed)
                 if not self._scope.keep(self._keys[place], fresh, time.thread_time() - began):
                     return
-            elif entry.packed != packed:
+            elif _state_of(pickle.loads(entry.packed)) != _state_of(self.encodings[place]):
                 self._scope.mismatch(KIND)
 
 

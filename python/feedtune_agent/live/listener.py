@@ -41,7 +41,7 @@ class LiveListener(Applier):
         if is_first and not adapter.is_known:
             unseen.saw_loader()
             what = "watched" if self._hook["watches"] else "tuned live"
-            say(f"{site}, is not {what}, since {obstacle_of(loader)}; try `feedtune tune` first")
+            say(f"{site} is not {what}, since {obstacle_of(loader)}; try `feedtune tune` first")
         if answer is not None and answer["checked"]:
             unvalidated.apply(answer, site, loader, self._is_exact, is_first)
 

@@ -56,7 +56,7 @@ def found(
 
 def no_copy(loader: Any, site: LoaderSite, error: Exception) -> Failed:
     return failure(
-        f"{site}, is of the class {type(loader).__qualname__}, which cannot be copied:"
+        f"{site} is of the class {type(loader).__qualname__}, which cannot be copied:"
         f" {type(error).__name__}: {error}",
         f"Each trial needs a copy with other settings, so let the class be copied. {OTHER_WAYS}",
     )
@@ -64,7 +64,7 @@ def no_copy(loader: Any, site: LoaderSite, error: Exception) -> Failed:
 
 def no_loader(wanted: str, steps: int, registry: LoaderRegistry) -> Failed:
     start = f"in its first {steps} steps the script"
-    built = "".join(f"It has {site}\n" for site in registry.sites)
+    built = "".join(f"The script has {site}\n" for site in registry.sites)
     if wanted:
         remedy = "Give --loader a number or a FILE:LINE."
         return failure(f"{start} built no loader {wanted}", remedy, built)

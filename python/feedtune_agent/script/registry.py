@@ -25,7 +25,7 @@ class LoaderSite:
         self.number, self.kind, self.where = number, kind, where
         self.key = f"{kind}#{ordinal}"
         self.loaders: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.verb, self.data_kind, self.dataset_id = "built", "", 0
+        self.data_kind, self.dataset_id = "", 0
         self.is_known, self.shuffles = True, False
         # The packages whose functions were running when it was first built.
         self.libraries: set[str] = set()
@@ -33,7 +33,7 @@ class LoaderSite:
         self.passes = CutPasses()
 
     def __str__(self) -> str:
-        return f"loader {self.number}, {self.verb} at {self.where}"
+        return f"loader {self.number} at {self.where}"
 
     def is_named(self, name: str) -> bool:
         return name == str(self.number) or f"/{self.where.split()[0]}".endswith(f"/{name}")
@@ -71,7 +71,6 @@ class LoaderRegistry:
             place = frames[0] if is_command else own[0]  # an installed command has no line to show
             where = f"{_short(place.f_code.co_filename)}:{place.f_lineno} ({words[0]})"
             site = LoaderSite(len(self.sites) + 1, kind, ordinal, where)
-            site.verb = "read" if adapter.is_seen_when_read else "built"
             site.is_known, site.shuffles = adapter.is_known, adapter.shuffles(loader)
             site.data_kind = words[0]
             site.libraries = {module_of(frame).partition(".")[0] for frame in frames}

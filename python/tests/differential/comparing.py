@@ -47,7 +47,7 @@ class Forced(tuning.Tuning):
         config = {"workers": pick((1, 1, 2, 3)) * (own or 1), "prefetch": pick((1, 2, 4))}
         if self.chance.random() < 0.1:
             config["workers"] = min(own, 1)
-        if not self.is_kept:
+        if not self.kept:
             self.wanted = tuning.settings_of({**config, **pick(knobs)})
 
 
