@@ -52,6 +52,7 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:9/hub")
 			env.Setenv("SLURM_CONF", os.Getenv("FEEDTUNE_TEST_SLURM"))
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+			env.Setenv("TOOLS", testenv.Tool(t, "."))
 			env.Setenv("ENVIRONMENTS", filepath.Join(testenv.Tool(t, "."), "environments"))
 			env.Setenv("PORT", strconv.Itoa(testenv.FreePort(t)))
 			env.Setenv("WHEEL", os.Getenv("FEEDTUNE_TEST_WHEEL"))

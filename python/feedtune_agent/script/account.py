@@ -17,6 +17,7 @@ from ..loaders.data import length_of
 from ..measure.counting import Counter
 from ..protocol import Account, Passes
 from .registry import LoaderSite
+from .saying import is_first_rank
 
 SAVE_SECONDS = 0.25
 
@@ -97,7 +98,7 @@ class Reading:
 
 
 class Accountant:
-    def __init__(self, file: str | None) -> None:
+    def __init__(self, file: str) -> None:
         self._file = file
         self.readings: dict[LoaderSite, Reading] = {}
         self._open: set[Reading] = set()
@@ -135,7 +136,7 @@ class Accountant:
             paused_seconds=self._paused,
             loaders=[reading.summary() for reading in others],
         )
-        if self._file is not None:
+        if is_first_rank():
             with open(self._file + ".part", "w") as part:
                 json.dump(account, part)
             os.replace(self._file + ".part", self._file)

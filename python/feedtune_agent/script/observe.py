@@ -25,6 +25,7 @@ from .epoch_iterator import EpochIterator
 from .finder import HOPELESS_STEPS, Finder
 from .registry import LoaderRegistry, LoaderSite
 from .runner import ScriptRunner
+from .saying import is_first_rank
 
 # Until the training loader is known, each loader that is read may be it.
 MOST_CANDIDATES = 4
@@ -37,8 +38,7 @@ class Observer:
         self.config, self.sharding = config, sharding
         self.registry = LoaderRegistry()
         self.finder = Finder(self.registry, config["loader"], config["key"])
-        is_first = os.environ.get("LOCAL_RANK", "0") == "0"
-        self.accountant = Accountant(self._file("account") if is_first else None)
+        self.accountant = Accountant(self._file("account"))
         self.data: dict[LoaderSite, Config] = {}
         self.evidence: dict[LoaderSite, Evidence] = {}
         self.runner: ScriptRunner | None = None
@@ -63,7 +63,7 @@ class Observer:
             self.data[site] = identity_of(loaders.adapter_for(loader).dataset(loader))
             if not loaders.adapter_for(loader).fetches_in_pytorch:
                 self.data[site][unvalidated.CODE] = unvalidated.digest_of_code(loader)
-            if os.environ.get("LOCAL_RANK", "0") == "0":
+            if is_first_rank():
                 with open(self._file("loaders"), "a") as notes:
                     notes.write(f"  {site}\n")
 

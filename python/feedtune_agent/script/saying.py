@@ -10,8 +10,17 @@ import sys
 STDERR = 2
 
 
+def is_first_rank() -> bool:
+    """Of this node's. Those of `mp.spawn` have no LOCAL_RANK, and share their parent's feedtune."""
+    group, processes = sys.modules.get("torch.distributed"), sys.modules.get("multiprocessing")
+    is_spawned = "LOCAL_RANK" not in os.environ and processes and processes.parent_process()
+    if is_spawned and group and getattr(group, "is_initialized", bool)():
+        return bool(group.get_rank() == 0)
+    return os.environ.get("LOCAL_RANK", "0") == "0"
+
+
 def say(text: str) -> None:
-    if os.environ.get("LOCAL_RANK", "0") == "0":
+    if is_first_rank():
         say_on_any_rank(text)
 
 
