@@ -9,7 +9,8 @@ import (
 func TestAProfileChargesEachLineWithItsOwnWork(t *testing.T) {
 	const worker = `{"worker": true, "samples": 10, "bytes_read": 9000, "rows": [
 		{"stage": "idle", "seconds": 2, "blocked": 2},
-		{"stage": "transforming", "seconds": 5, "blocked": 5, "place": {"file": "a.py", "line": 8, "source": "f.read()"}},
+		{"stage": "transforming", "seconds": 5, "blocked": 5,
+			"place": {"file": "a.py", "line": 8, "source": "f.read()"}},
 		{"stage": "reading", "seconds": 1, "place": {"file": "a.py", "line": 20, "source": "login('hunter')"}},
 		{"stage": "decoding", "seconds": 2, "place": {"file": "a.py", "line": 30}}],
 		"opens": [{"path": "/labels", "count": 10, "place": {"file": "a.py", "line": 7}},

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the linters and the tests. docs/code.md describes the three tiers.
+# Runs the linters and the tests. docs/how-it-works/code.md describes the three tiers.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

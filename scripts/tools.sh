@@ -40,7 +40,7 @@ install_into() {
   env -u PYTHONDONTWRITEBYTECODE "$tools/$1/bin/python" -c 'import torch._dynamo, torch.distributed.run'
 }
 
-# The heavy stacks of docs/compatibility.md pin versions that the main environment cannot have.
+# The heavy stacks of the scoreboard pin versions that the main environment cannot have.
 stacks_packages="torch==2.11.0 torchvision==0.26.0 fastai==2.8.12 skorch==1.4.0 sentence-transformers[train]==6.3.0
 transformers==5.27.1 open-clip-torch[training]==4.3.0 nnunetv2==2.7.0 submitit==1.5.4"
 lerobot_packages="lerobot[training]==0.7.1" python314_packages="torch==2.11.0 torchvision==0.26.0"

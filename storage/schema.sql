@@ -4,6 +4,10 @@ CREATE TABLE studies (
     direction TEXT NOT NULL DEFAULT 'minimize'
 ) STRICT;
 
+-- The keys begin with "feedtune.": definition (JSON: target, space, baseline, seed, goal, hardware), versions, finished,
+-- evidence (the profile and the ceiling), and overview (a finished study's row in `list`). A sweep adds sweep, cell and
+-- outcome.N; a merge adds merged and first_name; a comparison adds comparison. A live run has no trials, and keeps its
+-- whole record under live.
 CREATE TABLE study_attrs (
     study_id INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
     kind     TEXT NOT NULL CHECK (kind IN ('user', 'system')),
@@ -25,6 +29,7 @@ CREATE TABLE trials (
     UNIQUE (study_id, number)
 ) STRICT;
 
+-- Each knob is an index into its values.
 CREATE TABLE trial_params (
     trial_id     INTEGER NOT NULL REFERENCES trials ON DELETE CASCADE,
     name         TEXT NOT NULL,
@@ -33,6 +38,7 @@ CREATE TABLE trial_params (
     PRIMARY KEY (trial_id, name)
 ) STRICT, WITHOUT ROWID;
 
+-- "feedtune.trial" is the trial as `show --json` prints it.
 CREATE TABLE trial_attrs (
     trial_id INTEGER NOT NULL REFERENCES trials ON DELETE CASCADE,
     kind     TEXT NOT NULL CHECK (kind IN ('user', 'system')),

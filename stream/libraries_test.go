@@ -90,7 +90,7 @@ func compareRows(t *testing.T, path string, rows []map[string]any) {
 	}
 }
 
-// comparePixels holds the tolerance that docs/streaming.md states.
+// comparePixels holds the tolerance that docs/reference/targets.md states.
 func comparePixels(t *testing.T, path string, side int) {
 	samples, err := samplesIn(t, Options{Side: side}, path)
 	want, _ := os.ReadFile(fmt.Sprint(path, ".", side))

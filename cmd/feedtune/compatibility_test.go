@@ -25,7 +25,7 @@ import (
 
 var writeTable = flag.Bool("table", false, "have BenchmarkCompatibility write its table into the docs")
 
-// A trainer is a row of the table in docs/compatibility.md.
+// A trainer is a row of the table in docs/reference/compatibility.md.
 type trainer struct {
 	name, library, entry, command string
 	// says is the part of the answer that speaks the trainer's language.
@@ -232,7 +232,7 @@ func runAllPlain(t *testing.T) []plainRun {
 	return runs
 }
 
-const compatibilityPage = "docs/compatibility.md"
+const compatibilityPage = "docs/reference/compatibility.md"
 
 func TestCompatibility(t *testing.T) {
 	page, _ := os.ReadFile(testenv.Path(compatibilityPage))

@@ -32,7 +32,8 @@ func BenchmarkPlantedFaults(b *testing.B) {
 		value, _ := strconv.ParseFloat(strings.TrimSpace(string(run(words...))), 64)
 		return value
 	}
-	faults := strings.Fields("json gzip whole-file search listing deepcopy query request pixel-loop whole-array upscale")
+	faults := strings.Fields(
+		"json gzip whole-file search listing deepcopy query request pixel-loop whole-array upscale")
 	for b.Loop() {
 		var first, near, plain, watched float64
 		for i, fault := range faults {
@@ -52,7 +53,8 @@ func BenchmarkPlantedFaults(b *testing.B) {
 				near++
 			}
 			plain, watched = plain+before, watched+under
-			fmt.Printf("%s: %s %s, %.2fx predicted and %.2fx measured\n", fault, found.Where, found.Waste, found.Gain, gain)
+			fmt.Printf("%s: %s %s, %.2fx predicted and %.2fx measured\n",
+				fault, found.Where, found.Waste, found.Gain, gain)
 		}
 		b.ReportMetric(first, "first-of-11")
 		b.ReportMetric(near, "within-25%")

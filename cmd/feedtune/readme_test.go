@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,38 +13,87 @@ import (
 )
 
 var (
-	codeBlock = regexp.MustCompile("(?s)```(sh|python)\n(.*?)```")
-	comment   = regexp.MustCompile(`\s+#.*`)
+	codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
+	fileName  = regexp.MustCompile(`(?m)\A(?:#!.*\n)?# (\S+\.\w+)$`)
 )
 
-func TestTheREADMEsExamples(t *testing.T) { runREADME(t, " --budget 6s", "") }
+// shortBudgets stands in for feedtune, so that a page's commands take seconds.
+const shortBudgets = `#!/bin/sh
+export PATH=${PATH#*:}
+command=$1
+shift
+case "$command $*" in
+sweep*--show*) ;;
+sweep*) set -- --budget 2s --data-size 16MiB "$@" ;;
+compare*) set -- --budget 3s "$@" --samples 300 ;;
+tune* | probe* | check* | diff*) set -- --budget ${BUDGET:-6s} "$@" ;;
+esac
+exec feedtune "$command" "$@"
+`
 
-// runREADME runs the README's feedtune commands in order, with its Python saved as loader.py.
-func runREADME(t *testing.T, tuneFlags, lastChecks string) {
-	readme, err := os.ReadFile(testenv.Path("README.md"))
+func TestTheREADMEsExamples(t *testing.T) {
+	runPage(t, "README.md", "grep -E '^workers: [0-9]+$' loader.yaml")
+}
+
+// runPage runs a page's commands in order. A block whose first line names a file is saved as that.
+func runPage(t *testing.T, page, lastCommand string) {
+	text, err := os.ReadFile(testenv.Path(page))
 	if err != nil {
 		t.Fatal(err)
 	}
-	script, files := "symlink examples -> $REPO/examples\nsymlink landscapes -> $REPO/landscapes\n", ""
-	for _, block := range codeBlock.FindAllStringSubmatch(string(readme), -1) {
-		if block[1] == "python" {
-			files += "-- loader.py --\n" + block[2]
-			continue
-		}
-		for line := range strings.Lines(block[2]) {
-			line = strings.Replace(comment.ReplaceAllString(strings.TrimSpace(line), ""), "go run ./cmd/", "", 1)
-			if strings.HasPrefix(line, "feedtune tune") {
-				line += tuneFlags
-			}
-			if strings.HasPrefix(line, "feedtune") {
-				script += "exec " + line + "\n"
-			}
+	files := map[string]string{"bin/feedtune": shortBudgets}
+	for _, block := range codeBlock.FindAllStringSubmatch(string(text), -1) {
+		if name := fileName.FindStringSubmatch(block[2]); name != nil {
+			files[name[1]] = block[2]
+		} else {
+			files["page."+block[1]] += block[2]
 		}
 	}
+	// The wheel's own test installs it, and this test is a part of that script.
+	commands := regexp.MustCompile(`(?m)^(pip install|scripts/test.sh).*$|go run ./cmd/`).
+		ReplaceAllString(files["page.sh"], "")
+	files["page.sh"] = commands + lastCommand + "\n"
+	script := `symlink examples -> $REPO/examples
+exec sh -c 'cp -n $REPO/cmd/feedtune/testdata/guides/* . || true'
+chmod 755 bin/feedtune
+env PATH=$WORK/bin:$PATH
+env SCRATCH=$WORK MASTER_ADDR=127.0.0.1 PET_LOCAL_ADDR=127.0.0.1
+exec bash -ex page.sh
+`
+	for name, content := range files {
+		script += fmt.Sprintf("-- %s --\n%s", name, content)
+	}
 	dir := t.TempDir()
-	script += "grep '^workers: \\d+$' loader.yaml\n"
-	if err := os.WriteFile(filepath.Join(dir, "readme.txtar"), []byte(script+lastChecks+files), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "page.txtar"), []byte(script), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	runScripts(t, dir)
+}
+
+func TestEachLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob(testenv.Path("*.md"))
+	err := filepath.WalkDir(testenv.Path("docs"), func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			pages = append(pages, path)
+		}
+		return err
+	})
+	if err != nil || len(pages) < 10 {
+		t.Fatal(pages, err)
+	}
+	for _, page := range pages {
+		text, _ := os.ReadFile(page)
+		for _, link := range regexp.MustCompile(`]\(([^:)#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(text), -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			_, err := os.Stat(target)
+			content, _ := os.ReadFile(target) // a folder has none
+			headings := strings.NewReplacer(" ", "-", "'", "", "`", "").Replace(strings.ToLower(string(content)))
+			if err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
+				t.Errorf("%s links to %s", page, link[0])
+			}
+		}
+	}
 }

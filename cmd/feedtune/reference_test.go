@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,7 +15,8 @@ import (
 // -update writes the page.
 func TestGoldenReferenceOfCommands(t *testing.T) {
 	root, page := newRoot(), &strings.Builder{}
-	fmt.Fprintf(page, "# Commands\n\nThis page is generated from `feedtune --help`. Every command takes these flags:\n\n")
+	page.WriteString("# Commands\n\n")
+	page.WriteString("This page is generated from `feedtune --help`. Every command takes these flags:\n\n")
 	describeAll(page, root.PersistentFlags(), nil)
 	tune, _, _ := root.Find([]string{"tune"})
 	for _, command := range root.Commands() {
@@ -47,7 +47,7 @@ func describeAll(page *strings.Builder, flags *pflag.FlagSet, other *cobra.Comma
 			if regexp.MustCompile(`^[^0f\[]|^\[.+]`).MatchString(flag.DefValue) && !strings.Contains(usage, "default") {
 				usage += " (default " + strings.Trim(flag.DefValue, "[]") + ")"
 			}
-			rows = append(rows, fmt.Sprintf("| `%s` | %s |\n", name, strings.ReplaceAll(usage, os.TempDir(), "$TMPDIR")))
+			rows = append(rows, fmt.Sprintf("| `%s` | %s |\n", name, usage))
 		}
 	})
 	if rows != nil {

@@ -124,7 +124,7 @@ func TestVideoFramesAreCached(t *testing.T) {
 	}
 }
 
-// BenchmarkScoreboard logs the rows of the table in docs/compatibility.md.
+// BenchmarkScoreboard logs the rows of the table in docs/reference/compatibility.md.
 func BenchmarkScoreboard(b *testing.B) {
 	var ratios []float64
 	for _, s := range stacks {

@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -36,10 +37,14 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 	}
 }
 
-func TestTheREADMEsExamplesAsWritten(t *testing.T) {
-	// With its whole budget, the example on JPEGs ends measurably faster than its defaults.
-	runREADME(t, "", "exec feedtune list --json\nholds stdout 'any(\"images.py\" in s[\"target\"] and "+
-		"s[\"gain_confirmed\"] for s in j)'\n")
+// The Python of the guide on notebooks runs from the wheel, in testdata/slow/wheel.
+func TestTheGuides(t *testing.T) {
+	t.Setenv("FEEDTUNE_TEST_SLURM", testenv.StartSlurm(t))
+	guides, _ := filepath.Glob(testenv.Path("docs/guides/*.md"))
+	for _, page := range append(guides, testenv.Path("docs/getting-started.md")) {
+		page, _ = filepath.Rel(testenv.Path("."), page)
+		t.Run(filepath.Base(page), func(t *testing.T) { runPage(t, page, "true") })
+	}
 }
 
 func TestTheWheelBuildsFromAGitURL(t *testing.T) { buildWheel(t, "git+file://"+testenv.Path(".")) }

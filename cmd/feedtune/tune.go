@@ -56,8 +56,8 @@ func addTuneFlags(cmd *cobra.Command, g *globals) *targetFlags {
 	cmd.Flags().StringVar(&flags.options.Study, "study", "", "the study's `NAME`; the same name resumes it")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("study", g.completeStudies))
 	addChoice(cmd, &flags.options.Goal, "goal",
-		"search for the highest rate (default), or for the fewest workers that keep the step 90% busy", studies.GoalFastest,
-		studies.GoalCheapest)
+		"search for the highest rate (default), or for the fewest workers that keep the step 90% busy",
+		studies.GoalFastest, studies.GoalCheapest)
 	addChoice(cmd, &flags.options.Sampler, "sampler", "how to search (default feedtune)", studies.Samplers()...)
 	cmd.Flags().BoolVar(&flags.options.NoHistory, "no-history", false,
 		"do not start from the answer of an earlier study")

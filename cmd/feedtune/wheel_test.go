@@ -48,7 +48,7 @@ func TestTheWheel(t *testing.T) {
 	}
 	notices, _ := fs.ReadFile(archive,
 		"feedtune-"+version.Number()+".dist-info/extra_metadata/THIRD_PARTY_NOTICES.txt")
-	for _, part := range []string{"= libjpeg-turbo =", "The Go Authors", "= github.com/spf13/cobra@", "Apache License"} {
+	for _, part := range []string{"= libjpeg-turbo =", "The Go Authors", "spf13/cobra@", "Apache License"} {
 		if !bytes.Contains(notices, []byte(part)) {
 			t.Errorf("its notices lack %q", part)
 		}

@@ -2,7 +2,8 @@ package advice
 
 import "github.com/feedtune/feedtune/internal/host"
 
-// The codes of a study's warnings, besides those of packages probe and equivalence. docs/method.md explains each.
+// The codes of a study's warnings, besides those of packages probe and equivalence.
+// docs/reference/results.md explains each.
 const (
 	StateFixesWorkers = "state_fixes_workers"
 	ChangesTraining   = "changes_training"

@@ -19,7 +19,8 @@ func programOf(words []string) []string {
 			return words[:i+1]
 		}
 	}
-	if i := slices.IndexFunc(words, func(w string) bool { return strings.HasPrefix(w, "-") || strings.Contains(w, "=") }); i >= 0 {
+	isOption := func(word string) bool { return strings.HasPrefix(word, "-") || strings.Contains(word, "=") }
+	if i := slices.IndexFunc(words, isOption); i >= 0 {
 		return words[:i]
 	}
 	return words

@@ -64,11 +64,12 @@ func LiveJob(database string, options Options, machine host.Info, run python.Run
 		"nothing to tune or watch. `feedtune tune` also takes other loaders, as a command or a factory"}
 	var answers []python.Answer
 	earlier, isBorrowed, err := startOfLive(database, options, arguments, machine)
-	if err != nil {
+	switch {
+	case err != nil:
 		job.Notes = append(job.Notes, "warning: starting with the job's own settings, since "+err.Error())
-	} else if isBorrowed {
+	case isBorrowed:
 		answers = borrowedAnswers(earlier, specs, definition.Limits)
-	} else if earlier != nil {
+	case earlier != nil:
 		answers = liveAnswers(earlier, specs, definition.Limits)
 	}
 	for _, answer := range answers {

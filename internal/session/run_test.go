@@ -37,7 +37,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"as fast and smaller":       {2, 1, false, passed, true, ""},
 		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
 		"smaller and slower":        {2, 0.7, false, passed, false, "no gain was confirmed"},
-		"its own settings":          {4, 1, false, passed, false, "own settings were the answer"},
+		"its own settings":          {4, 1, false, passed, false, "no other settings were faster"},
 		"one without a check":       {8, 1.3, false, nil, false, "no gain was confirmed"},
 	} {
 		study := &studies.Study{
@@ -77,7 +77,7 @@ func TestTheHookSaysWhatIsExactAndWhatWasChecked(t *testing.T) {
 		}
 		job, err := JobOf(study, []string{"python"}, host.Info{}, python.RunOptions{Exact: c.exact})
 		environment := strings.Join(job.Environment, "\n")
-		want := fmt.Sprintf(`"checked":%v}\],.*"exact":%v`, c.checked, c.exact)
+		want := fmt.Sprintf(`"checked":%v,"borrowed_from":""}\],.*"exact":%v`, c.checked, c.exact)
 		if err != nil || !regexp.MustCompile(want).MatchString(environment) {
 			t.Errorf("want %s, got %s, %v", want, environment, err)
 		}

@@ -18,7 +18,7 @@ class Rate(NamedTuple):
 
 
 class StudyWarning(NamedTuple):
-    """A reason to doubt the answer, or a side effect of it. docs/method.md lists the codes."""
+    """A reason to doubt the answer, or a side effect of it. See docs/reference/results.md."""
 
     code: str
     message: str
@@ -77,7 +77,7 @@ class Result:
 
 
 class Finding(NamedTuple):
-    """The outcome of one check. docs/check.md explains each."""
+    """The outcome of one check. docs/guides/check.md explains each."""
 
     check: str
     status: str

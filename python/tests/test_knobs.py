@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from feedtune_agent import loaders
+from feedtune_agent.measure import payload
 
 from .comparing import compare
 
@@ -47,6 +48,12 @@ def odd_batch(index):
         "learnt": torch.ones(1, requires_grad=True),
         "text": "kept",
     }
+
+
+class WeighingTest(unittest.TestCase):
+    def test_a_sparse_tensor_does_not_hide_the_others(self):
+        batch = [torch.ones(4), torch.eye(3).to_sparse(), torch.ones(2)]
+        self.assertEqual(payload.weigh(batch)["tensors"], 3)
 
 
 class PackingTest(unittest.TestCase):

@@ -1,5 +1,5 @@
 // Command figures joins the output of `feedtune bench --json` and of
-// scripts/optuna_bench.py into the table and the plot of docs/benchmarks.md.
+// scripts/optuna_bench.py into the table and the plot of docs/how-it-works/benchmarks.md.
 //
 //	go run ./scripts/figures ours.json optuna.jsonl docs/answer-time.svg
 package main

@@ -60,8 +60,8 @@ func WithoutRun(study *studies.Study) string {
 	if ways == nil {
 		return ""
 	}
-	return strings.Join(slices.Concat([]string{"To get the same without feedtune, " + strings.Join(ways, ", and ") + "."},
-		caveats(study, found, neither)), " ") + "\n"
+	how := "To get the same without feedtune, " + strings.Join(ways, ", and ") + "."
+	return strings.Join(slices.Insert(caveats(study, found, neither), 0, how), " ") + "\n"
 }
 
 // limitsOfRun names the changes that only an edit gives in full, since run applies what it can validate.
@@ -78,7 +78,8 @@ func limitsOfRun(study *studies.Study, found *python.Found) (notes []string) {
 		}
 	}
 	if left != nil {
-		notes = append(notes, fmt.Sprintf("Only this edit sets %s, which `feedtune run` cannot validate.", strings.Join(left, " and ")))
+		notes = append(notes, fmt.Sprintf("Only this edit sets %s, which `feedtune run` cannot validate.",
+			strings.Join(left, " and ")))
 	}
 	return notes
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/feedtune/feedtune/internal/advice"
+	"github.com/feedtune/feedtune/internal/decide/abtest"
 	"github.com/feedtune/feedtune/internal/studies"
 )
 
@@ -14,7 +15,8 @@ func Diagnosis(d *studies.Diagnosis) string {
 		return ""
 	}
 	lines := []string{d.Message}
-	if len(d.Lines) > 0 && d.Bottleneck != advice.BoundByStep {
+	hasCostlyLine := len(d.Lines) > 0 && d.Lines[0].Gain >= abtest.LikelyGain && d.Bottleneck != advice.BoundByStep
+	if hasCostlyLine {
 		lines = []string{costliestLine(d.Lines[0]), d.Message}
 	}
 	if d.Weak != "" {
@@ -43,7 +45,7 @@ func Diagnosis(d *studies.Diagnosis) string {
 	for _, line := range d.Lines[min(1, len(d.Lines)):] {
 		others = append(others, fmt.Sprintf("%s %.0f%% (%.1fx without it)", line.Where, 100*line.Share, line.Gain))
 	}
-	if others != nil && d.Bottleneck != advice.BoundByStep {
+	if others != nil && hasCostlyLine {
 		lines = append(lines, "The next costliest lines: "+strings.Join(others, ", ")+".")
 	}
 	for i := range lines {

@@ -26,7 +26,8 @@ func Study(study *studies.Study) string {
 		return Verdict(study) + "\n" + soakLine(study.Soak) + SlowestNode(study.SlowestNode) +
 			WholeJob(study.WholeJob) + warningLines(study.Warnings)
 	}
-	text := strings.TrimLeft(cmp.Or(Action(study), withoutGain(study))+"\n\n", "\n") + fmt.Sprintf("Study %s: %s, %d trials in %s",
+	text := strings.TrimLeft(cmp.Or(Action(study), withoutGain(study))+"\n\n", "\n")
+	text += fmt.Sprintf("Study %s: %s, %d trials in %s",
 		oneLine(study.Name), oneLine(study.Target), len(study.Trials), duration(study.Seconds))
 	if study.Traffic.Requests > 0 {
 		text += ", " + traffic(study.Traffic)

@@ -210,7 +210,8 @@ func (c *copies) enforce() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for tier := range c.cache.tiers {
-		for c.held[tier] > max(0, c.cache.room(tier)) && c.dropLatest() {
+		for hasMore := true; hasMore && c.held[tier] > max(0, c.cache.room(tier)); {
+			hasMore = c.dropLatest()
 		}
 	}
 	if len(c.order) > 2*len(c.idle) {

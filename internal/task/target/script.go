@@ -148,7 +148,7 @@ func ScriptOf(settings map[string]string) (found *python.Found) {
 
 func noSuchKnob(knob string) error {
 	if probe.TraitsOf(knob).Extra != nil {
-		return fmt.Errorf("feedtune cannot set %s on the script's loader; docs/knobs.md says which loaders take it. "+
+		return fmt.Errorf("feedtune cannot set %s on the script's loader; see docs/reference/settings.md. "+
 			"Leave out %s", knob, FlagOf(knob))
 	}
 	return fmt.Errorf("the script's loader has no knob %q that feedtune can change; leave out %s, or pass it to the "+

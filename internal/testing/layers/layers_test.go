@@ -1,4 +1,4 @@
-// Package layers holds the imports to the flow that docs/code.md draws.
+// Package layers holds the imports to the flow that docs/how-it-works/code.md draws.
 package layers
 
 import (

@@ -136,6 +136,9 @@ class Caching:
             self._turn_on()
 
     def pass_ended(self) -> None:
+        if self.takes_rows and not self._is_said and self._loop.is_starved():
+            self._is_said = True
+            say(f"fetching each batch of {self._site} with one indexing operation")
         if self._is_over or not self._batches:
             return
         self._passes += 1

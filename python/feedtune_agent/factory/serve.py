@@ -61,7 +61,7 @@ class FactoryRunner(Runner):
         for knob in sorted(extra.keys() - adapter.extra_knobs(loader).keys()):
             raise UsageError(
                 f"feedtune cannot set {knob} on the {type(loader).__name__} from the factory",
-                f"docs/knobs.md says which loaders take it. Leave out --param {knob}.",
+                f"See docs/reference/settings.md. Leave out --param {knob}.",
             )
         return adapter.configured(loader, extra) if extra else loader
 

@@ -58,6 +58,9 @@ def report(channel: Channel, batch: Any) -> None:
 
 
 def _add(value: Any, weight: float, depth: int, totals: dict[str, float], seen: set[int]) -> None:
+    if hasattr(value, "untyped_storage") and str(value.layout) != "torch.strided":
+        totals["tensors"] += weight  # a sparse one has no single storage
+        return
     if hasattr(value, "untyped_storage"):
         storage = value.untyped_storage()
         if value.device.type == "cpu" and storage.data_ptr() not in seen:
