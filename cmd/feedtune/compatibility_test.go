@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"crypto/sha256"
-	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -16,16 +15,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
-var writeTable = flag.Bool("table", false, "have BenchmarkCompatibility write its table into the docs")
-
-// A trainer is a row of the table in docs/reference/compatibility.md.
+// A trainer is a row of the table of trainers in docs/reference/compatibility.md.
 type trainer struct {
 	name, library, entry, command string
 	// says is the part of the answer that speaks the trainer's language.
@@ -116,8 +112,8 @@ func (j trainingJob) reset() {
 	}
 }
 
-// start returns what the job printed, the samples that it saw, and its time.
-func (j trainingJob) start(epochs int, before ...string) (output string, seen []string, took time.Duration) {
+// start returns what the job printed, and the samples that it saw.
+func (j trainingJob) start(epochs int, before ...string) (output string, seen []string) {
 	words := slices.Concat(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs))))
 	log := filepath.Join(j.TempDir(), "seen")
 	cmd := exec.CommandContext(j.Context(), "env", words...)
@@ -126,7 +122,6 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 		"PYTHONPATH="+j.pythonPath, "SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1",
 		"GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
 		"HF_HUB_OFFLINE=1", "HF_ENDPOINT=http://127.0.0.1:9", "YOLO_OFFLINE=true", "YOLO_CONFIG_DIR="+j.home)
-	began := time.Now()
 	printed, err := cmd.CombinedOutput()
 	if err != nil {
 		j.Fatalf("%v: %v\n%s", words, err, printed)
@@ -136,7 +131,7 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 		text, _ := os.ReadFile(path)
 		seen = append(seen, strings.Fields(string(text))...)
 	}
-	return string(printed), seen, time.Since(began)
+	return string(printed), seen
 }
 
 var timeInName = regexp.MustCompile(`tfevents.*`)
@@ -168,29 +163,28 @@ func (r trainer) job(t testing.TB) trainingJob {
 type plainRun struct {
 	epochs         int
 	samples, files []string
-	took           time.Duration
 }
 
 func (r trainer) runPlain(t testing.TB, epochs int) plainRun {
 	j := r.job(t)
-	_, samples, took := j.start(epochs)
-	return plainRun{epochs, samples, slices.Sorted(maps.Keys(j.files())), took}
+	_, samples := j.start(epochs)
+	return plainRun{epochs, samples, slices.Sorted(maps.Keys(j.files()))}
 }
 
-// compare tunes the job, and returns the time of `run` over that of the plain job.
-func (r trainer) compare(t testing.TB, plain plainRun) float64 {
+// compare tunes the job, and then runs it.
+func (r trainer) compare(t testing.TB, plain plainRun) {
 	j := r.job(t)
 	untouched := j.files()
-	answer, _, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
+	answer, _ := j.start(1000, "feedtune", "tune", "--study", "s", "--budget", cmp.Or(r.budget, "25s"), "--")
 	if t.Log(answer); !regexp.MustCompile(r.says).MatchString(answer) || !maps.Equal(j.files(), untouched) {
 		t.Errorf("the study changed the folder, or lacks %q", r.says)
 	}
-	return j.against(plain, "applying the settings", "--study", "s")
+	j.against(plain, "applying the settings", "--study", "s")
 }
 
-// against holds `run` with those flags to the plain job's samples and files, and returns the ratio of their times.
-func (j trainingJob) against(plain plainRun, says string, flags ...string) float64 {
-	output, samples, took := j.start(plain.epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
+// against holds `run` with those flags to the plain job's samples and files.
+func (j trainingJob) against(plain plainRun, says string, flags ...string) {
+	output, samples := j.start(plain.epochs, slices.Concat([]string{"feedtune", "run"}, flags, []string{"--"})...)
 	j.Log(strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(output, -1), "\n"))
 	if !regexp.MustCompile(says).MatchString(output) || len(samples) == 0 || !slices.Equal(samples, plain.samples) {
 		j.Errorf("run saw %d samples and the plain job %d, or others, or it did not say %q:\n%s", len(samples),
@@ -199,7 +193,6 @@ func (j trainingJob) against(plain plainRun, says string, flags ...string) float
 	if files := slices.Sorted(maps.Keys(j.files())); !slices.Equal(files, plain.files) {
 		j.Errorf("run left %v, and the plain job %v", files, plain.files)
 	}
-	return took.Seconds() / plain.took.Seconds()
 }
 
 // saysLive is what `run --live` prints.
@@ -240,30 +233,9 @@ func TestCompatibility(t *testing.T) {
 	for i, r := range trainers {
 		t.Run(r.name+"/tuned", func(t *testing.T) {
 			if r.compare(t, plain[i]); !strings.Contains(string(page), r.row(t)) {
-				t.Errorf("%s lacks %s; run BenchmarkCompatibility with -table", compatibilityPage, r.row(t))
+				t.Errorf("%s lacks the row %s", compatibilityPage, r.row(t))
 			}
 		})
 		t.Run(r.name+"/live", func(t *testing.T) { r.job(t).against(plain[i], r.saysLive(), "--live") })
-	}
-}
-
-func BenchmarkCompatibility(b *testing.B) {
-	path := testenv.Path(compatibilityPage)
-	for _, r := range trainers {
-		b.Run(r.name, func(b *testing.B) {
-			var ratio float64
-			for b.Loop() {
-				ratio = r.compare(b, r.runPlain(b, 5))
-			}
-			b.ReportMetric(ratio, "run/plain")
-			page, err := os.ReadFile(path)
-			if *writeTable && !b.Failed() && err == nil {
-				old := regexp.MustCompile(`(?m)^\| ` + r.library + ` \S+ \| ` + regexp.QuoteMeta(r.entry) + ` \|.*\n`)
-				err = os.WriteFile(path, fmt.Appendf(old.ReplaceAll(page, nil), "%s %.2f |\n", r.row(b), ratio), 0o600)
-			}
-			if err != nil {
-				b.Fatal(err)
-			}
-		})
 	}
 }

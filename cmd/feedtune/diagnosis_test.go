@@ -35,11 +35,11 @@ func BenchmarkPlantedFaults(b *testing.B) {
 	faults := strings.Fields(
 		"json gzip whole-file search listing deepcopy query request pixel-loop whole-array upscale")
 	for b.Loop() {
-		var first, near, plain, watched float64
+		var first, near float64
 		for i, fault := range faults {
 			job := []string{testenv.Python(b), script, fault, "--workers", fmt.Sprint(2 * (i % 2)), "--samples", "1600"}
-			before, under := seconds(job...), seconds(slices.Concat([]string{"feedtune", "watch", "--"}, job)...)
-			gain := before / seconds(append(job, "--fixed")...)
+			run(slices.Concat([]string{"feedtune", "watch", "--"}, job)...)
+			gain := seconds(job...) / seconds(append(job, "--fixed")...)
 			var study studies.Study
 			if err := json.Unmarshal(run("feedtune", "show", "--json"), &study); err != nil {
 				b.Fatal(err)
@@ -52,12 +52,19 @@ func BenchmarkPlantedFaults(b *testing.B) {
 			if math.Abs(found.Gain/gain-1) <= 0.25 {
 				near++
 			}
-			plain, watched = plain+before, watched+under
 			fmt.Printf("%s: %s %s, %.2fx predicted and %.2fx measured\n",
 				fault, found.Where, found.Waste, found.Gain, gain)
 		}
 		b.ReportMetric(first, "first-of-11")
 		b.ReportMetric(near, "within-25%")
-		b.ReportMetric(watched/plain, "watched/plain")
+	}
+}
+
+// The job sleeps, so that its time is steady to a small part of a percent. Without workers, all profiling delays it.
+func BenchmarkWatching(b *testing.B) {
+	const job = "--step 0.02 --load 0.04 --batches 750"
+	for b.Loop() {
+		watched := timeJob(b, job, "feedtune", "watch", "--db", filepath.Join(b.TempDir(), "db"), "--")
+		b.ReportMetric(watched.seconds/timeJob(b, job).seconds, "watched/plain")
 	}
 }

@@ -130,6 +130,8 @@ func BenchmarkScoreboard(b *testing.B) {
 	for _, s := range stacks {
 		b.Run(s.name, func(b *testing.B) {
 			run := s.prepare(b)
+			// Python compiles the agent once for each user.
+			run("feedtune", "watch", "--", "python", "-c", "import feedtune_agent.live.listener")
 			for b.Loop() {
 				live := []string{"feedtune", "run", "--live", "--no-history"}
 				byHand, tuned, plain, same := run("BY_HAND=1"), run(append(live, "--")...), run(), "yes"

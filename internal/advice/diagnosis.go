@@ -80,6 +80,9 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 	} else if reading > 0.4 && reading < 0.6 && !isSaturated {
 		weak = "reading and computing take about as long as each other"
 	}
+	if s.Live != nil && profiled { // opening a file from the page cache is no wait for storage
+		reading = min(reading, 1-profile.CPUShare)
+	}
 	switch {
 	case station == supply.Step:
 		return BoundByStep, ""

@@ -207,6 +207,19 @@ class LibraryTest(CacheTest):
         for workers in (0, 1):
             self.hits(body % workers, cached(workers))
 
+    def test_a_new_worker_waits_for_a_slow_batch_that_the_cache_has_in_part(self):
+        body = f"""
+        def load(i):
+            time.sleep(0.12 * (i % 2))
+            return i
+        loader = DataLoader(Data(load), 2, num_workers=1)
+        for count in (4, {COUNT}):
+            loader.batch_sampler.sampler = range(count)
+            print(list(loader))
+        """
+        tuned = self.hits(body, cached(1), has_hits=None)
+        self.assertGreaterEqual(tuned.validated, 4, tuned[2:])
+
     def test_a_dataset_that_calls_super_is_cached_whole(self):
         body = """
         class Data(Data):

@@ -14,11 +14,14 @@ const mostRetries = 3
 // judge ends the test once it has a verdict.
 func (c *Controller) judge(headroom func() Headroom) *Change {
 	verdict, after := c.verdict(headroom)
-	if verdict == abtest.Open {
+	before, hasGrown := c.test.before.sum(), c.Current.holdsMoreThan(c.Good)
+	// A cache only fills, so it may explain a gain and never a loss.
+	isSpoilt := after.CacheSaved > 0 && !before.hitsAsOftenAs(after) &&
+		(verdict != abtest.Drop || before.CacheSaved < before.CacheStored)
+	if verdict == abtest.Open && !(isSpoilt && after.CacheSaved > after.CacheStored && before.CacheSaved == 0) {
 		return nil
 	}
-	before, hasGrown := c.test.before.sum(), c.Current.holdsMoreThan(c.Good)
-	if after.CacheSaved > 0 && !before.hitsAsOftenAs(after) { // the gain may be the cache's
+	if isSpoilt {
 		c.test, c.Wanted, c.memory = nil, c.Good, memory{}
 		if c.voidTests++; c.voidTests <= mostRetries {
 			c.forgetTries()

@@ -24,6 +24,8 @@ class Plan(NamedTuple):
     is_proven: bool
     audits: bool
     keeps_threads: bool
+    # The longest that a batch has taken to load, which a new process cannot know.
+    longest: float
     # Whether it has a worker only for the whole samples that the cache lacks.
     is_for_cache: bool = False
 

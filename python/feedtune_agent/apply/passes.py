@@ -124,8 +124,8 @@ class Pass(failsafe.Closing):
     def _plan_of(self, workers: int, knobs: Config, upcoming: dict[int, bytes]) -> Plan:
         self._attempt, is_proven = self.tuning.backoff.attempt, self._state.proven == knobs
         audits, keeps_threads = is_proven and self.tuning.takes_audit(), self._state.keeps_threads
-        number = self._forecast_number
-        return Plan(workers, knobs, number, upcoming, is_proven, audits, keeps_threads)
+        number, longest = self._forecast_number, self._state.longest
+        return Plan(workers, knobs, number, upcoming, is_proven, audits, keeps_threads, longest)
 
     def _forecast_from(self, iterator: Any, position: int, indices: Any) -> Forecast:
         """Returns one that has predicted this batch, or that begins after it."""

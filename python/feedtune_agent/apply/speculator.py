@@ -332,13 +332,16 @@ class Speculator:
 
     def _patience(self, plan: Plan) -> float:
         crowding = max(1, plan.workers / len(os.sched_getaffinity(0)))
-        return LEAST_PATIENCE + (PATIENCE_FACTOR * self._longest + WORKER_SECONDS) * crowding
+        longest = max(self._longest, plan.longest)
+        return LEAST_PATIENCE + (PATIENCE_FACTOR * longest + WORKER_SECONDS) * crowding
 
     def _valid_answer(self, pool: Pool, position: int, plan: Plan) -> Received | None:
         if position not in self._tasks:
             return None
         patience = self._patience(plan)
-        answer = pool.take(self._tasks.pop(position), 0 if self._late_since else patience)
+        # A worker that gets each task only as it is due could never catch up.
+        has_head_start = self._late_since and not plan.is_for_cache
+        answer = pool.take(self._tasks.pop(position), 0 if has_head_start else patience)
         self._late_since = 0 if answer else self._late_since or time.monotonic()
         if answer is None:
             allowed = STALL_SECONDS + patience + PATIENCE_FACTOR * self._start_seconds

@@ -43,7 +43,7 @@ class LoaderState:
         self.lasting = short_passes.LastingPool()
         # The knobs under which it has passed an audit.
         self.proven: Config | None = None
-        self.keeps_threads = is_exact
+        self.keeps_threads, self.longest = is_exact, 0.0
 
 
 class Tuning:
@@ -134,7 +134,7 @@ class Tuning:
         self.caching.pass_ended()
 
     def note(self, outcome: Outcome, state: LoaderState) -> None:
-        self._steps += 1
+        self._steps, state.longest = self._steps + 1, max(state.longest, outcome.seconds)
         self._drawing_batches = (self._drawing_batches + 1) * outcome.has_drawn
         self.loop.delivered(outcome.seconds)
         self.caching.delivered(outcome)
