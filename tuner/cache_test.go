@@ -41,3 +41,15 @@ func TestTheCacheIsProbedWhereTheAnswerWaitsAndKeptWhereItGains(t *testing.T) {
 		}
 	}
 }
+
+func TestALaterEpochIsNotMeasuredOnACacheThatARestartHasEmptied(t *testing.T) {
+	for life := 460; life < 1100; life += 40 {
+		loader, o := onCores(4), options(4, 1)
+		loader.Can.Cache, loader.Life, loader.Left, loader.Restart = true, life, life, time.Second
+		loader.Cache = probe.CacheUse{NeededBytes: 1, LimitBytes: 1 << 30, HitShare: 0.5, Kinds: []string{"images"}}
+		o.Space[0].Values, o.Space[2].Values, o.Step = probe.Values{4}, probe.Values{16}, ms
+		if cache := tune(t, loader, o).Cache; cache == nil || math.Abs(cache.Gain.Ratio/2-1) > 0.15 {
+			t.Errorf("with a life of %d batches: %+v", life, cache)
+		}
+	}
+}

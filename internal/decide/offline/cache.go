@@ -69,9 +69,12 @@ func (t *Tuner) recordCache(told *step, measurement probe.Measurement) {
 		measurement.Rate = 0
 	}
 	probes := &t.study.Extra.Cache
-	if probes.Config = told.Request.Config; told.Request.Epoch == probe.FirstEpoch {
+	switch probes.Config = told.Request.Config; {
+	case told.Request.Epoch == probe.FirstEpoch:
 		probes.First = append(probes.First, measurement)
-	} else {
+	case measurement.RestartSeconds > 0: // the cache has ended with the script, so it must be filled again
+		probes.First = probes.First[:len(probes.Later)]
+	default:
 		probes.Later = append(probes.Later, measurement)
 	}
 }

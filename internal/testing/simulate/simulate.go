@@ -89,14 +89,16 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 	if request.Epoch != probe.WithoutCache {
 		recorder.CacheUse(l.Cache)
 	}
+	spared := 0.0
 	if request.Epoch == probe.LaterEpoch {
-		factor *= 1 - l.Cache.HitShare
+		spared = l.Cache.HitShare
 	}
 	load := func(batch int) time.Duration {
 		if request.Cached && batch > 0 {
 			return 0
 		}
-		return time.Duration(float64(l.Load(request.Config, batch)) * factor * math.Exp(l.Jitter*rng.NormFloat64()))
+		seconds := float64(l.Load(request.Config, batch)) * factor * (1 - spared)
+		return time.Duration(seconds * math.Exp(l.Jitter*rng.NormFloat64()))
 	}
 	start, isFresh := l.now, l.RestartTime() > 0
 	var queue Queue
@@ -106,7 +108,7 @@ func (l *Loader) Run(ctx context.Context, request probe.Request, recorder *probe
 				return nil
 			}
 			l.now, l.Left = l.now+min(l.Restart, recorder.TimeLeft()), l.Life
-			start, isFresh, n = l.now, true, 0
+			start, isFresh, n, spared = l.now, true, 0, 0 // its cache has ended with it
 			recorder.Restart()
 			recorder.Started(l.Restart)
 		}
