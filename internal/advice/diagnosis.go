@@ -88,7 +88,7 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 		return BoundByStep, ""
 	case !profiled && best.Cores == 0:
 		return BoundByUnknown, ""
-	case d.Split[probe.Starting] > best.WaitShare/2:
+	case d.Split[probe.Starting] > max(best.WaitShare, 1-1/max(1, d.LeftToGain))/2:
 		return BoundByEpochStarts, ""
 	case workers > 0 && profile.MainBusy > 0.6 && profile.WorkersIdle > 0.4,
 		s.Live != nil && d.Split[probe.Receiving] > best.WaitShare/2:

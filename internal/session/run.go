@@ -169,14 +169,15 @@ func JobOf(study *studies.Study, arguments []string, machine host.Info, run pyth
 	answers, notes := otherAnswers(study)
 	run.SparesMemory = study.Limits.MemoryBytes > 0
 	run = withCacheOf(study, run)
-	mayCache := run.CacheBytes > 0 && study.Best.WaitShare > 1-supply.BusyStep
+	cached := study.WithCache(probe.Config{})
+	mayCache := run.CacheBytes > 0 && (study.Best.WaitShare > 1-supply.BusyStep || len(cached) > 0)
 	if reason := whyNotApplied(study); reason != "" {
 		what := "the job"
 		if answers != nil {
 			what = "the training loader"
 		}
 		note := fmt.Sprintf("running %s with its own settings (study %s: %s)", what, study.Name, reason)
-		if cached := study.WithCache(probe.Config{}); len(cached) > 0 && mayCache {
+		if len(cached) > 0 && mayCache {
 			answers = slices.Insert(answers, 0, python.Answer{Found: *found, Config: cached})
 			note = fmt.Sprintf("running with %s, from the study %s", cached, study.Name)
 		} else if mayCache {

@@ -15,7 +15,9 @@ func (t *Tuner) cacheStep() *step {
 	if !probes.Config.Same(config) {
 		*probes = studies.CacheProbes{}
 	}
-	if !t.subject.Abilities.Cache || s.Best.WaitShare <= 1-supply.BusyStep || t.isCacheSettled() {
+	// A step that shares its cores with the workers may never wait, and still run far below its ceiling.
+	isFed := s.Best.WaitShare <= 1-supply.BusyStep && s.Best.Rate >= supply.BusyStep*s.Profiled.Ceiling
+	if !t.subject.Abilities.Cache || isFed || t.isCacheSettled() {
 		return nil
 	}
 	epoch, limit := probe.FirstEpoch, t.left()+t.reserved-t.forSuggestion-cleanUpTime

@@ -71,15 +71,16 @@ func Action(study *studies.Study) string {
 func withoutGain(study *studies.Study) string {
 	switch {
 	case study.Best == nil:
+		return ""
 	case study.BudgetNeeded > 0:
 		return fmt.Sprintf("Tune again with --budget %s: this study was too short or too noisy to settle it.",
 			budget(study.BudgetNeeded))
-	case study.Best.Config.Same(study.Defaults):
-		return "Keep your present settings."
-	case !study.IsWithheld() && (!study.BaselineAllowed() || study.Baseline == nil || study.IsAsFastAndSmaller()):
+	case study.Best.Config.Same(study.Defaults) || study.IsWithheld():
+	case study.Baseline == nil || !study.BaselineAllowed() || study.IsAsFastAndSmaller() ||
+		study.Goal == studies.GoalCheapest:
 		return oneLine(fmt.Sprintf("Use %s.", study.Best.Config))
 	}
-	return ""
+	return "Keep your present settings."
 }
 
 func fedVerdict(study *studies.Study) string {

@@ -86,7 +86,7 @@ class Applier:
         adapter = loaders.adapter_for(loader)
         if adapter.fetches_in_pytorch or failsafe.failure or iterators.is_within_loading():
             return iterate(loader)
-        if (keys := adapter.serial_indices(loader)) is not None:
+        if (keys := safely(adapter.serial_indices, loader)) is not None:
             tuning = safely(self.tuning_of, loader)
             serial = tuning and safely(iterators.SerialIterator, tuning, loader, keys)
             return serial or iterate(loader)

@@ -18,7 +18,7 @@ CLASS, READING = "NonDetMultiThreadedAugmenter", "_feedtune_reading"
 
 def _batches_of(loader: Any) -> Iterator[Any]:
     """The loader holds the result, and ends its processes only once nothing holds the loader."""
-    take, found = inspect.unwrap(type(loader).__next__), weakref.ref(loader)
+    take, found = inspect.unwrap(loaded_class(MODULE, CLASS).__next__), weakref.ref(loader)
     return (take(found()) for _ in iter(bool, True))
 
 

@@ -63,6 +63,9 @@ class KerasAdapter(Adapter):
 
         def reading(start: Callable[[Any], Iterator[Any]], of_keras: Any) -> Iterator[Any]:
             """It is a generator, since Keras makes iterators that it never reads."""
+            if not vars(of_keras).keys() >= {"py_dataset", "enqueuer"}:  # another version's
+                yield from start(of_keras)
+                return
             if of_keras not in known:
                 known[of_keras] = PyDatasetLoader(weakref.proxy(of_keras), start)
             hooks.listener.built(known[of_keras])
@@ -74,7 +77,8 @@ class KerasAdapter(Adapter):
             return hooks.listener.loading(uid, functools.partial(load, uid, index))
 
         def patch(module: Any) -> None:
-            wrap(module.PyDatasetAdapter, "_get_iterator", reading)
+            if hasattr(module.PyDatasetAdapter, "_standardize_batch"):
+                wrap(module.PyDatasetAdapter, "_get_iterator", reading)
             wrap(module, "get_index", loading)
 
         after_import(MODULE, patch)
