@@ -98,7 +98,7 @@ class Reading:
 
 
 class Accountant:
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str | None) -> None:
         self._file = file
         self.readings: dict[LoaderSite, Reading] = {}
         self._open: set[Reading] = set()
@@ -136,7 +136,7 @@ class Accountant:
             paused_seconds=self._paused,
             loaders=[reading.summary() for reading in others],
         )
-        if is_first_rank():
+        if self._file is not None and is_first_rank():
             with open(self._file + ".part", "w") as part:
                 json.dump(account, part)
             os.replace(self._file + ".part", self._file)
