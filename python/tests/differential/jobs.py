@@ -145,7 +145,10 @@ def features_of(seed):
     }
     if found["entropy"]:  # only whether a batch is new can be compared, so no value may be rounded
         found["sample"], found["cached"] = "tuple", True
-        found["loop"] = found["loop"] if found["loop"] not in ("keep", "look ahead") else None
+        # These show a value or act on its digits, so two plain runs would differ.
+        by_value = ("keep", "look ahead", "rarely read state", "collate")
+        for feature in ("loop", "writer"):
+            found[feature] = None if found[feature] in by_value else found[feature]
     if found["collate"] == "stack" and (
         found["sample"] not in STACKABLE or found["sampler"] in ("unbatched", "restarting")
     ):
