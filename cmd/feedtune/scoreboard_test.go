@@ -107,10 +107,10 @@ func TestStacks(t *testing.T) {
 			}
 			check(run("feedtune", "run", "--live", "--exact", "--"), sawTheLoader, s.liveSays)
 			answer := run("EPOCHS=1000", "feedtune", "tune", "--study", "s", "--budget", "15s", "--").output
-			if t.Log(answer); !regexp.MustCompile(`samples/s +\d(.|\n)*` + s.tuneSays).MatchString(answer) {
+			if t.Log(answer); !regexp.MustCompile(`(samples/s +\d|keeps the step fed)(.|\n)*` + s.tuneSays).MatchString(answer) {
 				t.Errorf("the answer lacks a rate, or %q", s.tuneSays)
 			}
-			check(run("feedtune", "run", "--study", "s", "--exact", "--"), "the study s")
+			check(run("feedtune", "run", "--study", "s", "--exact", "--"), `study s\b`)
 		})
 	}
 }

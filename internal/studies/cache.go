@@ -1,6 +1,7 @@
 package studies
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -40,8 +41,12 @@ func (s *Study) CacheSoFar() *Cache {
 		return nil
 	}
 	first, after := abtest.OfAny(probes.First[:len(later)]), abtest.OfAny(later)
+	// A probe that has ended with its script has a rate, and no word on the cache.
+	use := slices.MaxFunc(later, func(a, b probe.Measurement) int {
+		return cmp.Compare(a.CacheUse.NeededBytes, b.CacheUse.NeededBytes)
+	}).CacheUse
 	cache := &Cache{
-		CacheUse: later[len(later)-1].CacheUse, FirstRate: first.Rate().Ratio, LaterRate: after.Rate().Ratio,
+		CacheUse: use, FirstRate: first.Rate().Ratio, LaterRate: after.Rate().Ratio,
 		Gain: abtest.Compare(abtest.OfAny(s.ProbesOf(probes.Config, "")), after),
 	}
 	// The interval keeps its width, and agrees with the two rates that are shown.
