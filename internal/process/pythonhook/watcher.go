@@ -131,8 +131,10 @@ func awaitLoader(job int, list string) (isSeen bool) {
 	return slices.Contains(Hooked(list), seenLoader)
 }
 
-// isRunning is false for a process that has ended, and whose parent has yet to collect it.
+// isRunning is false for a process that has ended, and whose parent has yet to collect it. One with other threads has
+// not ended: its first thread is also a zombie for a moment while another calls exec.
 func isRunning(pid int) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // macOS has none
-	return syscall.Kill(pid, 0) == nil && !bytes.Contains(status, []byte("\nState:\tZ"))
+	hasEnded := bytes.Contains(status, []byte("\nState:\tZ")) && bytes.Contains(status, []byte("\nThreads:\t1\n"))
+	return syscall.Kill(pid, 0) == nil && !hasEnded
 }
