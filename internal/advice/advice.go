@@ -56,5 +56,5 @@ func WhyNoAnswer(study *studies.Study) error {
 			return fmt.Errorf("%w; the last to fail was %s: %w", ErrNoAnswer, trial.Config, trial.Error)
 		}
 	}
-	return fmt.Errorf("%w in the time given; resume the study, or give it a larger budget", ErrNoAnswer)
+	return fmt.Errorf("%w in the time given; resume the study, or give it a larger --budget", ErrNoAnswer)
 }

@@ -142,7 +142,7 @@ func (s *review) explainBottleneck(d *studies.Diagnosis) string {
 	case d.Ceiling == 0:
 		text += " There is no step to compare with; --step says how much is left to gain."
 	case d.CoresNeeded > 0:
-		text += fmt.Sprintf(" The step could take %.1fx as much, for which the job would keep about %s busy.",
+		text += fmt.Sprintf(" The step could consume %.1fx as many samples, and loading them would take about %s.",
 			d.LeftToGain, english.Plural(int(d.CoresNeeded), "core", ""))
 	default:
 		text += fmt.Sprintf(" The step could take %.1fx as much.", d.LeftToGain)

@@ -66,7 +66,7 @@ func (s *review) warnOfWrongSettings(list *warningList) {
 	if isBlind && s.Best != nil && s.Best.Config.Int(probe.Workers) > 1 {
 		list.add(equivalence.UnshardedStream,
 			"the IterableDataset never calls get_worker_info(), so each worker reads all of it. "+
-				"That is right only if its samples are random. Otherwise: %s", remedy)
+				"That is harmless only if it generates its samples at random. %s", remedy)
 	}
 	shards := s.Shards()
 	if shards > 0 && slices.ContainsFunc(s.Space.ValuesOf(probe.Workers), func(v any) bool {

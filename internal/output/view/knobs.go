@@ -24,7 +24,7 @@ func Knobs(study *studies.Study) (text string) {
 		parts = append(parts, c.Knob+" "+gain)
 	}
 	if parts != nil {
-		text = "What each change gives, with the others in place: " + oneLine(strings.Join(parts, ", ")) + ".\n"
+		text = "The gain of each change, with the others in place: " + oneLine(strings.Join(parts, ", ")) + ".\n"
 	}
 	for _, knob := range study.ChangedKnobs() {
 		if extra := probe.TraitsOf(knob).Extra; extra != nil {

@@ -191,7 +191,7 @@ class Guard:
         if name == "lseek" and arguments[2] != os.SEEK_CUR:
             self.sought.add(fd)
         elif fd not in self.sought and not name.startswith("pread"):
-            self._stop("reads on from where an open file stands")
+            self._stop("reads a file that was already open, without a seek")
         self._note(Lookup(fd))
         return seccomp.call(name, *arguments)
 
@@ -205,7 +205,7 @@ class Guard:
         if lookup not in self._read:
             self._read[lookup] = _signature_of(lookup)
             if files.is_recent(self._read[lookup]):
-                self._stop(f"reads {files.name_of(lookup)} just as it is written")
+                self._stop(f"reads {files.name_of(lookup)} while that is being written")
         if self._of_sample is not None:
             self._of_sample[lookup] = self._read[lookup]
         return self._read[lookup]

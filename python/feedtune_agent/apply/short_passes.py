@@ -230,7 +230,7 @@ class ShortPass:
             outcome.is_validated, outcome.cache = not self._is_audit, result.cache
             if self._is_audit and (fields := self._state.lasting.differences(batch, ours)):
                 self._ours.clear()
-                self._give_up(f"a lasting worker's {fields[0]} differed from the job's own")
+                self._give_up(f"a persistent worker's {fields[0]} differed from the job's own")
             elif self._is_audit and not self._ours:
                 self._state.lasting.is_proven = True
                 outcome.audit = time.perf_counter() - self.began

@@ -399,7 +399,7 @@ class Speculator:
             taken = (pool.take(number, patience) for number in numbers if number is not None)
             answers = list(filter(None, taken))
             if len(answers) < len(numbers) or any(a.message.failure for a in answers):
-                raise Refused("a batch that loaded once in a worker did not load again")
+                raise Refused("a worker failed to load a batch for the second time")
             return [digests.digests_of(pool.unpack(answer), shared) for answer in answers]
 
         def mismatch(found: digests.Digests) -> list[str]:

@@ -96,7 +96,7 @@ class Reference:
             self.sample_bytes, round(weight["private_bytes"] + weight["shared_bytes"])
         )
         if marks != self._marks():
-            self.failure = "the stream draws random numbers, so no pass shows what the next gives"
+            self.failure = "the stream draws random numbers, so each pass differs from the last"
         elif len(self.digests) > MOST_SAMPLES:
             self.failure = f"the stream has over {MOST_SAMPLES:,} samples"
 
@@ -220,7 +220,7 @@ class ValidatedPass:
         if answer is None:
             raise Refused(STALLED)
         if answer.message.failure or answer.message.drawn or answer.message.positions:
-            raise Refused(answer.message.failure or "the stream draws, or moves an open file")
+            raise Refused(answer.message.failure or "the stream draws random numbers, or reads an open file")
         (samples, has_ended), result = (
             self._pool.unpack(answer),
             answer.message._replace(packed=b""),

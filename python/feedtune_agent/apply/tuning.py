@@ -24,7 +24,7 @@ AUDIT_SHARE = 0.01
 MEMORY_CHECK_SECONDS = 1
 # After this many batches in a row that drew a random number, the next is taken to draw too.
 DRAWING_BATCHES = 4
-PASS_ENDED = "its passes end before workers have paid for their start"
+PASS_ENDED = "its passes are too short to be worth the start of workers"
 _said: set[str] = set()
 
 

@@ -180,7 +180,7 @@ class Worker:
         if self._recordings:
             result, self._recordings = result._replace(recording=self._recordings[-1]), []
         if not wire.send(self._link, result, packer.blocks):
-            self._fail("too many batches are on their way")
+            self._fail("too many batches are in flight")
 
     def _load(self, task: Task, scope: memo.Scope | None) -> tuple[Any, frozenset[str]]:
         work, modules = self._work, len(sys.modules)
