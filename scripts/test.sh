@@ -76,18 +76,16 @@ all_but_timing() {
 
 echo "== the output so far is in $logs"
 stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
-slow_scripts='^TestSlowScripts$'
-timing_tests() { for package in "${timing[@]}"; do go_test "${flags[@]}" -skip "$slow_scripts" "$package"; done; }
-if [ "$tier" = --all ]; then # alone, since the slow ones measure the use of the cores too
-  go_test "${flags[@]}" -run "$slow_scripts" ./cmd/feedtune # first, since they are the likeliest to fail
-  timing_tests
-fi
 all_but_timing &
 beside=$!
-[ "$tier" = --all ] || timing_tests
+for package in "${timing[@]}"; do go_test "${flags[@]}" -skip ^TestSlow "$package"; done
 wait "$beside" || status=$?
 
 if [ "$tier" = --all ]; then
+  stage "whole jobs, most of which sleep"
+  go_test -tags slow -parallel 4 -run ^TestSlow -skip ^TestSlowStacks ./cmd/feedtune
+  stage "the jobs of the scoreboard, which compute"
+  go_test -tags slow -parallel 2 -run ^TestSlowStacks ./cmd/feedtune
   stage "thousands of replays, and the fuzz targets"
   go_test -tags slow -run Honesty ./internal/task/bench # the race detector would slow them tenfold
   while IFS=: read -r file target; do

@@ -103,6 +103,22 @@ func TestWorkersGoFarBeyondTheCoresForALoaderThatWaits(t *testing.T) {
 	}
 }
 
+// Spawned workers import PyTorch anew, and deliver nothing for seconds.
+func TestWorkersThatAreSlowToStartAreStillFoundToBeBetter(t *testing.T) {
+	loader := &simulate.Loader{Load: func(c probe.Config, batch int) time.Duration {
+		if batch < c.Int(probe.Workers) {
+			return 6 * time.Second
+		}
+		return 20 * ms
+	}}
+	o := options(2, 1)
+	o.Space, o.Budget = studies.Space{{Name: probe.Workers, Values: probe.Values{0, 1, 2, 3, 4}}}, 90*time.Second
+	o.Defaults = probe.Config{probe.Workers: 0}
+	if study := tune(t, loader, o); !study.GainConfirmed || study.Best.Config.Int(probe.Workers) != 4 {
+		t.Errorf("the gain is %+v with %s", study.Gain, study.Best.Config)
+	}
+}
+
 func TestNoGainIsAResult(t *testing.T) {
 	o := options(4, 1)
 	o.Space, o.Defaults = studies.Space{{Name: "mode", Values: probe.Values{"a", "b", "c"}}}, probe.Config{"mode": "b"}

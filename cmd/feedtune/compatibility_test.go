@@ -16,8 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
@@ -208,34 +206,19 @@ func (r trainer) saysLive() string {
 	return "went from workers="
 }
 
-// runAllPlain overlaps the plain jobs, which mostly sleep and are not timed.
-func runAllPlain(t *testing.T) []plainRun {
-	runs := make([]plainRun, len(trainers))
-	var group errgroup.Group
-	group.SetLimit(5)
-	for i, r := range trainers {
-		group.Go(func() error {
-			t.Run(r.name+"/plain", func(t *testing.T) { runs[i] = r.runPlain(t, 4) })
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil || t.Failed() {
-		t.Fatal("a job fails without feedtune", err)
-	}
-	return runs
-}
-
 const compatibilityPage = "docs/reference/compatibility.md"
 
-func TestCompatibility(t *testing.T) {
+func TestSlowTrainers(t *testing.T) {
+	t.Parallel()
 	page, _ := os.ReadFile(testenv.Path(compatibilityPage))
-	plain := runAllPlain(t)
-	for i, r := range trainers {
-		t.Run(r.name+"/tuned", func(t *testing.T) {
-			if r.compare(t, plain[i]); !strings.Contains(string(page), r.row(t)) {
+	for _, r := range trainers {
+		t.Run(r.name, func(t *testing.T) {
+			t.Parallel()
+			plain := r.runPlain(t, 4)
+			if r.compare(t, plain); !strings.Contains(string(page), r.row(t)) {
 				t.Errorf("%s lacks the row %s", compatibilityPage, r.row(t))
 			}
+			r.job(t).against(plain, r.saysLive(), "--live")
 		})
-		t.Run(r.name+"/live", func(t *testing.T) { r.job(t).against(plain[i], r.saysLive(), "--live") })
 	}
 }

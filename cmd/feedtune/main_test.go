@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,27 +20,50 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"feedtune": main, "slowfs": slowfs.Main})
 }
 
-// serial runs scripts one after another: they measure, and would disturb each other.
-type serial struct{ *testing.T }
-
-func (serial) Parallel()     {}
-func (serial) Verbose() bool { return false }
-
-func (s serial) Run(name string, run func(testscript.T)) {
-	s.T.Run(name, func(t *testing.T) { run(serial{t}) })
+// scripts says how to run files of testscript.
+type scripts struct {
+	// environment is the folder of its Python among the tools, if that is not venv.
+	environment string
+	variables   map[string]string
+	// sideBySide is for scripts whose jobs mostly sleep, and that do not measure the cores.
+	sideBySide bool
 }
 
-func runScripts(t *testing.T, dir string) {
-	files, _ := filepath.Glob(dir + "/*.txtar")
-	runScriptsWith(t, testenv.Python(t), files)
+// scriptT keeps the log of a script that passes short, and lets scripts take turns.
+type scriptT struct {
+	*testing.T
+	sideBySide bool
 }
 
-func runScriptsWith(t *testing.T, python string, files []string) {
-	testscript.RunT(serial{t}, testscript.Params{
+func (scriptT) Verbose() bool { return false }
+
+func (s scriptT) Parallel() {
+	if s.sideBySide {
+		s.T.Parallel()
+	}
+}
+
+func (s scriptT) Run(name string, run func(testscript.T)) {
+	s.T.Run(name, func(t *testing.T) { run(scriptT{t, s.sideBySide}) })
+}
+
+func (s scripts) run(t *testing.T, patterns ...string) {
+	python := testenv.Tool(t, cmp.Or(s.environment, "venv")+"/bin/python")
+	var files []string
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(pattern + ".txtar")
+		if files = append(files, matches...); matches == nil {
+			t.Fatal("no script matches", pattern)
+		}
+	}
+	testscript.RunT(scriptT{t, s.sideBySide}, testscript.Params{
 		Files:               files,
 		RequireExplicitExec: true,
 		ContinueOnError:     testenv.All, // a second run of those would take minutes
 		Setup: func(env *testscript.Env) error {
+			for name, value := range s.variables {
+				env.Setenv(name, value)
+			}
 			env.Setenv("REPO", testenv.Path("."))
 			env.Setenv("PHOTOS", testenv.Path("landscapes/photos.json"))
 			env.Setenv("PYTHON", python)
@@ -50,12 +74,10 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 			env.Setenv("SCRIPTS", testenv.Path("cmd/feedtune/testdata/scripts"))
 			env.Setenv("HF_HUB_OFFLINE", "1")
 			env.Setenv("HF_ENDPOINT", "http://127.0.0.1:9/hub")
-			env.Setenv("SLURM_CONF", os.Getenv("FEEDTUNE_TEST_SLURM"))
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			env.Setenv("TOOLS", testenv.Tool(t, "."))
 			env.Setenv("ENVIRONMENTS", filepath.Join(testenv.Tool(t, "."), "environments"))
 			env.Setenv("PORT", strconv.Itoa(testenv.FreePort(t)))
-			env.Setenv("WHEEL", os.Getenv("FEEDTUNE_TEST_WHEEL"))
 			env.Setenv("GLOO_SOCKET_IFNAME", "lo")
 			env.Setenv("NO_ALBUMENTATIONS_UPDATE", "1")
 			env.Setenv("YOLO_OFFLINE", "true")
@@ -68,7 +90,7 @@ func runScriptsWith(t *testing.T, python string, files []string) {
 	})
 }
 
-func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+func TestScripts(t *testing.T) { scripts{}.run(t, "testdata/*") }
 
 // holds FILE EXPRESSION... checks Python expressions about j, the JSON in a file.
 func holds(ts *testscript.TestScript, _ bool, arguments []string) {

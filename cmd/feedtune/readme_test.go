@@ -32,11 +32,11 @@ exec feedtune "$command" "$@"
 `
 
 func TestTheREADMEsExamples(t *testing.T) {
-	runPage(t, "README.md", "grep -E '^workers: [0-9]+$' loader.yaml")
+	scripts{}.runPage(t, "README.md", "grep -E '^workers: [0-9]+$' loader.yaml")
 }
 
 // runPage runs a page's commands in order. A block whose first line names a file is saved as that.
-func runPage(t *testing.T, page, lastCommand string) {
+func (s scripts) runPage(t *testing.T, page, lastCommand string) {
 	text, err := os.ReadFile(testenv.Path(page))
 	if err != nil {
 		t.Fatal(err)
@@ -67,7 +67,7 @@ exec bash -ex page.sh
 	if err := os.WriteFile(filepath.Join(dir, "page.txtar"), []byte(script), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	runScripts(t, dir)
+	s.run(t, dir+"/page")
 }
 
 func TestEachLinkInTheDocsLeadsSomewhere(t *testing.T) {

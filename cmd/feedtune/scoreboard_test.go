@@ -25,6 +25,8 @@ type stack struct {
 	latency string
 	// isUnseeded says that the library shuffles without a seed, so that no two plain runs end with the same weights.
 	isUnseeded bool
+	// isTunedElsewhere says that TestSlowTrainers has a study of the same kind of loader.
+	isTunedElsewhere bool
 	// tuneSays and liveSays are parts of what those commands print.
 	tuneSays, liveSays string
 }
@@ -42,9 +44,9 @@ var stacks = []stack{
 	{name: "open_clip", environment: "stacks", latency: "20ms", isUnseeded: true, liveSays: "two shards ahead"},
 	{name: "lerobot", environment: "lerobot"},
 	{name: "nnunet", environment: "stacks", isUnseeded: true},
-	{name: "stateful", environment: "venv", liveSays: "caching"},
-	{name: "litdata", environment: "venv", liveSays: "caching decoded images"},
-	{name: "grain", environment: "venv", liveSays: "a cache of"},
+	{name: "stateful", environment: "venv", isTunedElsewhere: true, liveSays: "caching"},
+	{name: "litdata", environment: "venv", isTunedElsewhere: true, liveSays: "caching decoded images"},
+	{name: "grain", environment: "venv", isTunedElsewhere: true, liveSays: "a cache of"},
 }
 
 type stackRun struct {
@@ -86,9 +88,10 @@ func (r stackRun) said() string {
 	return strings.Join(regexp.MustCompile(`feedtune: .*`).FindAllString(r.output, -1), "\n")
 }
 
-func TestStacks(t *testing.T) {
+func TestSlowStacks(t *testing.T) {
 	for _, s := range stacks {
 		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
 			run, plain := s.prepare(t, "SHRINK=2", "EPOCHS=3"), stackRun{}
 			if !s.isUnseeded {
 				plain = run()
@@ -106,6 +109,9 @@ func TestStacks(t *testing.T) {
 				}
 			}
 			check(run("feedtune", "run", "--live", "--exact", "--"), sawTheLoader, s.liveSays)
+			if s.isTunedElsewhere {
+				return
+			}
 			answer := run("EPOCHS=1000", "feedtune", "tune", "--study", "s", "--budget", "15s", "--").output
 			if t.Log(answer); !regexp.MustCompile(`(samples/s +\d|keeps the step fed)(.|\n)*` + s.tuneSays).MatchString(answer) {
 				t.Errorf("the answer lacks a rate, or %q", s.tuneSays)
@@ -116,7 +122,7 @@ func TestStacks(t *testing.T) {
 }
 
 // LeRobot decodes its cameras in threads, which its own trainer on a CPU does not wait for.
-func TestVideoFramesAreCached(t *testing.T) {
+func TestSlowStacksCacheVideoFrames(t *testing.T) {
 	run := stack{name: "lerobot", environment: "lerobot"}.prepare(t, "ONLY_READS=1", "EPOCHS=3")
 	plain, live := run(), run("feedtune", "run", "--live", "--")
 	if plain.weights != live.weights || !strings.Contains(live.said(), "decoded video frames") {

@@ -12,21 +12,29 @@ import (
 	"github.com/feedtune/feedtune/internal/testing/testenv"
 )
 
-func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/slow") }
+// scripts/test.sh picks the tests of this tier by the start of their names. The parallel ones follow the others.
 
-func TestSlowScriptsOnSlurm(t *testing.T) { runOnSlurm(t, "testdata/slow/slurm") }
+func TestSlowScriptsThatMeasureTheCores(t *testing.T) { scripts{}.run(t, "testdata/slow/alone/*") }
+
+func TestSlowScripts(t *testing.T) {
+	t.Parallel()
+	scripts{sideBySide: true}.run(t, "testdata/slow/*")
+}
+
+func TestSlowScriptsOnSlurm(t *testing.T) {
+	t.Parallel()
+	scripts{variables: testenv.StartSlurm(t)}.run(t, "testdata/slow/slurm/*")
+}
 
 // feedtune reaches into DataLoader, whose insides change.
-func TestScriptsOnOtherPyTorches(t *testing.T) {
+func TestSlowScriptsOnOtherPyTorches(t *testing.T) {
+	t.Parallel()
 	for _, age := range []string{"oldest", "newest"} {
 		t.Run(age, func(t *testing.T) {
-			python := testenv.Tool(t, age+"/bin/python")
-			runScriptsWith(t, python, []string{
-				"testdata/script.txtar", "testdata/script-errors.txtar", "testdata/slow/ranks.txtar",
-				"testdata/nodes.txtar", "testdata/slow/validation.txtar",
-				"testdata/slow/same-training.txtar", "testdata/live.txtar",
-			})
-			unit := exec.CommandContext(t.Context(), python, "-B", "-m", "unittest",
+			t.Parallel()
+			scripts{environment: age, sideBySide: true}.run(t, "testdata/script", "testdata/script-errors",
+				"testdata/nodes", "testdata/live", "testdata/slow/validation", "testdata/slow/same-training")
+			unit := exec.CommandContext(t.Context(), testenv.Tool(t, age+"/bin/python"), "-B", "-m", "unittest",
 				"tests.forked_draws", "tests.forked_short_passes", "tests.forked_streams", "tests.forked_audit",
 				"tests.forked_failures")
 			unit.Dir = testenv.Path("python")
@@ -38,18 +46,33 @@ func TestScriptsOnOtherPyTorches(t *testing.T) {
 }
 
 // The Python of the guide on notebooks runs from the wheel, in testdata/slow/wheel.
-func TestTheGuides(t *testing.T) {
-	t.Setenv("FEEDTUNE_TEST_SLURM", testenv.StartSlurm(t))
+func TestSlowGuides(t *testing.T) {
+	t.Parallel()
+	onSlurm := scripts{variables: testenv.StartSlurm(t)}
 	guides, _ := filepath.Glob(testenv.Path("docs/guides/*.md"))
 	for _, page := range append(guides, testenv.Path("docs/getting-started.md")) {
 		page, _ = filepath.Rel(testenv.Path("."), page)
-		t.Run(filepath.Base(page), func(t *testing.T) { runPage(t, page, "true") })
+		t.Run(filepath.Base(page), func(t *testing.T) { onSlurm.runPage(t, page, "true") })
 	}
 }
 
-func TestTheWheelBuildsFromAGitURL(t *testing.T) { buildWheel(t, "git+file://"+testenv.Path(".")) }
+func TestSlowScriptsOfTheWheel(t *testing.T) {
+	t.Parallel()
+	wheel := map[string]string{"WHEEL": buildWheel(t, testenv.Path("."))}
+	scripts{variables: wheel, sideBySide: true}.run(t, "testdata/slow/wheel/*")
+	for _, python := range []string{"python39", "python314"} {
+		t.Run(python, func(t *testing.T) {
+			t.Parallel()
+			scripts{environment: python, variables: wheel}.run(t, "testdata/slow/conda/*")
+		})
+	}
+}
 
-func TestABuildWithoutCgoSaysSoWhenItStarts(t *testing.T) {
+func TestSlowBuildOfTheWheelFromAGitURL(t *testing.T) {
+	buildWheel(t, "git+file://"+testenv.Path("."))
+}
+
+func TestSlowBuildWithoutCgoSaysSoWhenItStarts(t *testing.T) {
 	run := exec.CommandContext(t.Context(), "go", "run", ".", "host")
 	run.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := run.CombinedOutput()

@@ -63,16 +63,7 @@ func TestTheWheel(t *testing.T) {
 		filepath.Base(wheel)); !isNamed {
 		t.Errorf("it is called %s", wheel)
 	}
-	t.Setenv("FEEDTUNE_TEST_WHEEL", wheel)
-	runScripts(t, "testdata/wheel")
-	if testenv.All {
-		runScripts(t, "testdata/slow/wheel")
-		for _, python := range []string{"python39", "python314"} {
-			t.Run(python, func(t *testing.T) {
-				runScriptsWith(t, testenv.Tool(t, python+"/bin/python"), []string{"testdata/slow/conda/wheel.txtar"})
-			})
-		}
-	}
+	scripts{variables: map[string]string{"WHEEL": wheel}}.run(t, "testdata/wheel/*")
 }
 
 func TestABuildWithoutLibjpegTurboFailsWithTheRemedy(t *testing.T) {

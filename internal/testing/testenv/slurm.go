@@ -41,14 +41,11 @@ PartitionName=p Nodes=n1,n2 Default=YES PriorityTier=1
 PartitionName=urgent Nodes=n1,n2 PriorityTier=2 PreemptMode=OFF
 `
 
-// StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the value for SLURM_CONF.
-// Its commands join the PATH. It has the nodes n1 and n2, the default partition p, and the partition urgent, which
-// preempts it.
-func StartSlurm(t testing.TB) string {
+// StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the variables that its clients need.
+// It has the nodes n1 and n2, the default partition p, and the partition urgent, which preempts it.
+func StartSlurm(t testing.TB) map[string]string {
 	t.Helper()
 	programs := filepath.Dir(Tool(t, "debian/run/slurmctld"))
-	// After the feedtune under test, and before a Slurm of the system.
-	t.Setenv("PATH", strings.Replace(os.Getenv("PATH"), ":", ":"+programs+":", 1))
 	// The test's own folder is too long for a socket's name.
 	dir, err := os.MkdirTemp("", "slurm")
 	if err != nil {
@@ -103,5 +100,6 @@ func StartSlurm(t testing.TB) string {
 		_ = command("scancel --user=" + me.Username).Run()
 		await("squeue -h -t running,completing", "")
 	})
-	return conf
+	// Its commands come after the feedtune under test, and before a Slurm of the system.
+	return map[string]string{"SLURM_CONF": conf, "PATH": strings.Replace(os.Getenv("PATH"), ":", ":"+programs+":", 1)}
 }
