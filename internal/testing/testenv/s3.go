@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -78,7 +79,10 @@ func StartS3(t testing.TB, bucket string) S3 {
 	}
 	var err error
 	for range 600 {
-		if err = s.put(t, bucket, nil); err == nil {
+		// The gateway makes buckets before the volume server, which stores the objects, has joined.
+		_ = s.send(t, http.MethodPut, bucket, nil)
+		if err = errors.Join(s.send(t, http.MethodPut, bucket+"/ready", make([]byte, 1<<16)),
+			s.send(t, http.MethodDelete, bucket+"/ready", nil)); err == nil {
 			return s
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -90,14 +94,13 @@ func StartS3(t testing.TB, bucket string) S3 {
 // Put stores an object at "bucket/key", whose special characters must be escaped.
 func (s S3) Put(t testing.TB, path string, content []byte) {
 	t.Helper()
-	if err := s.put(t, path, content); err != nil {
+	if err := s.send(t, http.MethodPut, path, content); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func (s S3) put(t testing.TB, path string, content []byte) error {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, s.Endpoint+"/"+path,
-		bytes.NewReader(content))
+func (s S3) send(t testing.TB, method, path string, content []byte) error {
+	request, err := http.NewRequestWithContext(t.Context(), method, s.Endpoint+"/"+path, bytes.NewReader(content))
 	if err != nil {
 		return err
 	}
@@ -113,8 +116,8 @@ func (s S3) put(t testing.TB, path string, content []byte) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("PUT %s: %s", path, response.Status)
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s %s: %s", method, path, response.Status)
 	}
 	return nil
 }
