@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -101,8 +102,12 @@ func (s *review) bottleneck(d *studies.Diagnosis, profile probe.Profile) (bound,
 		return BoundByShards, ""
 	case s.Live != nil && (reading < 0.5 || s.Live.IsWatched && workers == 0):
 		return BoundByWorkers, ""
+	case reading < 0.5 && slices.ContainsFunc(s.Trials, func(t studies.Trial) bool {
+		return t.Usable() && t.Config.Int(probe.Workers) > workers
+	}):
+		return BoundByCPU, weak // the best settings leave cores idle, but more workers were no faster
 	case reading < 0.5:
-		return BoundByCPU, cmp.Or(weak, "cores were idle, so the ranges that were searched may be the limit")
+		return BoundByCPU, cmp.Or(weak, "cores were idle, and no probe measured more workers")
 	case best.Traffic.Requests > 0:
 		return BoundByNetwork, weak
 	}
