@@ -53,3 +53,20 @@ func TestALaterEpochIsNotMeasuredOnACacheThatARestartHasEmptied(t *testing.T) {
 		}
 	}
 }
+
+func TestAShortStudyThatKeepsTheBaselineStillProbesTheCache(t *testing.T) {
+	for budget := 20 * time.Second; budget <= time.Minute; budget += 5 * time.Second {
+		loader, o := onCores(4), options(4, 1)
+		loader.Can, loader.Start = probe.Abilities{Cache: true, Cached: true, Profile: true}, time.Second
+		loader.Cache = probe.CacheUse{NeededBytes: 1, LimitBytes: 1 << 30, HitShare: 0.75, Kinds: []string{"images"}}
+		o.Space[0].Values, o.Space[2].Values, o.Step, o.Budget = probe.Values{4}, probe.Values{16}, ms, budget
+		o.Space[1].Values = o.Space[1].Values[:1]
+		o.Defaults = probe.Config{}
+		for _, knob := range o.Space {
+			o.Defaults[knob.Name] = knob.Values[0]
+		}
+		if cache := tune(t, loader, o).Cache; cache == nil || cache.Size == 0 {
+			t.Errorf("in %s: %+v", budget, cache)
+		}
+	}
+}

@@ -37,15 +37,15 @@ func (t *Tuner) cacheStep() *step {
 	return next
 }
 
-// reserveForCache keeps the time of two pairs of probes from a confirmation that can spare it.
+// reserveForCache keeps the time of up to two pairs of probes, out of what the confirmation's usual repeats leave.
 func (t *Tuner) reserveForCache() {
-	const probes, leastLeft = 4, 3
 	leader := t.leader()
 	if leader == nil || !t.subject.Abilities.Cache || t.study.Summarize(leader, "").WaitShare <= 1-supply.BusyStep {
 		return
 	}
-	if cost := probes * t.probeCost(leader, probe.UsualWindow); t.left() > leastLeft*cost {
-		t.deadline, t.reserved = t.deadline-cost, t.reserved+cost
+	pair := 2 * t.probeCost(leader, probe.UsualWindow)
+	if kept := min(2*pair, t.left()-usualRepeats*t.pairCost(leader, probe.UsualWindow)); kept > pair {
+		t.deadline, t.reserved = t.deadline-kept, t.reserved+kept
 	}
 }
 
