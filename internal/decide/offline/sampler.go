@@ -37,7 +37,7 @@ func (t *Tuner) history() search.History {
 		history.Trials = append(history.Trials, search.Trial{
 			Probe: trial.Probe(), Leader: trial.Leader, Seconds: trial.Seconds,
 			Usable:     trial.Usable(),
-			GivenUp:    trial.Rate == 0 && trial.State == studies.Pruned && trial.Phase != studies.PhaseAudit,
+			GivenUp:    isGivenUp(trial, s.Trials[i+1:]),
 			IsBaseline: trial.Phase == studies.PhaseBaseline, IsAudit: trial.Phase == studies.PhaseAudit,
 			RuledOut: i >= fixed && trial.RulesOut(), Trouble: trial.Trouble(), Error: trial.Error,
 			OverLimit: trial.OverLimit,
@@ -45,6 +45,12 @@ func (t *Tuner) history() search.History {
 		})
 	}
 	return history
+}
+
+// isGivenUp holds nothing against a probe that was stopped sooner than a later one took to deliver its first batch.
+func isGivenUp(trial studies.Trial, later []studies.Trial) bool {
+	return trial.Rate == 0 && trial.State == studies.Pruned && trial.Phase != studies.PhaseAudit &&
+		!slices.ContainsFunc(later, func(l studies.Trial) bool { return l.Usable() && l.FirstBatchSeconds > trial.Seconds })
 }
 
 // excluder lets the search probe what a fault rules out once, to learn what fixing it would gain.
