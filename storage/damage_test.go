@@ -31,8 +31,10 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		for name, then := range printed {
 			var now any
 			must(0, json.Unmarshal(must(json.Marshal(must(tuner.Load(db, name)))), &now))
-			for _, warning := range then["warnings"].([]any) {
-				delete(warning.(map[string]any), "message")
+			// Advice is worded anew from the stored figures.
+			for _, advice := range append(then["warnings"].([]any), then["diagnosis"]) {
+				fields, _ := advice.(map[string]any)
+				delete(fields, "message")
 			}
 			if where := firstLoss(then, now); where != "" {
 				t.Errorf("format %d, %s: %s", version, name, where)

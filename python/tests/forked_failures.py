@@ -8,9 +8,18 @@ import tempfile
 from unittest import mock
 
 from feedtune_agent import failsafe, source
-from feedtune_agent.apply import forecast, guard, isolation, own_workers, speculator, worker
-from feedtune_agent.cache import memo
+from feedtune_agent.apply import (
+    forecast,
+    guard,
+    isolation,
+    own_workers,
+    speculator,
+    transport,
+    worker,
+)
+from feedtune_agent.cache import entries, memo
 from feedtune_agent.live import client, listener
+from feedtune_agent.measure import payload
 
 from .applying import JobTest, answer, eager_cache, run, script
 
@@ -32,8 +41,10 @@ train(DataLoader(Slow(lambda i: np.loadtxt("config.py", str).size + random.rando
 """
 # These only pass a call on to the guarded function.
 WRAPPERS = ("safely", "_before_fork")
-# These run the job's own objects, so an error means indices that cannot be pickled, or no size.
-TAKEN_FOR_THE_JOBS = (":pack_indices", ":_add", ":_parts")
+# These run the job's own objects, so an error in them means one that cannot be pickled or sized.
+TAKEN_FOR_THE_JOBS = [
+    function.__code__ for function in (transport.pack_indices, entries.entry_of, payload._add)
+]
 FALLS_BACK = r"warning: the job goes on with its own loaders, after an error in feedtune \(Zero"
 
 
@@ -80,6 +91,11 @@ def is_guarded():
     return any(frame.f_code is failsafe.safely.__code__ for frame in list(source.stack())[4:])
 
 
+def is_taken_for_the_jobs(code):
+    codes = [frame.f_code for frame in source.stack()]
+    return any(caller in TAKEN_FOR_THE_JOBS for caller in codes[codes.index(code) :])
+
+
 def places_in(job, prepare, is_wanted):
     with tempfile.NamedTemporaryFile("w+", 1) as log:
 
@@ -110,7 +126,7 @@ class FailureTest(JobTest):
 
                 def fail(code, caller, place=place):
                     if place_of(code) == place and self.is_wanted(caller):
-                        os.write(2, b"injected\n")
+                        os.write(2, b"" if is_taken_for_the_jobs(code) else b"injected\n")
                         raise ZeroDivisionError
 
                 tuned = run(script(job), lambda p=prepare, f=fail: (p(), on_calls(f)))
@@ -118,8 +134,7 @@ class FailureTest(JobTest):
                 with self.subTest(place):
                     self.assertEqual(tuned[:2], plain[:2], tuned.said)
                     self.assertNotIn("Traceback", tuned.said)
-                    lines = tuned.said.count("injected") * (not place.endswith(TAKEN_FOR_THE_JOBS))
-                    self.assertEqual(tuned.said.count("warning"), lines)
+                    self.assertEqual(tuned.said.count("warning"), tuned.said.count("injected"))
         self.assertGreater(len(done), 15)
 
     def test_a_failure_in_another_process_leaves_the_job_its_own_loader(self):
