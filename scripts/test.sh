@@ -44,8 +44,9 @@ fi
 source scripts/tools.sh
 # These time real loaders, so they run one at a time and have the first claim on the cores.
 timing=(./objectives/python ./cmd/feedtune)
+# These run under the race detector, which would slow the simulations tenfold.
 concurrent=(./probe)
-flags=()
+flags=() timing_flags=()
 with_other_decoder=JPEG
 # The macOS build leaves out the packages whose dependencies take minutes to compile.
 for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
@@ -53,7 +54,9 @@ if [ "$tier" = --all ]; then
   install_ffcv_headers
   install_tools oldest newest stacks lerobot python39 python314
   install_compared_libraries
-  flags=(-race -tags slow) for_macos=(./...) with_other_decoder=.
+  concurrent+=(./stream ./objectives/builtin ./objectives/python/internal/... ./internal/process/child
+    ./internal/{host,session,output/view} ./internal/task/{fetcher,live,serve,sweep})
+  flags=(-tags slow) timing_flags=(-race) for_macos=(./...) with_other_decoder=.
 fi
 
 lint() {
@@ -78,7 +81,7 @@ echo "== the output so far is in $logs"
 stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
 all_but_timing &
 beside=$!
-for package in "${timing[@]}"; do go_test "${flags[@]}" -skip ^TestSlow "$package"; done
+for package in "${timing[@]}"; do go_test "${flags[@]}" "${timing_flags[@]}" -skip ^TestSlow "$package"; done
 wait "$beside" || status=$?
 
 if [ "$tier" = --all ]; then
@@ -86,8 +89,7 @@ if [ "$tier" = --all ]; then
   go_test -tags slow -parallel 4 -run ^TestSlow -skip ^TestSlowStacks ./cmd/feedtune
   stage "the jobs of the scoreboard, which compute"
   go_test -tags slow -parallel 2 -run ^TestSlowStacks ./cmd/feedtune
-  stage "thousands of replays, and the fuzz targets"
-  go_test -tags slow -run Honesty ./internal/task/bench # the race detector would slow them tenfold
+  stage "the fuzz targets"
   while IFS=: read -r file target; do
     go_test -run '^$' -fuzz "^$target\$" -fuzztime 5s "./$(dirname "$file")"
   done < <(git grep -oE '^func Fuzz\w+' -- '*_test.go' | sed 's/func //')

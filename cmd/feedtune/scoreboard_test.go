@@ -113,7 +113,8 @@ func TestSlowStacks(t *testing.T) {
 				return
 			}
 			answer := run("EPOCHS=1000", "feedtune", "tune", "--study", "s", "--budget", "15s", "--").output
-			if t.Log(answer); !regexp.MustCompile(`(samples/s +\d|keeps the step fed)(.|\n)*` + s.tuneSays).MatchString(answer) {
+			t.Log(answer)
+			if !regexp.MustCompile(`(samples/s +\d|keeps the step fed)(.|\n)*` + s.tuneSays).MatchString(answer) {
 				t.Errorf("the answer lacks a rate, or %q", s.tuneSays)
 			}
 			check(run("feedtune", "run", "--study", "s", "--exact", "--"), `study s\b`)

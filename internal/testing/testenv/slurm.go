@@ -41,7 +41,7 @@ PartitionName=p Nodes=n1,n2 Default=YES PriorityTier=1
 PartitionName=urgent Nodes=n1,n2 PriorityTier=2 PreemptMode=OFF
 `
 
-// StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the variables that its clients need.
+// StartSlurm starts a real Slurm on loopback, which ends with the test, and returns the variables for its clients.
 // It has the nodes n1 and n2, the default partition p, and the partition urgent, which preempts it.
 func StartSlurm(t testing.TB) map[string]string {
 	t.Helper()
