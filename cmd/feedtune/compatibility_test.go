@@ -201,9 +201,9 @@ func (r trainer) saysLive() string {
 	case "datasets", "litdata":
 		return "keeps its own settings, since .* if another order will do"
 	case "ultralytics": // its mosaics draw from the pictures that it has loaded last
-		return "since loading changes YOLODataset.buffer"
+		return `since loading changes YOLODataset\.`
 	}
-	return "went from workers="
+	return "went from workers=|caching whole samples"
 }
 
 const compatibilityPage = "docs/reference/compatibility.md"

@@ -57,7 +57,8 @@ func LiveVerdict(study *studies.Study) string {
 	if live.SavedSeconds <= -0.5 {
 		unchanged += fmt.Sprintf(" Trying other settings cost about %s.", duration(-live.SavedSeconds))
 	}
-	if live.Pending != "" && study.Finished {
+	// A study cannot help a loader that must keep its settings.
+	if live.Pending != "" && live.Kept == "" && study.Finished {
 		unchanged += fmt.Sprintf(" It ended while %s; `feedtune tune` finds the settings beforehand.", live.Pending)
 	}
 	return unchanged
