@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -60,6 +61,12 @@ func (s scripts) run(t *testing.T, patterns ...string) {
 		Files:               files,
 		RequireExplicitExec: true,
 		ContinueOnError:     testenv.All, // a second run of those would take minutes
+		Condition: func(name string) (bool, error) {
+			if name != "side-by-side" {
+				return false, fmt.Errorf("there is no condition %q", name)
+			}
+			return s.sideBySide, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			for name, value := range s.variables {
 				env.Setenv(name, value)

@@ -19,7 +19,7 @@ class Bytes:
     def __getitem__(self, index):
         self.file = self.file or io.FileIO(__file__)
         self.file.seek(self.starts[index])
-        time.sleep(0.003)
+        time.sleep(0.012)
         torch.save(0, io.BytesIO())  # which must not pass for a checkpoint
         return torch.tensor([self.file.read(1)[0] / 255])
 
