@@ -118,7 +118,7 @@ func (j trainingJob) start(epochs int, before ...string) (output string, seen []
 	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"),
 		"HOME="+j.home, "FEEDTUNE_DB="+j.home+"/db",
 		"PYTHONPATH="+j.pythonPath, "SEEN="+log, fmt.Sprint("EPOCHS=", epochs), "PYTHONDONTWRITEBYTECODE=1",
-		"GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0",
+		"GLOO_SOCKET_IFNAME=lo", "GORACE=atexit_sleep_ms=0", noSpinning,
 		"HF_HUB_OFFLINE=1", "HF_ENDPOINT=http://127.0.0.1:9", "YOLO_OFFLINE=true", "YOLO_CONFIG_DIR="+j.home)
 	printed, err := cmd.CombinedOutput()
 	if err != nil {

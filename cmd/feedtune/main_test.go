@@ -89,6 +89,7 @@ func (s scripts) run(t *testing.T, patterns ...string) {
 			env.Setenv("NO_ALBUMENTATIONS_UPDATE", "1")
 			env.Setenv("YOLO_OFFLINE", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Vars = append(env.Vars, noSpinning)
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -96,6 +97,9 @@ func (s scripts) run(t *testing.T, patterns ...string) {
 		},
 	})
 }
+
+// OpenMP's threads would spin while they wait for each other, which on shared cores makes a step ten times as slow.
+const noSpinning = "OMP_WAIT_POLICY=PASSIVE"
 
 func TestScripts(t *testing.T) { scripts{}.run(t, "testdata/*") }
 

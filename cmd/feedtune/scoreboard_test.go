@@ -89,10 +89,11 @@ func (r stackRun) said() string {
 }
 
 func TestSlowStacks(t *testing.T) {
+	t.Parallel()
 	for _, s := range stacks {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			run, plain := s.prepare(t, "SHRINK=2", "EPOCHS=3"), stackRun{}
+			run, plain := s.prepare(t, "SHRINK=2", "EPOCHS=3", noSpinning), stackRun{}
 			if !s.isUnseeded {
 				plain = run()
 			}
@@ -124,7 +125,8 @@ func TestSlowStacks(t *testing.T) {
 
 // LeRobot decodes its cameras in threads, which its own trainer on a CPU does not wait for.
 func TestSlowStacksCacheVideoFrames(t *testing.T) {
-	run := stack{name: "lerobot", environment: "lerobot"}.prepare(t, "ONLY_READS=1", "EPOCHS=3")
+	t.Parallel()
+	run := stack{name: "lerobot", environment: "lerobot"}.prepare(t, "ONLY_READS=1", "EPOCHS=3", noSpinning)
 	plain, live := run(), run("feedtune", "run", "--live", "--")
 	if plain.weights != live.weights || !strings.Contains(live.said(), "decoded video frames") {
 		t.Error(plain.weights, live.output)
