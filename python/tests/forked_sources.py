@@ -52,6 +52,38 @@ z = zipfile.ZipFile("a")
             with self.subTest(load):
                 self.same(reading(setup, load))
 
+    def test_the_job_goes_on_in_an_open_file_where_the_plain_job_would(self):
+        job = """
+            import ctypes
+            with open("bytes", "wb") as file:
+                file.write(bytes(range(256)))
+            fd, libc = os.open("bytes", os.O_RDONLY), ctypes.CDLL(None)
+            libc.calloc.restype = ctypes.c_void_p
+            address, job = libc.calloc(1, 8), libc.getpid()
+            def decode(place):
+                "A native decoder remembers its position, where no snapshot sees it."
+                position = ctypes.c_long.from_address(address)
+                if position.value != place:
+                    os.lseek(fd, place, 0)
+                position.value = place + 1
+                return os.read(fd, 1)[0]
+            def native(i):
+                if i == 92:
+                    print("only the job can load this")
+                value = decode(6 if i == 92 else 100 + i)
+                decode(5 if libc.getpid() == job else 55)
+                return value
+            def sequential(i):
+                if i != 92:
+                    os.lseek(fd, 2 * i, 0)
+                return os.read(fd, 1)[0]
+            for batch in DataLoader(Slow({}, 96), 4):
+                print(batch)
+            """
+        for load in ("native", "sequential"):
+            with self.subTest(load):
+                self.same(job.format(load))
+
     def test_what_the_loop_changes_counts_only_if_loading_reads_it(self):
         self.same("""
             class Model(torch.nn.Linear):

@@ -7,13 +7,14 @@ leave it as it is. So a seed that the job fixes stays fixed, and ranks that draw
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import hashlib
 import pickle
 import random
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..patching import loaded_class
@@ -166,6 +167,15 @@ class Draws:
     def can_seed(self) -> bool:
         """From another thread, putting a generator back would undo the loop's draws."""
         return threading.current_thread() is threading.main_thread()
+
+    @contextlib.contextmanager
+    def undone(self) -> Iterator[None]:
+        states = [(g, g.get()) for g in self._generators.values() if self.can_seed]
+        try:
+            yield
+        finally:
+            for generator, state in states:
+                generator.put(state)
 
     def before_loading(self, position: int) -> None:
         if self._is_exact:

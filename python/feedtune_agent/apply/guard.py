@@ -109,18 +109,15 @@ class Guard:
         read, self._of_sample = self._of_sample, None
         return None if self.sought else read
 
-    def finish_batch(self) -> tuple[dict[Lookup, Signature], dict[int, int]]:
-        """Returns the files that the batch has read, and where it has left the job's open ones."""
+    def finish_batch(self) -> tuple[dict[Lookup, Signature], frozenset[int]]:
+        """Returns the files that the batch has read, and the job's open ones that it has moved."""
         self._is_flushing = True  # which also moves a file back by what it has read ahead
         self._inherited.flush()
         self._is_flushing = False
-        positions = {
-            fd: self._readers[fd].tell() if fd in self._readers else os.lseek(fd, 0, os.SEEK_CUR)
-            for fd in self.sought
-        }
+        moved = frozenset(self.sought)
         self._drop_buffers(list(self.sought & self._readers.keys()))
         read, self._read, self.sought = self._read, {}, set()
-        return read, positions
+        return read, moved
 
     def _drop_buffers(self, descriptors: list[int]) -> None:
         """A read from a buffer would not show."""

@@ -87,7 +87,7 @@ class LastingPool:
             if task is None or (answer := pool.take(task, patience)) is None:
                 raise Refused(STALLED)
             result = answer.message
-            if result.failure or result.drawn or result.positions or result.has_dropped_connection:
+            if result.failure or result.drawn or result.moved or result.has_dropped_connection:
                 raise Refused(
                     result.failure or "loading draws random numbers, or uses an open file"
                 )

@@ -167,15 +167,6 @@ class Snapshot:
         """Call it after a load, which alone may set the attributes of random transforms."""
         self._scratch = Part(readers.entries, self.reach.scratch)
 
-    def move_files(self, positions: dict[int, int]) -> None:
-        """Leaves the job's open files where a worker has left its copies."""
-        objects = files.outermost(self.reach.files) if positions else {}
-        for fd, position in positions.items():
-            if fd in objects:
-                objects[fd].seek(position)
-            else:
-                os.lseek(fd, position, os.SEEK_SET)
-
     def note_writes(self) -> None:
         """Another fork makes all pages shared again, so this must come before each."""
         if self._page_map is None:

@@ -83,7 +83,7 @@ def start_pool(
 
 
 def _caveat_of(result: Result, pool: Pool) -> str:
-    if result.positions or result.has_dropped_connection:
+    if result.moved or result.has_dropped_connection:
         return "loading uses an open file or a connection, which PyTorch's workers would share"
     if not result.drawn.isdisjoint(pool.snapshot.reach.generators):
         return "its transforms have generators, of which PyTorch's workers would each have a copy"
@@ -111,6 +111,8 @@ class Speculator:
         self._unrepeatable: set[str] = set()
         self._outcome: Outcome | None = None
         self._narrowed: attributes.Watched = {}
+        # By descriptor, the last batch that has moved a worker's copy of that file.
+        self._movers: dict[int, tuple[bytes, Draws]] = {}
 
     def fetch(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> tuple[Any, Outcome]:
         """`load` is the job's own way. Only its errors, and those of signal handlers, get out."""
@@ -130,6 +132,8 @@ class Speculator:
 
     def _load(self, load: Load, fetcher: Any, indices: Any, advice: Advice) -> Any:
         assert self._outcome is not None
+        if self._movers and not self._cached:
+            safely(self._catch_up, load, fetcher)
         began, cached, self._cached = time.perf_counter(), self._cached, None
         try:
             if not failsafe.failure:
@@ -157,6 +161,23 @@ class Speculator:
         if self._pool is not None and not (cached or failsafe.failure):
             safely(self._step, self._follow_up, batch, indices, advice)
         return batch
+
+    def _catch_up(self, load: Load, fetcher: Any) -> None:
+        """Moves the job's open files to where the workers' batches would have left them.
+
+        It loads those batches again, since a seek would go unnoticed by a native decoder that
+        remembers its position, which would then read the wrong bytes.
+        """
+        assert self._outcome is not None
+        began, batches, self._movers = time.perf_counter(), self._movers.values(), {}
+        for indices, draws in dict.fromkeys(batches):
+            try:
+                with draws.undone():
+                    load(fetcher, transport.unpack_indices(indices))
+            except Exception as error:  # the loop may have changed the dataset since
+                if failsafe.is_the_jobs(error):
+                    raise
+        self._outcome.cost += time.perf_counter() - began
 
     def _finding_draw(self, advice: Advice) -> contextlib.AbstractContextManager[None]:
         assert self._outcome is not None
@@ -248,7 +269,10 @@ class Speculator:
             return None
         batch, result, outcome = pool.unpack(answer), answer.message, self._outcome
         assert outcome is not None
-        pool.snapshot.move_files(result.positions)
+        if result.moved:
+            self._movers = {fd: b for fd, b in self._movers.items() if fd not in result.moved}
+            mover = transport.pack_indices(indices), self._draws
+            self._movers.update(dict.fromkeys(result.moved, mover))
         outcome.is_validated, outcome.draws_differ = True, bool(result.drawn)
         outcome.seconds, outcome.cpu, outcome.ready_at = result.seconds, result.cpu, result.ready_at
         outcome.caveat, outcome.cache = _caveat_of(result, pool), result.cache

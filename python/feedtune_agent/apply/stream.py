@@ -219,8 +219,10 @@ class ValidatedPass:
         answer = self._pool.take(task, STALL_SECONDS + self._reference.seconds, is_last=False)
         if answer is None:
             raise Refused(STALLED)
-        if answer.message.failure or answer.message.drawn or answer.message.positions:
-            raise Refused(answer.message.failure or "the stream draws random numbers, or reads an open file")
+        if answer.message.failure or answer.message.drawn or answer.message.moved:
+            raise Refused(
+                answer.message.failure or "the stream draws random numbers, or reads an open file"
+            )
         (samples, has_ended), result = (
             self._pool.unpack(answer),
             answer.message._replace(packed=b""),

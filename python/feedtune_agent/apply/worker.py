@@ -66,7 +66,8 @@ class Result(NamedTuple):
     packed: bytes = b""
     drawn: frozenset[str] = frozenset()
     files: dict[Lookup, Signature] = {}  # noqa: RUF012
-    positions: dict[int, int] = {}  # noqa: RUF012
+    # The job's descriptors whose position the batch would have moved.
+    moved: frozenset[int] = frozenset()
     seconds: float = 0
     # The worker's CPU seconds: all, those of its other threads, and the kernel's.
     cpu: tuple[float, ...] = (0, 0, 0)
@@ -163,7 +164,7 @@ class Worker:
             batch, drawn = self._load(task, scope)
             packer = transport.Packer(self._snapshot)
             packed = self._pack(packer, batch)
-            read, positions = self._guard.finish_batch()
+            read, moved = self._guard.finish_batch()
         except Refused as reason:
             self._fail(str(reason))
         except BaseException as error:
@@ -173,7 +174,7 @@ class Worker:
         if self._samples is not None and scope is not None:
             self._samples.finish_batch(scope, has_drawn=bool(drawn))
         now, spent = time.perf_counter(), tuple(map(operator.sub, cpu_times(), cpu))
-        result = Result(task.number, "", packed, drawn, read, positions, now - began, spent, now)
+        result = Result(task.number, "", packed, drawn, read, moved, now - began, spent, now)
         result = result._replace(
             has_dropped_connection=self._guard.has_dropped_connection, cache=tally, ahead=ahead
         )
