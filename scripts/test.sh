@@ -88,7 +88,7 @@ if [ "$tier" = --all ]; then
   stage "whole jobs, most of which sleep"
   go_test -tags slow -parallel 4 -run ^TestSlow -skip ^TestSlowStacks ./cmd/feedtune
   stage "the jobs of the scoreboard, which compute"
-  go_test -tags slow -parallel 2 -run ^TestSlowStacks ./cmd/feedtune
+  go_test -tags slow -parallel 3 -run ^TestSlowStacks ./cmd/feedtune
   stage "the fuzz targets"
   while IFS=: read -r file target; do
     go_test -run '^$' -fuzz "^$target\$" -fuzztime 5s "./$(dirname "$file")"

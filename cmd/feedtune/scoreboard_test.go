@@ -89,10 +89,11 @@ func (r stackRun) said() string {
 }
 
 func TestSlowStacks(t *testing.T) {
-	t.Parallel()
 	for _, s := range stacks {
 		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
+			if s.tuneSays == "" { // advice follows from a gain, which needs an idle core
+				t.Parallel()
+			}
 			run, plain := s.prepare(t, "SHRINK=2", "EPOCHS=3", noSpinning), stackRun{}
 			if !s.isUnseeded {
 				plain = run()
