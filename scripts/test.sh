@@ -86,7 +86,9 @@ wait "$beside" || status=$?
 
 if [ "$tier" = --all ]; then
   stage "whole jobs, most of which sleep"
-  go_test -tags slow -parallel 4 -run ^TestSlow -skip ^TestSlowStacks ./cmd/feedtune
+  go_test -tags slow -parallel 4 -run ^TestSlow -skip '^TestSlow(Stacks|Trainers)' ./cmd/feedtune
+  stage "the trainers, whose studies need steady rates"
+  go_test -tags slow -parallel 4 -run ^TestSlowTrainers ./cmd/feedtune
   stage "the jobs of the scoreboard, which compute"
   go_test -tags slow -parallel 3 -run ^TestSlowStacks ./cmd/feedtune
   stage "the fuzz targets"

@@ -113,6 +113,9 @@ func (j trainingJob) reset() {
 // start returns what the job printed, and the samples that it saw.
 func (j trainingJob) start(epochs int, before ...string) (output string, seen []string) {
 	words := slices.Concat(before, strings.Fields(strings.ReplaceAll(j.command, "EPOCHS", fmt.Sprint(epochs))))
+	if !slices.Contains(before, "tune") { // the studies beside this job need steady rates to confirm a gain
+		words = append([]string{"nice", "-n", "19"}, words...)
+	}
 	log := filepath.Join(j.TempDir(), "seen")
 	cmd := exec.CommandContext(j.Context(), "env", words...)
 	cmd.Dir, cmd.Env = j.dir, append(os.Environ(), "PATH="+filepath.Dir(testenv.Python(j))+":"+os.Getenv("PATH"),

@@ -129,7 +129,7 @@ func whyNotApplied(study *studies.Study) string {
 	case study.GainConfirmed:
 		return ""
 	case study.Best.Config.Same(study.Defaults):
-		return "no other settings were faster"
+		return "it found no better settings"
 	case study.Live != nil: // they have proved themselves in the job
 		return ""
 	case same != nil && !same.Checked:

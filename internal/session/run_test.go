@@ -37,7 +37,7 @@ func TestWhichAnswersAScriptsJobGets(t *testing.T) {
 		"as fast and smaller":       {2, 1, false, passed, true, ""},
 		"the same, but not checked": {2, 1, false, unchecked, false, "it was slow"},
 		"smaller and slower":        {2, 0.7, false, passed, false, "no gain was confirmed"},
-		"its own settings":          {4, 1, false, passed, false, "no other settings were faster"},
+		"its own settings":          {4, 1, false, passed, false, "it found no better settings"},
 		"one without a check":       {8, 1.3, false, nil, false, "no gain was confirmed"},
 	} {
 		study := &studies.Study{

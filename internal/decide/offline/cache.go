@@ -44,7 +44,8 @@ func (t *Tuner) reserveForCache() {
 		return
 	}
 	pair := 2 * t.probeCost(leader, probe.UsualWindow)
-	if kept := min(2*pair, t.left()-usualRepeats*t.pairCost(leader, probe.UsualWindow)); kept > pair {
+	wanted := 2*pair + max(0, explainTime-t.reserved) // the profile comes first, and a short budget has none for it
+	if kept := min(wanted, t.left()-usualRepeats*t.pairCost(leader, probe.UsualWindow)); kept > pair {
 		t.deadline, t.reserved = t.deadline-kept, t.reserved+kept
 	}
 }
