@@ -50,7 +50,9 @@ func (t *Tuner) history() search.History {
 // isGivenUp holds nothing against a probe that was stopped sooner than a later one took to deliver its first batch.
 func isGivenUp(trial studies.Trial, later []studies.Trial) bool {
 	return trial.Rate == 0 && trial.State == studies.Pruned && trial.Phase != studies.PhaseAudit &&
-		!slices.ContainsFunc(later, func(l studies.Trial) bool { return l.Usable() && l.FirstBatchSeconds > trial.Seconds })
+		!slices.ContainsFunc(later, func(other studies.Trial) bool {
+			return other.Usable() && other.FirstBatchSeconds > trial.Seconds
+		})
 }
 
 // excluder lets the search probe what a fault rules out once, to learn what fixing it would gain.
