@@ -43,9 +43,8 @@ FLAWED = {
 }
 
 
-def faults_of(cases, name, own=0, workers=2, seconds=2):
-    seconds = seconds if "stream" in name else 60
-    found = compare(lambda config: cases.make(name, config["workers"]), own, workers, seconds)
+def faults_of(cases, name, own=0, workers=2):
+    found = compare(lambda config: cases.make(name, config["workers"]), own, workers)
     return " ".join(found["faults"]) or ("" if found["is_shown"] else found["unchecked"])
 
 
