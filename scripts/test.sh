@@ -44,41 +44,41 @@ fi
 source scripts/tools.sh
 # These time real loaders, so they run one at a time and have the first claim on the cores.
 timing=(./objectives/python ./cmd/feedtune)
-# These run under the race detector, which would slow the simulations tenfold.
-concurrent=(./probe)
-flags=() timing_flags=()
-with_other_decoder=JPEG
-# The macOS build leaves out the packages whose dependencies take minutes to compile.
-for_macos=(./probe/... ./storage ./internal/process/... ./objectives/python/...)
+# The longest of the others starts first.
+longest=./python
+flags=() timing_flags=() concurrent=()
 if [ "$tier" = --all ]; then
   install_ffcv_headers
   install_tools oldest newest stacks lerobot python39 python314
   install_compared_libraries
-  concurrent+=(./stream ./objectives/builtin ./objectives/python/internal/... ./internal/process/child
+  # Only these run under the race detector, which would slow the simulations tenfold.
+  concurrent=(./probe ./stream ./objectives/builtin ./objectives/python/internal/... ./internal/process/child
     ./internal/{host,session,output/view} ./internal/task/{fetcher,live,serve,sweep})
-  flags=(-tags slow) timing_flags=(-race) for_macos=(./...) with_other_decoder=.
+  flags=(-tags slow) timing_flags=(-race)
 fi
 
 lint() {
   "$tools/conda/bin/golangci-lint" run &&
     "$tools/venv/bin/ruff" check && "$tools/venv/bin/ruff" format --check &&
-    "$tools/venv/bin/mypy" --cache-dir "$tools/mypy" &&
-    GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go build "${for_macos[@]}"
+    "$tools/venv/bin/mypy" --cache-dir "$tools/mypy"
 }
 
 all_but_timing() {
   renice -n 15 -p "$BASHPID" >/dev/null
   lint || status=$?
   # shellcheck disable=SC2046
-  go_test "${flags[@]}" $(go list ./... | grep -vxF "$(go list "${timing[@]}" "${concurrent[@]}")")
-  go_test -race "${flags[@]}" "${concurrent[@]}"
-  with_turbojpeg go_test -tags turbojpeg -run "$with_other_decoder" ./stream
+  go_test "${flags[@]}" "$longest" $(go list ./... | grep -vxF "$(go list "$longest" "${timing[@]}" "${concurrent[@]}")")
+  if [ "$tier" = --all ]; then # each of these compiles the dependencies again
+    go_test -race "${flags[@]}" "${concurrent[@]}"
+    with_turbojpeg go_test -tags turbojpeg ./stream
+    GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go build ./... || status=$?
+  fi
   stage "the linters and the other tests have ended"
   return "$status"
 }
 
 echo "== the output so far is in $logs"
-stage "golangci-lint, ruff, mypy, a build for macOS, and the tests"
+stage "golangci-lint, ruff, mypy and the tests"
 all_but_timing &
 beside=$!
 for package in "${timing[@]}"; do go_test "${flags[@]}" "${timing_flags[@]}" -skip ^TestSlow "$package"; done
