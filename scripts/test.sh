@@ -44,8 +44,6 @@ fi
 source scripts/tools.sh
 # These time real loaders, so they run one at a time and have the first claim on the cores.
 timing=(./objectives/python ./cmd/feedtune)
-# The longest of the others starts first.
-longest=./python
 flags=() timing_flags=() concurrent=()
 if [ "$tier" = --all ]; then
   install_ffcv_headers
@@ -67,7 +65,7 @@ all_but_timing() {
   renice -n 15 -p "$BASHPID" >/dev/null
   lint || status=$?
   # shellcheck disable=SC2046
-  go_test "${flags[@]}" "$longest" $(go list ./... | grep -vxF "$(go list "$longest" "${timing[@]}" "${concurrent[@]}")")
+  go_test "${flags[@]}" $(go list ./... | grep -vxF "$(go list "${timing[@]}" "${concurrent[@]}")")
   if [ "$tier" = --all ]; then # each of these compiles the dependencies again
     go_test -race "${flags[@]}" "${concurrent[@]}"
     with_turbojpeg go_test -tags turbojpeg ./stream

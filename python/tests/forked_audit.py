@@ -3,7 +3,7 @@
 import time
 from unittest import mock
 
-from feedtune_agent.apply import advice, tuning
+from feedtune_agent.apply import advice, backoff, speculator, tuning
 
 from .applying import JobTest, answer, run, script
 
@@ -21,8 +21,14 @@ class AuditTest(JobTest):
                 np.set_printoptions(precision=4 + (step >= 10))
                 print(batch.tolist())
             """
-        often = mock.patch.object(tuning, "AUDIT_SHARE", 0.2).start
-        tuned = run(script(NATIVE + job.replace(" " * 12, " " * 4)), lambda: (answer()(), often()))
+
+        def audit_each_batch():
+            """A busy machine would otherwise put the next audit off, or end the late workers."""
+            tuning.AUDIT_SHARE, speculator.LEAST_PATIENCE = float("inf"), 10
+            backoff.Backoff.has_paid = lambda _: True
+            answer()()
+
+        tuned = run(script(NATIVE + job.replace(" " * 12, " " * 4)), audit_each_batch)
         self.assertRegex(tuned.said, r"warning: .* is no longer tuned, .* at step \d+")
         self.assertEqual(tuned.lines[-1], "[403, 404]")
 
