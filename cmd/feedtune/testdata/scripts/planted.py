@@ -18,12 +18,12 @@ from PIL import Image
 parser = argparse.ArgumentParser()
 parser.add_argument("fault")
 parser.add_argument("--fixed", action="store_true")
-for name, default in dict(samples=2400, workers=0, step=0.004, scale=1.0).items():
+for name, default in dict(samples=2400, labels=6000, workers=0, step=0.004, scale=1.0).items():
     parser.add_argument(f"--{name}", type=type(default), default=default)
 options = parser.parse_args()
 fault = "" if options.fixed else options.fault
 chance = np.random.default_rng(0)
-labels = {f"image_{n}.jpg": n % 10 for n in range(6000)}
+labels = {f"image_{n}.jpg": n % 10 for n in range(options.labels)}
 names, volume = [f"image_{n}.jpg" for n in range(200_000)], chance.random((64, 128, 128))
 if not os.path.exists("labels.json"):
     Path("labels.json").write_text(json.dumps(labels))
