@@ -93,6 +93,8 @@ def is_guarded():
 
 def is_taken_for_the_jobs(code):
     codes = [frame.f_code for frame in source.stack()]
+    if code is entries.entry_of.__code__ or entries._Packer.__init__.__code__ in codes:
+        return False  # it has not touched the sample yet
     return any(caller in TAKEN_FOR_THE_JOBS for caller in codes[codes.index(code) :])
 
 
